@@ -1,0 +1,1 @@
+"""Alerts, forecasts, failure risk and dependency graphs from streams of events."""

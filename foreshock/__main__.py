@@ -1,0 +1,3 @@
+from foreshock.cli.app import main
+
+main()

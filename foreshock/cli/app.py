@@ -1,0 +1,40 @@
+"""The `foreshock` command: its subcommands, and how errors become exit statuses."""
+
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from foreshock.errors import ForeshockError, InputError
+from foreshock.text import printable
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+
+for module in ("running", "modelling", "inspecting", "graphs", "kafka", "operating"):
+    app.add_typer(import_module(f"foreshock.cli.{module}").commands)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"foreshock {version('foreshock')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _foreshock(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Alerts, forecasts, failure risk and dependency graphs from logs of (key, label, time) events."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="foreshock")
+    except ForeshockError as error:
+        print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,27 @@
+"""Progress and notes on standard error."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+from foreshock.feedback import Feedback
+from foreshock.text import printable
+
+# Markup is off because keys and labels pass through here.
+errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+results = Console(markup=False, emoji=False, highlight=False)
+
+
+def note(text: str) -> None:
+    errors.print("\n".join(map(printable, text.split("\n"))))
+
+
+@contextmanager
+def terminal_feedback() -> Iterator[Feedback]:
+    """One progress bar that names the current stage, drawn only on a terminal."""
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task("Starting", total=1)
+        yield Feedback(lambda stage, share: bar.update(task, description=printable(stage), completed=share), note)

@@ -1,0 +1,5 @@
+"""Commands that print and question dependency graphs."""
+
+import typer
+
+commands = typer.Typer()

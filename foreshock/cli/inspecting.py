@@ -1,0 +1,5 @@
+"""Commands that look at a source."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that run on Kafka."""
+
+import typer
+
+commands = typer.Typer()

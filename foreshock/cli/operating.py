@@ -1,0 +1,5 @@
+"""Commands that operate a deployment."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that stream files."""
+
+import typer
+
+commands = typer.Typer()

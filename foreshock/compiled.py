@@ -1,0 +1,29 @@
+"""How hot loops are compiled, and the array types that they take."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Hashes = NDArray[np.uint64]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile on first call and cache on disk. No fast-math: a replay must agree bit for bit.
+
+    The cache follows only the file that defines `function`. After editing a function that is
+    called from another file, delete that file's `__pycache__` entries (`make clean` does).
+    """
+    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """For small helpers of hot loops, where passing arrays would cost more than the work."""
+    return cast(_Function, numba.njit(inline="always", error_model="numpy")(function))

@@ -1,0 +1,41 @@
+"""Times and durations are int64 nanoseconds; only differences become floats."""
+
+import re
+from decimal import Decimal
+
+from foreshock.errors import InputError
+
+SECOND = 1_000_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+UNITS = {"ns": 1, "us": 1_000, "ms": 1_000_000, "s": SECOND, "m": MINUTE, "h": HOUR, "d": DAY}
+
+# Every time lies strictly between these (1824 to 2116), so any difference of two fits in int64.
+FOREVER = 2**62 - 1
+NEVER = -FOREVER
+
+_DURATION = re.compile(rf"(\d+(?:\.\d+)?)\s*({'|'.join(UNITS)})")
+
+
+def is_duration(text: str) -> bool:
+    return _DURATION.fullmatch(text.strip()) is not None
+
+
+def parse_duration(text: str) -> int:
+    """Nanoseconds in a duration such as `250ms` or `48h`."""
+    match = _DURATION.fullmatch(text.strip())
+    if not match:
+        raise InputError(f"{text!r} is not a duration; write a number and a unit, like 250ms, 90s, 15m, 48h or 30d")
+    nanoseconds = int(Decimal(match[1]) * UNITS[match[2]])
+    if nanoseconds >= FOREVER:
+        raise InputError(f"{text!r} is too long; the limit is {FOREVER // DAY}d")
+    return nanoseconds
+
+
+def describe_duration(nanoseconds: float) -> str:
+    """A duration for people, to three figures: `45 s`, `2.5 h`."""
+    scales = [(2 * DAY, DAY, "d"), (2 * HOUR, HOUR, "h"), (2 * MINUTE, MINUTE, "min"), (SECOND, SECOND, "s")]
+    unit, name = next(((unit, name) for least, unit, name in scales if nanoseconds >= least), (UNITS["ms"], "ms"))
+    amount = nanoseconds / unit
+    return f"{amount:.0f} {name}" if amount >= 100 else f"{amount:.3g} {name}"

@@ -1,0 +1,241 @@
+"""What every model offers. Detectors, forecasts, risk, evaluation and simulation use nothing else.
+
+A model gives each label's intensity: its rate per second, given the key's strict past. Events of
+a key at one instant do not see each other. Label codes index `basis.names`; the code
+`basis.unknown` stands for any other label and always has a small positive rate.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foreshock.compiled import Flags, Floats, Ints
+from foreshock.durations import NEVER, SECOND
+from foreshock.feedback import SILENT, Feedback
+from foreshock.models import lookahead
+from foreshock.models.log import Batch, EventLog
+
+State = Ints
+"""A row of fixed width for each key, so that rows can be copied, stored and reused freely.
+
+Column 0 is the time of the key's latest instant, or `NEVER`. The rest is the model's own, and may
+be viewed as floats.
+"""
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    seed: int = 0
+    device: str = "auto"
+    timezone: str = "UTC"
+    time_budget: float | None = None
+    """Seconds that an iterative fit may take; it then keeps its best so far."""
+    max_parents: int | None = None
+    forbidden: frozenset[tuple[str, str]] = frozenset()
+    """Edges, as (cause, effect) label names."""
+    required: frozenset[tuple[str, str]] = frozenset()
+    tuning: Mapping[str, str] = field(default_factory=dict)
+    """Settings of one model; its `tunable` lists their names."""
+    feedback: Feedback = SILENT
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """What every model remembers of the log that it learned from."""
+
+    names: tuple[str, ...]
+    counts: Ints
+    """Scored events of each label."""
+    openers: Ints
+    """Sequences that began with each label."""
+    exposure: float
+    resolution: int
+    dated: bool
+
+    @classmethod
+    def of(cls, log: EventLog) -> Self:
+        openers = np.bincount(log.labels[log.offsets[:-1]], minlength=len(log.names))
+        exposure = max(log.exposure, log.resolution / SECOND)
+        return cls(log.names, log.counts, openers, exposure, log.resolution, log.dated)
+
+    @property
+    def unknown(self) -> int:
+        return len(self.names)
+
+    @property
+    def floor_rate(self) -> float:
+        """The rate of a label never seen: half an event in all the time observed."""
+        return 0.5 / self.exposure
+
+    @property
+    def mean_gap(self) -> float:
+        """Seconds between a key's events, on average."""
+        return self.exposure / max(int(self.counts.sum()), 1)
+
+
+class Scores(NamedTuple):
+    """For each event of a batch. At a key's first instant the rates are positive but mean nothing."""
+
+    own: Floats
+    """The intensity of the event's label, just before it."""
+    total: Floats
+    """The sum over labels, the unknown one included."""
+    integral: Floats
+    """Of the total, since the key's previous event: 0 at its first, and for all but the first of an instant."""
+    kept: State
+    """For each event marked in `keep`, a copy of its key's state after that whole instant."""
+
+
+class Forecast(NamedTuple):
+    labels: Ints
+    """[rows, top], likeliest first; never the unknown label."""
+    chances: Floats
+    """[rows, top]: that the label is the key's next event."""
+    waits: Floats
+    """[rows, 3]: seconds, at `lookahead.QUANTILES`; infinite where never reached."""
+
+
+class Cause(NamedTuple):
+    label: int
+    time: int
+    ratio: float
+    """The intensity, divided by what it would be without this earlier event."""
+
+
+class Explanation(NamedTuple):
+    causes: tuple[Cause, ...] = ()
+    """Strongest first."""
+    situation: str = ""
+    """A phrase that can follow a label in a sentence: `within 5 min of load`, `after valve, then pump`."""
+
+
+class Edge(NamedTuple):
+    cause: str
+    effect: str
+    score: float
+    """Higher is more evidence."""
+    selected: bool
+    sign: int | None = None
+    lag: float | None = None
+    """Seconds over which the cause acts."""
+    ratio: float | None = None
+    """The effect's rate with the cause, over its rate without."""
+    stability: float | None = None
+    """The share of resamples that select the edge."""
+
+
+class Parts(NamedTuple):
+    """A model as plain data: what goes into JSON, and what goes into safetensors."""
+
+    fields: dict[str, Any]
+    arrays: dict[str, NDArray[Any]]
+
+
+class Model(ABC):
+    """A fitted model. It never changes; what changes is the `State` passed to it.
+
+    The look-ahead methods answer for every row of the state given, assume that nothing arrives
+    meanwhile, and leave it as it is. A row's results never depend on the other rows.
+    """
+
+    name: ClassVar[str]
+    """Its line in the registry."""
+    tunable: ClassVar[tuple[str, ...]] = ()
+    """The names that `FitOptions.tuning` may hold."""
+    max_labels: ClassVar[int] = 2_000
+    basis: Basis
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, log: EventLog, options: FitOptions) -> "Model":
+        """Learn from a log with at least one scored event. Some labels may have none."""
+
+    def refit(self, log: EventLog, options: FitOptions) -> "Model":
+        """Learn from a longer or later log, perhaps with other labels, starting from here if that helps."""
+        return self.fit(log, options)
+
+    @abstractmethod
+    def to_parts(self) -> Parts:
+        """Everything but the basis."""
+
+    @classmethod
+    @abstractmethod
+    def from_parts(cls, basis: Basis, parts: Parts) -> Self: ...
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """Columns of state, column 0 included."""
+
+    def new_state(self, rows: int) -> State:
+        state = np.zeros((rows, self.width), np.int64)
+        state[:, 0] = NEVER
+        return state
+
+    @abstractmethod
+    def advance(self, state: State, batch: Batch, keep: Flags | None = None) -> Scores:
+        """Score the events, then move their rows of the state past them.
+
+        No event precedes its row's latest instant. One may share it, when it comes late: it must
+        still enter the state, and its scores are not used.
+        """
+
+    @abstractmethod
+    def intensities(self, state: State, times: Ints) -> Floats:
+        """[rows, labels + 1], each row at its own time, which is after its latest instant."""
+
+    @abstractmethod
+    def integral(self, state: State, times: Ints) -> Floats:
+        """Of the total intensity, from each row's latest instant to its time; as `advance` would give."""
+
+    def waits(self, state: State, levels: Floats) -> Floats:
+        """[rows, k]: seconds until the integral reaches each of a row's ascending levels, or infinity."""
+        return lookahead.waits_by_bisection(self, state, levels)
+
+    def forecast(self, state: State, factors: Floats, top: int) -> Forecast:
+        """The next event, with each row's intensities multiplied by its factor. `top` is at most the labels."""
+        return Forecast(*lookahead.forecast_by_quadrature(self, state, factors, top))
+
+    def simulate(self, state: State, until: Ints, rng: np.random.Generator, limit: int) -> Batch:
+        """Draw each row's events up to its time in `until`, at most `limit` a row, and advance the state.
+
+        Every row has seen an event. The unknown label is never drawn.
+        """
+        return lookahead.simulate_by_inversion(self, state, until, rng, limit)
+
+    def explain(self, state: State, times: Ints, labels: Ints) -> list[Explanation]:
+        """Why each row's label has the intensity that it has at its time."""
+        return [Explanation()] * len(state)
+
+    def edges(self) -> list[Edge] | None:
+        """Selected edges and rejected candidates; `None` from a model that has no graph."""
+        return None
+
+    def rules(self) -> dict[str, list[str]]:
+        """What was learned, as sentences for each label."""
+        return {}
+
+
+class AdaptiveModel(Model):
+    """A model whose rates are counts over exposures, and so can follow a stream."""
+
+    @property
+    @abstractmethod
+    def tallies(self) -> Floats:
+        """[2, parameters]: the counts and exposures behind the rates, without smoothing."""
+
+    @abstractmethod
+    def tally(self, state: State, batch: Batch, counted: Flags, since: int, tallies: Floats) -> None:
+        """Advance like `advance`, adding to `tallies`, in batch order, what the counted events show.
+
+        That is the event, and the part after `since` of the wait before it. An unknown label adds
+        its wait alone. Events at a key's first instant are never marked as counted.
+        """
+
+    @abstractmethod
+    def with_tallies(self, tallies: Floats) -> Self:
+        """The same structure and state layout, with rates from these tallies."""

@@ -1,0 +1,1 @@
+"""Internal. Cascade models for very many labels."""

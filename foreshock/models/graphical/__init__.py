@@ -1,0 +1,1 @@
+"""Internal. Models whose dependencies can be read as rules."""

@@ -1,0 +1,1 @@
+"""Internal. Finding dependency graphs, and reasoning about them."""

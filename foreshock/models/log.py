@@ -1,0 +1,154 @@
+"""A finished log in the form that models learn from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from foreshock.compiled import Flags, Ints
+from foreshock.durations import SECOND
+
+
+class Batch(NamedTuple):
+    """Events for `Model.advance`. Those of one row are in time order, and adjacent where they share an instant."""
+
+    rows: Ints
+    labels: Ints
+    times: Ints
+
+    def take(self, chosen: Ints | Flags | slice) -> "Batch":
+        return Batch(self.rows[chosen], self.labels[chosen], self.times[chosen])
+
+    def instant_ends(self) -> Flags:
+        """Which events are the last of their row's instant."""
+        ends = np.ones(len(self.rows), np.bool_)
+        ends[:-1] = (self.rows[1:] != self.rows[:-1]) | (self.times[1:] != self.times[:-1])
+        return ends
+
+
+@dataclass(frozen=True, eq=False)
+class EventLog:
+    """Sequences of events, each sorted by time and then label.
+
+    Sequence `s` holds events `offsets[s]:offsets[s + 1]`, at least one, and is observed over
+    `(starts[s], ends[s]]`. Its events up to `starts[s]`, which always include the first instant,
+    are history: conditioned on, never scored. A key is usually one sequence.
+    """
+
+    names: tuple[str, ...]
+    """Label names. The code `len(names)` is any unknown label; it occurs only in logs being scored."""
+    labels: Ints
+    times: Ints
+    offsets: Ints
+    starts: Ints
+    ends: Ints
+    resolution: int
+    """The clock's step. No window, kernel or density may be narrower."""
+    dated: bool = False
+    """Whether times count from the Unix epoch, so that they have a time of day."""
+    open_ended: bool = True
+    """Whether keys are still observed after their last event."""
+
+    @classmethod
+    def build(
+        cls,
+        names: tuple[str, ...],
+        keys: Ints,
+        labels: Ints,
+        times: Ints,
+        *,
+        end: int | None = None,
+        resolution: int | None = None,
+        dated: bool = False,
+        open_ended: bool = True,
+    ) -> Self:
+        """Group at least one event, in any order, into one sequence for each key, ordered by key code."""
+        order = np.lexsort((labels, times, keys))
+        keys, labels, times = keys[order], labels[order].astype(np.int64), times[order].astype(np.int64)
+        offsets = np.r_[0, np.flatnonzero(np.diff(keys)) + 1, len(keys)].astype(np.int64)
+        ends = times[offsets[1:] - 1]
+        if open_ended:
+            ends[:] = times.max() if end is None else end
+        step = resolution or clock_resolution(times)
+        return cls(names, labels, times, offsets, times[offsets[:-1]], ends, step, dated, open_ended)
+
+    @property
+    def sequences(self) -> int:
+        return len(self.starts)
+
+    @cached_property
+    def rows(self) -> Ints:
+        """The sequence of each event."""
+        return np.repeat(np.arange(self.sequences), np.diff(self.offsets))
+
+    @property
+    def batch(self) -> Batch:
+        return Batch(self.rows, self.labels, self.times)
+
+    @cached_property
+    def scored(self) -> Flags:
+        return self.times > self.starts[self.rows]
+
+    @cached_property
+    def counts(self) -> Ints:
+        """Scored events of each known label."""
+        return np.bincount(self.labels[self.scored], minlength=len(self.names) + 1)[:-1]
+
+    @cached_property
+    def exposure(self) -> float:
+        """Seconds observed, summed over sequences."""
+        return float(((self.ends - self.starts) / SECOND).sum())
+
+    @cached_property
+    def gaps(self) -> Ints:
+        """The positive waits between a sequence's instants."""
+        gaps = np.diff(self.times)
+        return gaps[(gaps > 0) & (np.diff(self.rows) == 0)]
+
+    def until(self, time: int) -> Self:
+        """What was known at `time`."""
+        return self._subset(self.times <= time, self.starts, np.minimum(self.ends, time))
+
+    def since(self, time: int) -> Self:
+        """The same events, with those up to `time` as history only."""
+        starts = np.maximum(self.starts, time)
+        return self._subset((starts <= self.ends)[self.rows], starts, self.ends)
+
+    def select(self, sequences: Flags) -> Self:
+        return self._subset(sequences[self.rows], self.starts, self.ends)
+
+    def split(self, held_out: float) -> tuple[Self, Self]:
+        """A part to learn from, and about the share `held_out` of the scored events to judge on.
+
+        That is the latest stretch. Sequences that end at their last event are held out whole
+        instead, evenly spread, since each may run on a clock of its own.
+        """
+        if not self.open_ended and self.sequences * held_out >= 5:
+            chosen = np.diff(np.floor(np.arange(self.sequences + 1) * held_out)) > 0
+            return self.select(~chosen), self.select(chosen)
+        times = np.sort(self.times[self.scored] if self.scored.any() else self.times)
+        cut = int(times[int((1 - held_out) * (len(times) - 1))])
+        return self.until(cut), self.since(cut)
+
+    def _subset(self, kept: Flags, starts: Ints, ends: Ints) -> Self:
+        sizes = np.bincount(self.rows[kept], minlength=self.sequences)
+        observed = (sizes > 0) & (starts <= ends)
+        kept = kept & observed[self.rows]
+        return replace(
+            self,
+            labels=self.labels[kept],
+            times=self.times[kept],
+            offsets=np.r_[0, np.cumsum(sizes[observed])].astype(np.int64),
+            starts=starts[observed],
+            ends=ends[observed],
+        )
+
+
+def clock_resolution(times: Ints) -> int:
+    """The step of the grid that most times lie on. A few stray times off the grid do not change it."""
+    steps = np.diff(np.unique(times))
+    if len(steps) == 0:
+        return SECOND
+    divisors = np.sort(np.gcd.reduceat(steps, np.arange(0, max(len(steps) - 31, 1), 32)))
+    return int(divisors[(len(divisors) - 1) // 2])

@@ -1,0 +1,65 @@
+"""Internal. Every option, defined once. Flags beat `FORESHOCK_*` variables, which beat the config file."""
+
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, EnvSettingsSource
+
+from foreshock.errors import InputError
+from foreshock.settings.commands import CommandOptions
+from foreshock.settings.discovery import Discovery
+from foreshock.settings.fitting import Fitting
+from foreshock.settings.kafka import Kafka
+from foreshock.settings.reading import Reading
+from foreshock.settings.running import Running
+from foreshock.settings.serving import Serving
+
+
+class Settings(Reading, Fitting, Running, Kafka, Discovery, Serving, CommandOptions):
+    """All groups in one, so that one config file serves every command."""
+
+
+class _Variables(Settings, BaseSettings):
+    pass
+
+
+def load_settings(config: Path | None = None, **given: Any) -> Settings:
+    """The settings of a command."""
+    variables = EnvSettingsSource(_Variables, env_prefix="FORESHOCK_", env_prefix_target="all", case_sensitive=False)
+    return make_settings(**(_read_config(config) if config else {}) | variables() | given)
+
+
+def make_settings(**values: Any) -> Settings:
+    """Settings from these values alone, written as a user would write them."""
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        # The last complaint about a union such as `never|DURATION` is the one that helps.
+        raise InputError(_complaint(error.errors(include_input=False)[-1])) from None
+
+
+def flag(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read the config file {path}: {error}") from None
+    return {key.replace("-", "_"): value for key, value in table.items()}
+
+
+def _complaint(error: ErrorDetails) -> str:
+    message = error["msg"].removeprefix("Value error, ")
+    if not error["loc"]:
+        return message
+    if error["type"] == "extra_forbidden":
+        name = str(error["loc"][-1])
+        near = get_close_matches(name, Settings.model_fields, n=1)
+        return f"there is no option {name!r}" + (f"; did you mean {near[0]!r}?" if near else "")
+    return f"{flag(str(error['loc'][0]))}: {message[0].lower()}{message[1:]}"

@@ -1,0 +1,42 @@
+"""What option groups are made of."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_settings import NoDecode
+
+from foreshock.durations import parse_duration
+
+
+class Group(BaseModel):
+    """Options that belong together. A field is a flag, a config key and a variable at once."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True, coerce_numbers_to_str=True)
+
+
+def option(default: Any, description: str, metavar: str | None = None, **limits: Any) -> Any:
+    """A field, with its default written as a user would write it."""
+    return Field(default, description=description, json_schema_extra={"metavar": metavar}, **limits)
+
+
+def _duration(value: object) -> int:
+    return parse_duration(str(value))
+
+
+def _positive_duration(value: object) -> int:
+    if (nanoseconds := _duration(value)) == 0:
+        raise ValueError("it must be longer than zero")
+    return nanoseconds
+
+
+def _several(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+_Item = TypeVar("_Item")
+
+Duration = Annotated[int, BeforeValidator(_duration)]
+"""Written with a unit, held as nanoseconds."""
+PositiveDuration = Annotated[int, BeforeValidator(_positive_duration)]
+Repeatable = Annotated[tuple[_Item, ...], NoDecode, BeforeValidator(_several)]
+"""A flag that can be given several times; a list or a single value in the config."""

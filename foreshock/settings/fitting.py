@@ -1,0 +1,58 @@
+"""Options that shape a model."""
+
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import BeforeValidator
+from pydantic_settings import NoDecode
+
+from foreshock.durations import is_duration, parse_duration
+from foreshock.settings.fields import Group, PositiveDuration, Repeatable, option
+
+
+class Budget(NamedTuple):
+    """False incidents allowed: `count` for each event, or in each `period` where there is one."""
+
+    count: float  # type: ignore[assignment]
+    period: int | None = None
+
+
+def _budget(value: object) -> Budget:
+    count, per, period = str(value).partition("/")
+    try:
+        budget = Budget(float(count), parse_duration(period if is_duration(period) else f"1{period}") if per else None)
+        if 0 < budget.count < (float("inf") if budget.period else 1) and budget.period != 0:
+            return budget
+    except ValueError:
+        pass
+    raise ValueError(f"{value!r} is neither a share of events, like 0.001, nor a number per time, like 2/d")
+
+
+def _pair(separator: str, example: str) -> BeforeValidator:
+    def parse(value: object) -> tuple[str, str]:
+        left, _, right = (part.strip() for part in str(value).partition(separator))
+        if not left or not right:
+            raise ValueError(f"{value!r} is not of the form {example}")
+        return left, right
+
+    return BeforeValidator(parse)
+
+
+_Edge = Annotated[tuple[str, str], _pair("->", "'cause->effect'")]
+_Assignment = Annotated[tuple[str, str], _pair("=", "name=value")]
+
+
+class Constraints(Group):
+    max_parents: int | None = option(None, "The most causes that a label may have.", ge=0)
+    forbid: Repeatable[_Edge] = option((), "An edge that must not be learned; globs allowed.", "'CAUSE->EFFECT'")
+    require: Repeatable[_Edge] = option((), "An edge that must be in the model; globs allowed.", "'CAUSE->EFFECT'")
+
+
+class Fitting(Constraints):
+    model: str = option("auto", "A model's name, or the folder of a saved model.", "NAME|MODEL")
+    model_option: Repeatable[_Assignment] = option((), "A setting of the chosen model.", "NAME=VALUE")
+    false_alarms: Annotated[Budget, NoDecode, BeforeValidator(_budget)] = option(
+        "0.001", "False incidents allowed over all keys: per event, or per time like 2/d.", "SHARE|RATE"
+    )
+    train_time: PositiveDuration | None = option(None, "Stop training a neural model after this long.", "DURATION")
+    seed: int = option(0, "Seed of everything that is random.", ge=0)
+    device: Literal["auto", "cpu", "cuda"] = option("auto", "Where neural models train.")

@@ -1,0 +1,7 @@
+"""Options of the live page."""
+
+from foreshock.settings.fields import Group
+
+
+class Serving(Group):
+    pass

@@ -1,0 +1,13 @@
+"""Keeps users' text as text, wherever it is shown."""
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def printable(text: str) -> str:
+    """For a terminal: control characters are spelled out, so that they cannot steer it."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def spreadsheet_cell(text: str) -> str:
+    """For CSV that people open: a leading apostrophe stops a spreadsheet from running it as a formula."""
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text

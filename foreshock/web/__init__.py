@@ -1,0 +1,1 @@
+"""Internal. The report and the live page."""

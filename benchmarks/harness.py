@@ -1,0 +1,48 @@
+"""Runs whole processes and their peers, and measures what they cost."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+
+
+@dataclass(frozen=True)
+class Cost:
+    cpu_seconds: float
+    wall_seconds: float
+    peak_megabytes: float
+    output: str
+
+
+def measure(*command: object) -> Cost:
+    """Run a command to its end. Its CPU time includes that of every child that it waited for."""
+    started = time.perf_counter()
+    process = subprocess.Popen([str(part) for part in command], stdout=subprocess.PIPE, text=True, cwd=ROOT)
+    output = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - started, usage.ru_maxrss / 1024, output)
+
+
+def foreshock(*arguments: object) -> Cost:
+    return measure(sys.executable, "-m", "foreshock", *arguments)
+
+
+def peer_python(name: str, *requirements: str) -> Path:
+    """The interpreter of a peer's own environment, which is made on first use. Peer scripts are in `peers/`."""
+    environment = ROOT / f".venv-{name}"
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    if not environment.exists():
+        subprocess.run([*uv, "venv", "--python", sys.executable, environment], check=True)
+    subprocess.run([*uv, "pip", "install", "--python", environment, *requirements], check=True)
+    return environment / "bin" / "python"
+
+
+def report(what: str, ours: float, peer: str, theirs: float, unit: str = "events per CPU-second") -> None:
+    print(f"{what}: {ours:,.0f} {unit}; {peer}: {theirs:,.0f}; ratio {ours / theirs:.2f}", flush=True)

@@ -1,0 +1,33 @@
+"""Writes events in a form that reads back exactly."""
+
+from pathlib import Path
+
+import polars as pl
+
+from foreshock.durations import SECOND
+from foreshock.errors import InputError
+
+
+def write_events(path: Path, events: pl.DataFrame, dated: bool) -> None:
+    """Write CSV, JSON Lines or Parquet, as the suffix says."""
+    suffix = path.suffix.lower()
+    if suffix not in (".csv", ".jsonl", ".ndjson", ".parquet"):
+        raise InputError(f"cannot tell the format of {path}; end its name in .csv, .jsonl or .parquet")
+    try:
+        if suffix == ".parquet":
+            kind = pl.Datetime("ns", "UTC") if dated else pl.Duration("ns")
+            events.with_columns(pl.col("time").cast(kind)).write_parquet(path)
+        elif suffix == ".csv":
+            events.with_columns(time_text(pl.col("time"), dated)).write_csv(path)
+        else:
+            events.with_columns(time_text(pl.col("time"), dated)).write_ndjson(path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error}") from None
+
+
+def time_text(time: pl.Expr, dated: bool) -> pl.Expr:
+    """RFC 3339, or seconds on the log's own clock, with no digit lost."""
+    if dated:
+        return time.cast(pl.Datetime("ns")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
+    seconds = time.cast(pl.Decimal(38, 9)) / SECOND
+    return seconds.cast(pl.String).str.strip_chars_end("0").str.strip_suffix(".")

@@ -1,0 +1,60 @@
+"""Where networks run, and how arrays get there."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from foreshock.errors import InputError
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "cpu":
+        return torch.device("cpu")
+    if torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    if name == "cuda":
+        raise InputError("--device cuda needs a GPU, and PyTorch finds none; use --device cpu or auto")
+    return torch.device("cpu")
+
+
+def upload(array: NDArray[Any], device: torch.device) -> Tensor:
+    """Copy to the device without waiting for the work queued there. On the CPU, the memory is shared."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """These networks are too small to gain from more, and results then do not depend on the number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextmanager
+def training_on(device: torch.device, seed: int) -> Iterator[None]:
+    """Seed torch and set it up for training, then put the caller's settings back."""
+    gpus = [device.index] if device.type == "cuda" else []
+    with one_thread(), torch.random.fork_rng(devices=gpus), torch.enable_grad():
+        torch.default_generator.manual_seed(seed % 2**64)
+        if gpus:
+            torch.cuda.manual_seed(seed % 2**64)
+        # Decayed rates and their gradients underflow all the time, and a CPU is slow at subnormal numbers.
+        torch.set_flush_denormal(True)
+        try:
+            yield
+        finally:
+            torch.set_flush_denormal(False)
+
+
+@contextmanager
+def serving() -> Iterator[None]:
+    with one_thread(), torch.inference_mode():
+        yield

@@ -1,0 +1,95 @@
+"""Checkpoints: a tree of JSON values, arrays and tables, as one object in the store."""
+
+import io
+import json
+import logging
+import struct
+from typing import Any
+
+import crc32c
+import numpy as np
+import polars as pl
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from foreshock.connectors.store import Store
+from foreshock.errors import ForeshockError
+
+FORMAT = 1
+_MAGIC = b"foreshock checkpoint"
+_HEADER = struct.Struct(f"<{len(_MAGIC)}sII")
+"""The magic, the format, and the CRC-32C of the safetensors document that follows."""
+_KEPT = 3
+
+logger = logging.getLogger(__name__)
+
+Tree = dict[str, Any]
+
+
+class Checkpoints:
+    """The latest few checkpoints of one owner, named by a position that only grows."""
+
+    def __init__(self, store: Store, owner: str) -> None:
+        self._store, self._folder = store, f"checkpoints/{owner}/"
+
+    def save(self, position: int, tree: Tree) -> None:
+        self._store.write(f"{self._folder}{position:020}", encode(tree))
+        for name in self._store.list(self._folder)[:-_KEPT]:
+            self._store.remove(self._folder + name)
+
+    def load(self) -> Tree | None:
+        """The newest that is whole, or None if none was ever saved."""
+        names = self._store.list(self._folder)
+        for name in reversed(names):
+            where = self._store.describe(self._folder + name)
+            try:
+                tree = decode(self._store.read(self._folder + name), where)
+            except FileNotFoundError:
+                return self.load()
+            if tree is not None:
+                return tree
+            logger.warning("The checkpoint %s is damaged; trying the one before it.", where)
+        if names:
+            raise ForeshockError(
+                f"every checkpoint in {self._store.describe(self._folder)} is damaged; "
+                "restore that folder from a backup, or remove it to start from the beginning"
+            )
+        return None
+
+
+def encode(tree: Tree) -> bytes:
+    arrays: dict[str, NDArray[Any]] = {}
+
+    def set_aside(value: object) -> dict[str, str]:
+        name = str(len(arrays))
+        if isinstance(value, pl.DataFrame):
+            arrays[name] = np.frombuffer(value.write_ipc(None, compression="lz4").getvalue(), np.uint8)
+            return {"$table": name}
+        if isinstance(value, np.ndarray):
+            arrays[name] = np.asarray(value, order="C")
+            return {"$array": name}
+        raise TypeError(f"a checkpoint cannot hold {type(value)}")
+
+    outline = json.dumps(tree, default=set_aside).encode()
+    body = safetensors.numpy.save(arrays | {"tree": np.frombuffer(outline, np.uint8)})
+    return _HEADER.pack(_MAGIC, FORMAT, crc32c.crc32c(body)) + body
+
+
+def decode(data: bytes, where: str) -> Tree | None:
+    """None if the bytes are damaged."""
+    if len(data) < _HEADER.size:
+        return None
+    (magic, written_as, checksum), body = _HEADER.unpack_from(data), data[_HEADER.size :]
+    if magic != _MAGIC or checksum != crc32c.crc32c(body):
+        return None
+    if written_as > FORMAT:
+        raise ForeshockError(f"the checkpoint {where} has format {written_as}, newer than {FORMAT}; upgrade Foreshock")
+    arrays = safetensors.numpy.load(body)
+
+    def put_back(value: dict[str, Any]) -> object:
+        if value.keys() == {"$table"}:
+            return pl.read_ipc(io.BytesIO(arrays[value["$table"]].tobytes()))
+        return arrays[value["$array"]] if value.keys() == {"$array"} else value
+
+    tree: Tree = json.loads(arrays["tree"].tobytes(), object_hook=put_back)
+    return tree

@@ -1,0 +1,68 @@
+"""Named objects in a folder or an S3 bucket, each written whole or not at all."""
+
+import os
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import fsspec
+
+from foreshock.errors import InputError
+
+_UNFINISHED = ".unfinished"
+
+
+class Store:
+    """Names are relative paths that Foreshock makes up; users' text never becomes one."""
+
+    def __init__(self, place: str | Path) -> None:
+        self.place = str(place)
+        self._local = "://" not in self.place
+        if self._local:
+            self._files, self._root = fsspec.filesystem("file"), Path(place).absolute().as_posix()
+        elif not self.place.startswith("s3://"):
+            raise InputError(f"{place} is neither a folder nor an s3:// address")
+        else:
+            try:
+                # Other processes write here too, so listings must never come from a cache.
+                self._files, self._root = fsspec.url_to_fs(self.place, use_listings_cache=False)
+            except ImportError:
+                raise InputError("an s3:// store needs the extra foreshock[s3]") from None
+
+    def describe(self, name: str) -> str:
+        return f"{self.place.rstrip('/')}/{name}".rstrip("/")
+
+    def is_file(self, name: str) -> bool:
+        return bool(self._files.isfile(self._path(name)))
+
+    def read(self, name: str) -> bytes:
+        data: bytes = self._files.cat_file(self._path(name))
+        return data
+
+    def write(self, name: str, data: bytes) -> None:
+        if not self._local:
+            self._files.pipe_file(self._path(name), data)
+            return
+        path = Path(self._path(name))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{uuid.uuid4().hex}{_UNFINISHED}")
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+
+    def list(self, folder: str) -> list[str]:
+        """The sorted names directly in a folder, without the folder's own."""
+        try:
+            paths = self._files.ls(self._path(folder), detail=False)
+        except FileNotFoundError:
+            return []
+        return sorted(path.rstrip("/").rpartition("/")[2] for path in paths if not path.endswith(_UNFINISHED))
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self._files.rm_file(self._path(name))
+
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}".rstrip("/")

@@ -1,0 +1,73 @@
+"""The records that a stream emits. Fields may be added, never changed or removed."""
+
+from dataclasses import dataclass, field, fields
+
+import polars as pl
+
+SCHEMA_VERSION = 1
+
+_COMMON = {
+    "schema": pl.Int64,
+    "id": pl.String,
+    "key": pl.String,
+    "t": pl.Float64,
+    "time": pl.String,
+    "model": pl.String,
+}
+BECAUSE = pl.List(pl.Struct({"label": pl.String, "t": pl.Float64, "ratio": pl.Float64}))
+ROOTS = pl.List(pl.Struct({"label": pl.String, "t": pl.Float64, "share": pl.Float64}))
+
+ALERTS = pl.Schema(
+    {
+        **_COMMON,
+        "incident": pl.String,
+        "status": pl.String,
+        "kind": pl.String,
+        "label": pl.String,
+        "score": pl.Float64,
+        "observed": pl.Float64,
+        "expected": pl.Float64,
+        "because": BECAUSE,
+        "roots": ROOTS,
+        "message": pl.String,
+    }
+)
+FORECASTS = pl.Schema(
+    {
+        **_COMMON,
+        "next": pl.List(pl.Struct({"label": pl.String, "p": pl.Float64})),
+        "wait": pl.Struct({"p10": pl.Float64, "p50": pl.Float64, "p90": pl.Float64}),
+    }
+)
+RISKS = pl.Schema({**_COMMON, "target": pl.String, "horizon": pl.Float64, "p": pl.Float64, "because": BECAUSE})
+
+_EMPTY = {"alerts": ALERTS.to_frame(), "forecasts": FORECASTS.to_frame(), "risks": RISKS.to_frame()}
+
+
+@dataclass(frozen=True)
+class Records:
+    """What a stretch of events gave. Each table has the fields of its JSON records as columns."""
+
+    alerts: pl.DataFrame = field(default_factory=lambda: _EMPTY["alerts"])
+    forecasts: pl.DataFrame = field(default_factory=lambda: _EMPTY["forecasts"])
+    risks: pl.DataFrame = field(default_factory=lambda: _EMPTY["risks"])
+
+
+def tables(records: Records) -> dict[str, pl.DataFrame]:
+    """The tables that have rows, by name."""
+    return {kind.name: table for kind in fields(records) if (table := getattr(records, kind.name)).height}
+
+
+def merge(parts: list[Records]) -> Records:
+    """One `Records`, in an order that does not depend on how the stream was cut or sharded."""
+    gathered: dict[str, list[pl.DataFrame]] = {}
+    for part in parts:
+        for name, table in tables(part).items():
+            gathered.setdefault(name, []).append(table)
+    return Records(**{name: _in_order(pl.concat(pieces)) for name, pieces in gathered.items()})
+
+
+def _in_order(table: pl.DataFrame) -> pl.DataFrame:
+    if table["t"].is_sorted() and table["t"].n_unique() == table.height:
+        return table
+    return table.sort("t", "key", maintain_order=True)

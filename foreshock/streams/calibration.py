@@ -1,0 +1,131 @@
+"""Turns a budget of false alarms into thresholds, from how detectors scored on held-out data."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from foreshock.compiled import Floats, Ints
+from foreshock.durations import NEVER
+from foreshock.models.contract import Model
+from foreshock.models.log import EventLog
+from foreshock.settings.fitting import Budget
+from foreshock.streams.columns import Columns
+from foreshock.streams.detectors import DETECTORS, silence
+from foreshock.streams.detectors.base import Observations
+from foreshock.streams.factors import Factors
+from foreshock.streams.pace import Pace
+
+_LOWEST_THRESHOLD = 2.0
+"""What happens one time in a hundred is no anomaly, whatever the budget."""
+_AIM = 0.8
+"""Thresholds are estimates, and overspending is the worse mistake."""
+_TAIL = 30
+"""Peaks from which the tail is extrapolated, where the budget allows fewer than this."""
+_EXACT_DECAY, _PRIOR_PEAKS = 1 / np.log(10), 8
+"""How the tail would decay if scores were exact, and how many peaks that belief is worth."""
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    peaks: dict[str, Floats]
+    """For each kind, the highest scores of separate episodes, highest first."""
+    events: int
+    span: int
+
+    @classmethod
+    def measure(cls, model: Model, log: EventLog, pace: Pace, prior_shape: float) -> Self:
+        """Run the detectors over a log, as a stream would, and keep the peaks among its scored events."""
+        state, columns = model.new_state(log.sequences), Columns(log.sequences)
+        scores = model.advance(state, log.batch)
+        factors, detectors = Factors(columns), [detector(columns) for detector in DETECTORS]
+        factors.prior_shape = prior_shape
+        previous = _previous_instants(log)
+        order = np.flatnonzero(previous != NEVER)
+        order = order[np.argsort(log.times[order], kind="stable")]
+        found = {kind: np.zeros(len(log.times)) for kind in (*(d.kind for d in detectors), silence.KIND)}
+        spans = {kind: np.zeros(len(log.times), np.int64) for kind in found}
+        turns = np.flatnonzero(np.diff((log.times[order] - log.times.min()) // pace.epoch)) + 1
+        for start, stop in pairwise([0, *turns, len(order)]):
+            events = order[start:stop]
+            rows, labels, times = log.batch.take(events)
+            everything = np.ones(len(events), np.bool_)
+            about = rows, labels, times, times - previous[events], labels != model.basis.unknown, everything
+            seen = Observations(*about, *(values[events] for values in scores[:3]), *factors.lagged(rows))
+            for detector in detectors:
+                evidence = detector.inspect(seen, np.inf, pace, model.basis.resolution)
+                found[detector.kind][events], spans[detector.kind][events] = evidence.scores, evidence.spans
+            # A deadline lies one step of the clock later than the integral alone would put it.
+            waited = seen.integral * np.maximum(1 - model.basis.resolution / seen.gaps, 0)
+            found[silence.KIND][events] = silence.score(waited, seen.shape, seen.rate)
+            factors.learn(rows, seen.integral, everything)
+            factors.turn(pace.epoch / pace.memory, forget=True)
+
+        peaks = {d.kind: _episode_peaks(log, found[d.kind], np.maximum(spans[d.kind], pace.calm)) for d in detectors}
+        if log.open_ended:
+            unended = silence.score(model.integral(state, log.ends), *factors.lagged(np.arange(log.sequences)))
+            peaks[silence.KIND] = _highest(np.r_[found[silence.KIND][log.scored], unended])
+        judged = log.times[log.scored]
+        return cls(peaks, len(judged), int(log.ends.max() - judged.min()) if len(judged) else 0)
+
+    def thresholds(self, budget: Budget) -> dict[str, float]:
+        """Kinds share the budget equally; what one cannot use goes to the others."""
+        events = max(self.events, 1)
+        allowed = _AIM * budget.count * (max(self.span, 1) / budget.period if budget.period else events)
+        tails = {kind: _Tail(peaks, events) for kind, peaks in self.peaks.items()}
+        thresholds = {}
+        for rank, kind in enumerate(sorted(tails, key=lambda kind: tails[kind].count(_LOWEST_THRESHOLD))):
+            share = min(allowed / (len(tails) - rank), tails[kind].count(_LOWEST_THRESHOLD))
+            thresholds[kind] = max(tails[kind].threshold(share), _LOWEST_THRESHOLD)
+            allowed -= share
+        return thresholds
+
+
+class _Tail:
+    """How many episodes pass a threshold: counted where there are many, and an exponential tail beyond."""
+
+    def __init__(self, peaks: Floats, events: int) -> None:
+        self._peaks = peaks
+        self._size = min(_TAIL, len(peaks) - 1)
+        if self._size < _PRIOR_PEAKS:
+            # Too little was seen: trust the scores as p-values, though no further than the peaks allow.
+            self._size, self._decay = 1, _EXACT_DECAY
+            self._base = max(np.log10(events), peaks[1] if len(peaks) > 1 else 0)
+            self._peaks = peaks[:0]
+            return
+        self._base = peaks[self._size]
+        # The two highest are capped at the third, since a warm-up may hold a real incident or two.
+        excess = np.minimum(peaks[: self._size], peaks[2]) - self._base
+        self._decay = (excess.sum() + _PRIOR_PEAKS * _EXACT_DECAY) / (self._size - 2 + _PRIOR_PEAKS)
+
+    def count(self, threshold: float) -> float:
+        if threshold < self._base and len(self._peaks):
+            return float((self._peaks >= threshold).sum())
+        return float(self._size * np.exp((self._base - threshold) / self._decay))
+
+    def threshold(self, count: float) -> float:
+        if count > self._size and len(self._peaks):
+            # Scores can repeat exactly, so stay a little above the first that the budget cannot pay for.
+            return float(self._peaks[min(int(count), len(self._peaks) - 1)]) + 0.02
+        return float(self._base + self._decay * np.log(self._size / count))
+
+
+def _previous_instants(log: EventLog) -> Ints:
+    index = np.arange(len(log.times))
+    opening = np.maximum.accumulate(np.where(np.roll(log.batch.instant_ends(), 1), index, 0))
+    return np.where(opening > log.offsets[log.rows], log.times[opening - 1], NEVER)
+
+
+def _highest(scores: Floats) -> Floats:
+    return np.sort(scores[scores > 0])[::-1][: max(len(scores) // 20, 10 * _TAIL)].copy()
+
+
+def _episode_peaks(log: EventLog, scores: Floats, reaches: Ints) -> Floats:
+    """High scores of one key that reach back to each other would be one incident, so they count once."""
+    highest = _highest(scores[log.scored])
+    if len(highest) == 0:
+        return highest
+    high = np.flatnonzero(log.scored & (scores >= highest[min(len(highest) - 1, max(log.scored.sum() // 20, _TAIL))]))
+    apart = (np.diff(log.rows[high]) != 0) | (np.diff(log.times[high]) > reaches[high][1:])
+    return np.sort(np.maximum.reduceat(scores[high], np.r_[0, np.flatnonzero(apart) + 1]))[::-1].copy()

@@ -1,0 +1,74 @@
+"""Per-key state: named arrays that grow, clear and are stored together."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from foreshock.compiled import Ints
+
+Table = NDArray[Any]
+"""An array with one row for each key, often of records."""
+
+
+def blank(dtype: DTypeLike, **values: object) -> Table:
+    """One record of zeros, except for the fields given."""
+    record = np.zeros((), dtype)
+    for name, value in values.items():
+        record[name] = value
+    return record
+
+
+class Columns:
+    """Arrays are replaced when they grow, so look one up each time instead of holding it."""
+
+    def __init__(self, capacity: int = 64) -> None:
+        self.capacity = capacity
+        self._blanks: dict[str, Table] = {}
+        self._arrays: dict[str, Table] = {}
+
+    def __getitem__(self, name: str) -> Table:
+        return self._arrays[name]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self._arrays.values())
+
+    def add(self, name: str, fresh: Table) -> None:
+        """Add a column, or start one anew. `fresh` is its row for a key never seen."""
+        self._blanks[name] = fresh
+        self._arrays[name] = self._filled(fresh, self.capacity)
+
+    def grow(self, capacity: int) -> None:
+        for name, old in self._arrays.items():
+            self._arrays[name] = np.concatenate([old, self._filled(self._blanks[name], capacity - self.capacity)])
+        self.capacity = capacity
+
+    def clear(self, rows: Ints) -> None:
+        for name, array in self._arrays.items():
+            array[rows] = self._blanks[name]
+
+    def save(self, rows: Ints) -> dict[str, Table]:
+        """Plain arrays, one for each field, so that a later version can add fields."""
+        return {name: array[rows] for name, array in self._plain().items()}
+
+    def restore(self, rows: Ints, saved: Mapping[str, Table]) -> None:
+        plain = self._plain()
+        for name, array in saved.items():
+            plain[name][rows] = array
+
+    def _plain(self) -> dict[str, Table]:
+        plain, pending = {}, list(self._arrays.items())
+        for name, array in pending:
+            if array.dtype.names:
+                pending += [(f"{name}.{field}", array[field]) for field in array.dtype.names]
+            else:
+                plain[name] = array
+        return plain
+
+    @staticmethod
+    def _filled(fresh: Table, rows: int) -> Table:
+        # Copying bytes is far quicker than copying records field by field.
+        raw = np.tile(np.frombuffer(fresh.tobytes(), np.uint8), rows)
+        return raw.view(fresh.dtype).reshape(rows, *fresh.shape)

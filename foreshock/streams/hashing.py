@@ -1,0 +1,65 @@
+"""Stable hashes. Shards, the order of ties, record ids and checkpoints depend on them, so they never change."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from foreshock.compiled import Hashes, Ints, compiled, inlined
+
+_HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
+
+
+def hash_texts(texts: pl.Series) -> Hashes:
+    joined = np.frombuffer(texts.str.join("").cast(pl.Binary).item(), np.uint8)
+    return _hash_slices(joined, texts.str.len_bytes().to_numpy().astype(np.int64))
+
+
+def split_by_shard(events: pl.DataFrame, shards: int) -> list[pl.DataFrame]:
+    """Each shard's events, in their order."""
+    if shards == 1:
+        return [events]
+    # The high half picks the shard, since the low half picks a bucket within it.
+    shard = (hash_texts(events["key"]) >> np.uint64(32)) % np.uint64(shards)
+    return [events.filter(shard == index) for index in range(shards)]
+
+
+def record_ids(subjects: pl.Series, keys: Hashes, times: Ints) -> pl.Series:
+    """128-bit ids from what records are about. `subjects` has one text for each record, or one for all."""
+    salts = np.broadcast_to(hash_texts(subjects), keys.shape)
+    digits = _id_digits(keys ^ salts, np.ascontiguousarray(times).view(np.uint64))
+    return pl.Series("id", digits.view("S32").ravel()).cast(pl.String)
+
+
+@inlined
+def _mix(value: np.uint64) -> np.uint64:
+    """SplitMix64's finaliser, a bijection."""
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
+
+
+@compiled
+def _hash_slices(joined: NDArray[np.uint8], lengths: Ints) -> Hashes:
+    """FNV-1a of each text's UTF-8, mixed."""
+    hashes = np.empty(len(lengths), np.uint64)
+    start = 0
+    for index in range(len(lengths)):
+        value = np.uint64(0xCBF29CE484222325)
+        for position in range(start, start + lengths[index]):
+            value = (value ^ np.uint64(joined[position])) * np.uint64(0x100000001B3)
+        hashes[index] = _mix(value)
+        start += lengths[index]
+    return hashes
+
+
+@compiled
+def _id_digits(subjects: Hashes, times: Hashes) -> NDArray[np.uint8]:
+    digits = np.empty((len(times), 32), np.uint8)
+    for index in range(len(times)):
+        high = _mix(subjects[index] ^ _mix(times[index]))
+        low = _mix(times[index] ^ _mix(high))
+        for place in range(16):
+            shift = np.uint64(60 - 4 * place)
+            digits[index, place] = _HEX[(high >> shift) & np.uint64(15)]
+            digits[index, 16 + place] = _HEX[(low >> shift) & np.uint64(15)]
+    return digits

@@ -1,0 +1,34 @@
+"""The time scales of a stream, taken from its warm-up so that nobody has to choose them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from foreshock.durations import FOREVER
+from foreshock.models.log import EventLog
+
+
+@dataclass(frozen=True)
+class Pace:
+    """All in nanoseconds."""
+
+    memory: int
+    """The length of the log that was learned from: the default half-life, and how long a silent key is kept."""
+    epoch: int
+    """Rates and factors hold still for this long, so that results do not depend on batches."""
+    calm: int
+    """An incident resolves after this long without new evidence."""
+    patience: int
+    """An incident that lasts this long is the new normal."""
+    forecast_every: int
+
+    @classmethod
+    def of(cls, log: EventLog) -> Self:
+        events, step = len(log.times), log.resolution
+        span = max(int(log.times.max() - log.times.min()), step)
+        usual, long = np.quantile(log.gaps, [0.5, 0.9]) if len(log.gaps) else (step, step)
+        # Turning an epoch visits every key, so an epoch should hold several events for each.
+        events_in_epoch = max(min(events / 50, 50_000), 300, 4 * log.sequences)
+        scales = span, span * events_in_epoch / events, 2 * long, max(40 * long, span / 10), 10 * usual
+        return cls(*(int(np.clip(scale, step, FOREVER // 8)) for scale in scales))

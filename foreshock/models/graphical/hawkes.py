@@ -1,0 +1,174 @@
+"""The multivariate Hawkes process: every event adds to the rates of the labels that it excites."""
+
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from foreshock.compiled import Flags, Floats, Ints
+from foreshock.durations import SECOND, describe_duration
+from foreshock.models.contract import (
+    AdaptiveModel,
+    Basis,
+    Cause,
+    Edge,
+    Explanation,
+    FitOptions,
+    Forecast,
+    Parts,
+    Scores,
+    State,
+)
+from foreshock.models.graphical import hawkes_ahead as ahead
+from foreshock.models.graphical import hawkes_stream as stream
+from foreshock.models.graphical.calendar import Zone
+from foreshock.models.graphical.hawkes_cycles import HOURS, Baselines
+from foreshock.models.graphical.hawkes_fit import TUNABLE, Learned, learn
+from foreshock.models.graphical.hawkes_words import Kernels, describe_cycle
+from foreshock.models.log import Batch, EventLog
+from foreshock.models.lookahead import QUANTILE_LEVELS
+
+_PRIOR_EVENTS = 0.5
+_LEAST_RATIO = 1.1
+_MOST_CAUSES = 3
+_NO_FLAGS = np.zeros(0, np.bool_)
+
+
+class Hawkes(AdaptiveModel):
+    """Each edge is a sum of exponential decays, over time scales that the log suggests.
+
+    Cost: a float of state, and a few multiplications an event, for each (cause, scale) in use.
+    Weakness: effects only add up, so it cannot say "only when both" or "less often after".
+    """
+
+    name = "hawkes"
+    tunable = TUNABLE
+    stages: ClassVar[tuple[int, ...]] = (0,)
+
+    def __init__(self, basis: Basis, learned: Learned, timezone: str) -> None:
+        self.basis, self._learned, self._timezone = basis, learned, timezone
+        counts, exposures = learned.tallies
+        parameters = (counts + _PRIOR_EVENTS) / (exposures + _PRIOR_EVENTS / learned.fitted)
+        rates, weights = np.split(parameters, [basis.unknown])
+        shapes = np.ones((basis.unknown + 1, HOURS))
+        shapes[learned.cyclic] = learned.shapes
+        zone = Zone(learned.zone_changes, learned.zone_offsets)
+        self._baselines = Baselines.of(np.r_[rates, basis.floor_rate], shapes, zone)
+        self._traces, self._terms = stream.lay_out(learned.scales, learned.terms, weights, basis.unknown)
+
+    @classmethod
+    def fit(cls, log: EventLog, options: FitOptions) -> Self:
+        return cls(Basis.of(log), learn(log, options, cls.stages), options.timezone)
+
+    def to_parts(self) -> Parts:
+        return Parts({"timezone": self._timezone}, self._learned._asdict())
+
+    @classmethod
+    def from_parts(cls, basis: Basis, parts: Parts) -> Self:
+        # Copies, since read-only arrays would compile the kernels again.
+        learned = Learned(**{name: np.array(array) for name, array in parts.arrays.items()})
+        return cls(basis, learned, parts.fields["timezone"])
+
+    @property
+    def width(self) -> int:
+        return int(self._traces.last_seen.max()) + 1
+
+    def advance(self, state: State, batch: Batch, keep: Flags | None = None) -> Scores:
+        return self._advance(state, batch, _NO_FLAGS if keep is None else keep, _NO_FLAGS, 0, np.zeros((2, 0)))
+
+    def _advance(self, state: State, batch: Batch, keep: Flags, counted: Flags, since: int, tallies: Floats) -> Scores:
+        kept = np.empty((np.count_nonzero(keep), self.width), np.int64)
+        model = self._traces, self._terms, self._baselines
+        own, total, integral = stream.advance(*model, state, *map(_ints, batch), keep, kept, counted, since, tallies)
+        return Scores(own, total, integral, kept)
+
+    def intensities(self, state: State, times: Ints) -> Floats:
+        times = _ints(times)
+        return stream.intensities(self._terms, self._baselines, stream.flows(self._traces, state, times), times)
+
+    def integral(self, state: State, times: Ints) -> Floats:
+        return stream.integral(self._traces, self._baselines, state, _ints(times))
+
+    @cached_property
+    def _grid(self) -> ahead.Grid:
+        return ahead.Grid.over(self._traces.scales, self._traces.depth)
+
+    def waits(self, state: State, levels: Floats) -> Floats:
+        return ahead.waits(self._traces, self._baselines, self._grid, state, levels)
+
+    def forecast(self, state: State, factors: Floats, top: int) -> Forecast:
+        chances = ahead.chances(self._traces, self._terms, self._baselines, self._grid, state, factors)
+        labels = np.argsort(-chances, axis=1, kind="stable")[:, :top]
+        waits = self.waits(state, QUANTILE_LEVELS / factors[:, None])
+        return Forecast(labels, np.take_along_axis(chances, labels, 1), waits)
+
+    def simulate(self, state: State, until: Ints, rng: np.random.Generator, limit: int) -> Batch:
+        order = np.argsort(self._terms.trace, kind="stable")
+        starts = np.searchsorted(self._terms.trace[order], np.arange(len(self._traces.scale) + 1))
+        model = self._traces, self._terms, ahead.Offspring(order, starts), self._baselines
+        drawn = Batch(*ahead.simulate(*model, state, until, rng, limit).T.copy())
+        self.advance(state, drawn)
+        return drawn
+
+    @property
+    def tallies(self) -> Floats:
+        """An event counts towards each term by that term's share of its intensity: EM, one event at a time."""
+        return self._learned.tallies.copy()
+
+    def tally(self, state: State, batch: Batch, counted: Flags, since: int, tallies: Floats) -> None:
+        self._advance(state, batch, _NO_FLAGS, counted, since, tallies)
+
+    def with_tallies(self, tallies: Floats) -> Self:
+        return type(self)(self.basis, self._learned._replace(tallies=tallies.copy()), self._timezone)
+
+    def explain(self, state: State, times: Ints, labels: Ints) -> list[Explanation]:
+        """A cause stands for all recent events of its label, and carries the time of the latest."""
+        terms, flows = self._terms, stream.flows(self._traces, state, times)
+        totals = stream.intensities(terms, self._baselines, flows, times)
+        explanations = []
+        for row, label in enumerate(labels):
+            own, rate = slice(*terms.of_effect[label : label + 2]), totals[row, label]
+            added = np.bincount(self._learned.terms[own, 1], terms.weight[own] * flows[row, terms.trace[own]])
+            ratios = rate / np.maximum(rate - added, rate * 1e-12)
+            causes = tuple(
+                Cause(int(cause), int(state[row, self._traces.last_seen[cause]]), float(ratios[cause]))
+                for cause in np.argsort(-ratios, kind="stable")[:_MOST_CAUSES]
+                if ratios[cause] >= _LEAST_RATIO
+            )
+            ages = (f"{describe_duration(times[row] - c.time)} after {self.basis.names[c.label]}" for c in causes)
+            explanations.append(Explanation(causes, " and ".join(ages)))
+        return explanations
+
+    @cached_property
+    def _kernels(self) -> Kernels:
+        return Kernels(self.basis, self._learned.terms, self._terms.weight, self._baselines.rates, self._grid)
+
+    def edges(self) -> list[Edge]:
+        names, edges = self.basis.names, []
+        for (effect, cause, selected), nats in zip(
+            self._learned.candidates.tolist(), self._learned.evidence.tolist(), strict=True
+        ):
+            edge = Edge(names[cause], names[effect], nats, bool(selected))
+            kernel = self._kernels.get(cause, effect)
+            edges.append(edge._replace(sign=1, lag=kernel.lag, ratio=kernel.ratio) if kernel else edge)
+        return edges
+
+    def rules(self) -> dict[str, list[str]]:
+        names, baselines = self.basis.names, self._baselines
+        rules = {
+            name: [f"Once every {describe_duration(SECOND / baselines.rates[x])} on its own."]
+            for x, name in enumerate(names)
+        }
+        for label in self._learned.cyclic:
+            rules[names[label]].append(describe_cycle(baselines.hourly[label], self._timezone))
+        for effect, cause in np.unique(self._learned.terms[:, :2], axis=0).tolist():
+            if kernel := self._kernels.get(cause, effect):
+                onset, lag = describe_duration(kernel.onset * SECOND), describe_duration(kernel.lag * SECOND)
+                when = f"{onset} to {lag} later" if kernel.onset > kernel.lag / 4 else f"within {lag}"
+                rules[names[effect]].append(f"{kernel.events:.3g} more for each {names[cause]}, mostly {when}.")
+        return rules
+
+
+def _ints(array: Ints) -> Ints:
+    """A strided or read-only array would compile the kernels again."""
+    return np.require(array, np.int64, "CW")

@@ -1,0 +1,160 @@
+"""Fits a Hawkes model: each label's causes and baseline, then what ties the labels together."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from foreshock.compiled import Floats, Ints
+from foreshock.durations import FOREVER, NEVER, SECOND, describe_duration, parse_duration
+from foreshock.errors import ForeshockError, InputError
+from foreshock.models.contract import FitOptions
+from foreshock.models.graphical import hawkes_parents as parents
+from foreshock.models.graphical.calendar import Zone, zone_table
+from foreshock.models.graphical.hawkes_cycles import HOURS, Cycles
+from foreshock.models.graphical.hawkes_design import Design, time_scales
+from foreshock.models.graphical.hawkes_parents import BACKGROUND, Parents, Rules, Target
+from foreshock.models.graphical.hawkes_penalties import MOST_GROWTH, branching, growth, lower_rank, stabilise
+from foreshock.models.log import EventLog
+
+TUNABLE = ("scales", "evidence", "sparsity", "low-rank")
+_WORTH_SHAPING = 2.0
+"""Nats that a cause must gain with exponential kernels to be tried with all shapes."""
+
+
+class Learned(NamedTuple):
+    """A fitted Hawkes model as arrays. Its parameters are each label's baseline, then the terms' weights."""
+
+    scales: Floats
+    terms: Ints
+    """[terms, 4]: effect, cause, scale and stage, in that order of sorting."""
+    fitted: Floats
+    """The parameters as first learned, towards which online estimates shrink."""
+    tallies: Floats
+    cyclic: Ints
+    shapes: Floats
+    """[cyclic labels, hours of the week], each of mean 1."""
+    zone_changes: Ints
+    zone_offsets: Ints
+    candidates: Ints
+    """[edges, 3]: effect, cause, and whether it was selected."""
+    evidence: Floats
+
+
+@dataclass(frozen=True)
+class Tuning:
+    scales: Floats
+    evidence: float | None
+    sparsity: float
+    low_rank: float
+
+    @classmethod
+    def of(cls, log: EventLog, options: FitOptions) -> "Tuning":
+        given = options.tuning.get("scales")
+        scales = np.unique([parse_duration(part) for part in given.split(",")]) / SECOND if given else time_scales(log)
+        if scales[0] < log.resolution / SECOND:
+            raise InputError(f"no scale can be shorter than the log's clock step, {describe_duration(log.resolution)}")
+        evidence, sparsity, low_rank = (_amount(options, name) for name in TUNABLE[1:])
+        return cls(scales, evidence, sparsity or 0, low_rank or 0)
+
+
+def _amount(options: FitOptions, name: str) -> float | None:
+    if name not in options.tuning:
+        return None
+    try:
+        if 0 <= (amount := float(options.tuning[name])) < math.inf:
+            return amount
+    except ValueError:
+        pass
+    raise InputError(f"the model option {name} must be a number, zero or more, not {options.tuning[name]!r}")
+
+
+def learn(log: EventLog, options: FitOptions, stages: tuple[int, ...]) -> Learned:
+    tuning, labels = Tuning.of(log, options), len(log.names)
+    plain = Design(log, tuning.scales, np.array([0]))
+    design = Design(log, tuning.scales, np.array(stages)) if stages != (0,) else plain
+    cycles = Cycles(log, zone_table(options.timezone)) if log.dated else None
+    rng = np.random.default_rng(options.seed)
+    found, shares, swings = [], np.ones(labels), np.zeros((labels, HOURS))
+    for label in range(labels):
+        options.feedback.progress("Fitting Hawkes kernels", label / labels)
+        target, swings[label] = make_target(plain, cycles, label, rng)
+        rules = make_rules(log, options, target)._replace(sparsity=tuning.sparsity)
+        rules = rules if tuning.evidence is None else rules._replace(threshold=tuning.evidence)
+        found.append(find_parents(plain, design, target, rules))
+        shares[label] = target.share
+    fits = [each.regression for each in found]
+    if tuning.low_rank:
+        fits = lower_rank(fits, shares, tuning.low_rank)
+    if (radius := growth(branching(fits))[0]) > MOST_GROWTH:
+        options.feedback.note(f"Hawkes cascades would never die out (spectral radius {radius:.2f}); they were damped.")
+        fits = stabilise(fits, shares)
+    learned = _assembled(
+        design, cycles, [each._replace(regression=fit) for each, fit in zip(found, fits, strict=True)], swings
+    )
+    if not all(np.isfinite(array).all() for array in learned):
+        raise ForeshockError("the Hawkes fit is not finite")
+    return learned
+
+
+def make_target(design: Design, cycles: Cycles | None, label: int, rng: np.random.Generator) -> tuple[Target, Floats]:
+    """The label with its backgrounds, and how far its cycle swings above its lowest hour (zero without one)."""
+    events, share = design.sample(label, rng)
+    exposure = max(design.log.exposure, design.log.resolution / SECOND)
+    if cycles is None or (shape := cycles.shape(events)) is None:
+        return Target(label, events, share, np.ones((1, len(events))), np.array([exposure])), np.zeros(HOURS)
+    swing = shape - shape.min()
+    backgrounds = np.array([np.ones(len(events)), swing[cycles.hours(events)]])
+    return Target(label, events, share, backgrounds, np.array([exposure, swing @ cycles.exposure])), swing
+
+
+def make_rules(log: EventLog, options: FitOptions, target: Target) -> Rules:
+    effect = log.names[target.label]
+    allowed = np.array([(cause, effect) not in options.forbidden for cause in log.names])
+    required = np.array([(cause, effect) in options.required for cause in log.names])
+    most = len(log.names) if options.max_parents is None else options.max_parents
+    return Rules(allowed, required, most, parents.evidence_needed(len(target.events), len(log.names)))
+
+
+def find_parents(plain: Design, design: Design, target: Target, rules: Rules) -> Parents:
+    """Shapes cost far more than exponentials, so only causes that show with the latter are tried with them."""
+    causes = parents.screen(plain, target, rules)
+    if design is plain:
+        return parents.select(plain, target, causes, rules)
+    lenient = rules._replace(threshold=min(rules.threshold, _WORTH_SHAPING), most=len(causes))
+    rough = parents.select(plain, target, causes, lenient)
+    shaped = parents.select(design, target, np.array(rough.selected, np.int64), rules)
+    return shaped._replace(evidence=rough.evidence | shaped.evidence)
+
+
+def _assembled(design: Design, cycles: Cycles | None, found: list[Parents], swings: Floats) -> Learned:
+    log = design.log
+    terms, weights, hourly = [], [], np.zeros_like(swings)
+    for effect, (fit, _, _) in enumerate(found):
+        backgrounds = fit.best.weights[fit.causes == BACKGROUND]
+        hourly[effect] = backgrounds[0] + backgrounds[-1] * swings[effect]
+        used = (fit.causes != BACKGROUND) & (fit.best.weights > 0)
+        terms.append(np.c_[np.full(used.sum(), effect), fit.causes[used], fit.kernels[used]])
+        weights.append(fit.best.weights[used])
+    effects, causes, kernels = np.concatenate(terms).T
+    scale, position = np.divmod(kernels, len(design.stages))
+    used_scales, scale = np.unique(np.r_[scale, scale[:1].sum()], return_inverse=True)  # At least one.
+    rates, cyclic = hourly.mean(axis=1), np.flatnonzero(np.ptp(hourly, axis=1) > 0)
+    shapes = hourly[cyclic] / rates[cyclic, None]
+    seconds = np.full(len(rates), log.exposure)
+    if cycles is not None:
+        seconds[cyclic] = shapes @ cycles.exposure
+    fitted, exposures = np.r_[rates, np.concatenate(weights)], np.r_[seconds, design.exposures[causes, kernels]]
+    candidates = [(x, z, z in each.selected) for x, each in enumerate(found) for z in sorted(each.evidence)]
+    return Learned(
+        design.scales[used_scales],
+        np.c_[effects, causes, scale[:-1], design.stages[position]],
+        fitted,
+        np.array([fitted * exposures, exposures]),
+        cyclic,
+        shapes,
+        *(cycles.zone if cycles and len(cyclic) else Zone(np.array([NEVER, FOREVER]), np.array([0]))),
+        np.array(candidates, np.int64).reshape(-1, 3),
+        np.array([found[x].evidence[z] for x, z, _ in candidates], np.float64),
+    )

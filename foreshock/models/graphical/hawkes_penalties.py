@@ -1,0 +1,87 @@
+"""What ties the labels of a Hawkes model together: a low-rank penalty, and stability.
+
+Both act on the branching matrix, whose entry [effect, cause] is the number of events that one
+event brings about directly.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from foreshock.compiled import Floats
+from foreshock.errors import ForeshockError
+from foreshock.models.graphical.hawkes_parents import BACKGROUND, Regression
+from foreshock.models.graphical.hawkes_solver import maximise
+
+MOST_GROWTH = 0.995
+"""The largest spectral radius allowed. From 1 on, cascades never die out."""
+_LOW_RANK_ROUNDS = 20
+_STABILITY_ROUNDS = 80
+_POWER_STEPS = 200
+
+
+def branching(fits: list[Regression]) -> Floats:
+    return np.array([np.bincount(fit.causes + 1, fit.best.weights, len(fits) + 1)[1:] for fit in fits])
+
+
+def lower_rank(fits: list[Regression], shares: Floats, strength: float) -> list[Regression]:
+    """Charge `strength` nats for each unit of the branching matrix's nuclear norm.
+
+    That norm lies below a quadratic that touches it at the current matrix and separates by
+    effect, so each round is one small fit for each label and never makes things worse.
+    """
+    for _ in range(_LOW_RANK_ROUNDS):
+        matrix = branching(fits)
+        _, singular, directions = np.linalg.svd(matrix)
+        metric = np.zeros((len(fits) + 1, len(fits) + 1))
+        metric[1:, 1:] = strength * (directions.T / (singular + 1e-4)) @ directions
+        fits = [
+            _refit(fit, fit.costs, share * metric[np.ix_(fit.causes + 1, fit.causes + 1)])
+            for fit, share in zip(fits, shares, strict=True)
+        ]
+        if np.abs(branching(fits) - matrix).max() < 1e-4:
+            break
+    return fits
+
+
+def stabilise(fits: list[Regression], shares: Floats) -> list[Regression]:
+    """Raise the price of the weights that make cascades grow, until they die out.
+
+    Shrinking all weights alike would also do, but this takes first from those that the data hold
+    least firmly, and lets the others make up for them.
+    """
+    for attempt in range(_STABILITY_ROUNDS):
+        radius, outgoing, incoming = growth(branching(fits))
+        if radius <= MOST_GROWTH:
+            return fits
+        events = np.array([len(fit.best.rates) for fit in fits]) / shares
+        price = 0.002 * 1.4**attempt * (events @ (outgoing * incoming)) / (outgoing**2 @ incoming**2)
+        extras = [price * shares[x] * outgoing[x] * incoming[fit.causes] for x, fit in enumerate(fits)]
+        fits = [
+            _refit(fit, fit.costs + np.where(fit.causes == BACKGROUND, 0, extra))
+            for fit, extra in zip(fits, extras, strict=True)
+        ]
+    raise ForeshockError("the Hawkes fit is explosive, and could not be made stable")
+
+
+def growth(matrix: Floats) -> tuple[float, Floats, Floats]:
+    """A tight upper bound on the spectral radius, with the left and right leading eigenvectors."""
+    effects, causes = np.nonzero(matrix)
+    component = connected_components(sparse.csr_array(matrix), connection="strong")[1]
+    looped = component[effects] == component[causes]
+    effects, causes = effects[looped], causes[looped]
+    weights = matrix[effects, causes]
+    left, right = np.ones(len(matrix)), np.ones(len(matrix))
+    for _ in range(_POWER_STEPS):
+        # Adding the vector itself stops a cycle from making it oscillate.
+        left += np.bincount(causes, weights * left[effects], len(matrix))
+        right += np.bincount(effects, weights * right[causes], len(matrix))
+        left, right = left / left.max() + 1e-100, right / right.max() + 1e-100
+    return float((np.bincount(effects, weights * right[causes], len(matrix)) / right).max()), left, right
+
+
+def _refit(fit: Regression, costs: Floats, curvature: Floats | None = None) -> Regression:
+    best = maximise(fit.values, costs, fit.best.weights, np.ones(len(costs), np.bool_), curvature)
+    return replace(fit, costs=costs, best=best)

@@ -1,0 +1,73 @@
+"""Maximum likelihood for an intensity that is a non-negative mixture of known columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+
+from foreshock.compiled import Flags, Floats
+
+_TOLERANCE = 1e-3
+"""Nats."""
+_MOST_STEPS = 100
+_NEWCOMERS = 12
+
+
+class Mixture(NamedTuple):
+    weights: Floats
+    rates: Floats
+    """At each event."""
+    score: float
+    """The log-likelihood, less penalties."""
+
+
+def maximise(values: Floats, costs: Floats, start: Floats, allowed: Flags, curvature: Floats | None = None) -> Mixture:
+    """The weights `w >= 0` that maximise `sum(log(w @ values)) - costs @ w - w @ curvature @ w / 2`.
+
+    `values` is [columns, events], and the allowed part of `start` gives every event a positive
+    rate. The problem is concave, and its solution sparse. Each step is Newton's on the columns in
+    use and the most promising others, so a few dozen steps do what takes EM thousands.
+    """
+
+    def penalty(weights: Floats) -> float:
+        return float(costs @ weights + (0 if curvature is None else weights @ curvature @ weights / 2))
+
+    weights = np.where(allowed, start, 0)
+    rates = weights @ values
+    score = float(np.log(rates).sum()) - penalty(weights)
+    for _ in range(_MOST_STEPS):
+        inverse = 1 / rates
+        slope = values @ inverse - costs - (0 if curvature is None else curvature @ weights)
+        promise = np.divide(slope, costs, out=np.zeros_like(slope), where=allowed & (weights == 0))
+        newcomers = np.argsort(-promise, kind="stable")[:_NEWCOMERS]
+        used = np.r_[np.flatnonzero(weights), newcomers[promise[newcomers] > 0]]
+        relative = values[used]
+        relative *= inverse
+        hessian = relative @ relative.T + (0 if curvature is None else curvature[np.ix_(used, used)])
+        step = _bounded_newton_step(hessian, slope[used], weights[used])
+        expected, change = float(slope[used] @ step), step @ relative
+        if expected < _TOLERANCE and len(used) - np.count_nonzero(weights) < _NEWCOMERS:
+            break
+        # Newton's model of the logarithm is poor near zero, so no rate may fall tenfold in a step.
+        length = 0.9 / max(-float(change.min()), 0.9)
+        while length > 1e-9:
+            tried = weights.copy()
+            tried[used] = np.maximum(weights[used] + length * step, 0)
+            gain = float(np.log1p(length * change).sum()) - penalty(tried) + penalty(weights)
+            if gain > 0.01 * length * expected:
+                break
+            length /= 2
+        else:
+            break
+        weights, rates, score = tried, rates * (1 + length * change), score + gain
+    return Mixture(weights, rates, score)
+
+
+def _bounded_newton_step(hessian: Floats, slope: Floats, weights: Floats) -> Floats:
+    """The step to the best point of the quadratic model at which no weight is negative."""
+    size = np.sqrt(np.maximum(np.diag(hessian), 1e-200))
+    # The ridge settles ties between equal columns, as of two labels that always come together.
+    factor = np.linalg.cholesky(hessian / np.outer(size, size) + 1e-9 * np.eye(len(size)))
+    wanted = factor.T @ (weights * size) + np.linalg.solve(factor, slope / size)
+    found: Floats = nnls(factor.T, wanted, maxiter=100 * len(size))[0]
+    return found / size - weights

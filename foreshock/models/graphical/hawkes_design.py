@@ -107,7 +107,7 @@ class Design:
         return np.divmod(np.unique(self.log.rows * len(self.log.names) + self.log.labels), len(self.log.names))
 
     def fill(self, causes: Ints, events: Ints, values: Floats) -> None:
-        """Set `values[cause * kernels + kernel, event]`, all zero so far, to that kernel's sum just before the event."""
+        """Set `values[cause * kernels + kernel, event]`, all zero so far, to that kernel's sum at the event."""
         rows, times = self.log.rows[events], self.log.times[events]
         for position, cause in enumerate(causes):
             block = values[position * self.kernels : (position + 1) * self.kernels]

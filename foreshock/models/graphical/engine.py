@@ -1,0 +1,245 @@
+"""The one model behind `poisson`, `pgem`, the ordinal models and `pcim`, which differ only in how they learn."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foreshock.compiled import Flags, Floats, Ints
+from foreshock.durations import NEVER, SECOND, describe_duration
+from foreshock.models.contract import (
+    AdaptiveModel,
+    Basis,
+    Cause,
+    Edge,
+    Explanation,
+    FitOptions,
+    Forecast,
+    Parts,
+    Scores,
+    State,
+)
+from foreshock.models.graphical import foreseeing, walking
+from foreshock.models.graphical.calendar import Zone, zone_table
+from foreshock.models.graphical.explaining import MOST_CAUSES, describe, find_causes
+from foreshock.models.graphical.forest import Layout, Rates, lay_out, phase_shares, rates_of
+from foreshock.models.graphical.history import SIZE, History, kernel, new_history, remember, row_width
+from foreshock.models.graphical.rates import smoothed
+from foreshock.models.graphical.trees import CLOCK, KIND, LABEL, LEAF, Path, Rule, flatten, memory_needs, paths
+from foreshock.models.log import Batch, EventLog
+from foreshock.models.lookahead import QUANTILE_LEVELS
+
+_SMALL_CAPACITY, _LARGE_CAPACITY = 50, 160
+_LARGEST_DRAW = 1 << 18
+_LISTED_SITUATIONS = 3
+
+
+class RuleModel(AdaptiveModel):
+    """A decision tree for each label, whose leaves hold constant rates. See docs/graphical-models.md."""
+
+    def __init__(self, basis: Basis, parts: Parts) -> None:
+        self.basis, self._parts = basis, parts
+        arrays = parts.arrays
+        self._capacity: int = parts.fields["capacity"]
+        # Copies, since arrays read from a file may be read-only, which would compile the kernels again.
+        zone = Zone(np.array(arrays["zone_changes"]), np.array(arrays["zone_offsets"]))
+        self._layout = lay_out(np.array(arrays["nodes"]), np.array(arrays["roots"]), zone)
+        self._situations: dict[int, str] = {}
+        self._set_rates()
+
+    @classmethod
+    def of(cls, log: EventLog, options: FitOptions, rules: Sequence[Rule], **fields: Any) -> Self:
+        """Put together a rule for each of the log's labels."""
+        basis = Basis.of(log)
+        rules = [*rules, Rule(0, np.zeros((2, 1)))]
+        sizes = [rule.tallies.shape[1] for rule in rules]
+        nodes, roots = flatten([rule.tree for rule in rules], np.cumsum([0, *sizes[:-1]]).tolist())
+        zone = zone_table(options.timezone if (nodes[:, KIND] == CLOCK).any() else "UTC")
+        links = [(effect, *link) for effect, rule in enumerate(rules) for link in rule.links]
+        arrays: dict[str, NDArray[Any]] = {
+            "nodes": nodes,
+            "roots": roots,
+            "owners": np.repeat(np.arange(len(rules)), sizes),
+            "tallies": np.concatenate([rule.tallies for rule in rules], axis=1),
+            "links": np.array(links, np.float64).reshape(-1, 6),
+            "zone_changes": zone.changes,
+            "zone_offsets": zone.offsets,
+        }
+        return cls(basis, Parts({"capacity": _capacity(nodes, log), **fields}, arrays))
+
+    def to_parts(self) -> Parts:
+        return self._parts
+
+    @classmethod
+    def from_parts(cls, basis: Basis, parts: Parts) -> Self:
+        return cls(basis, parts)
+
+    @property
+    def width(self) -> int:
+        return row_width(self._capacity)
+
+    def advance(self, state: State, batch: Batch, keep: Flags | None = None) -> Scores:
+        keep = np.zeros(0, np.bool_) if keep is None else np.ascontiguousarray(keep)
+        scores, kept = np.empty((3, len(batch.rows))), np.zeros((np.count_nonzero(keep), self.width), np.int64)
+        walking.advance(*self._walker(), state, Batch(*map(_ints, batch)), keep, scores, kept)
+        return Scores(scores[0], scores[1], scores[2], kept)
+
+    def intensities(self, state: State, times: Ints) -> Floats:
+        times, rates = _ints(times), np.empty((len(state), self.basis.unknown + 1))
+        walking.look_ahead(*self._walker(), _ints(state), times - 1, times, np.empty(len(state)), rates)
+        return rates
+
+    def integral(self, state: State, times: Ints) -> Floats:
+        times, integrals = _ints(times), np.empty(len(state))
+        starts = np.where(state[:, 0] == NEVER, times, state[:, 0])
+        walking.look_ahead(*self._walker(), _ints(state), starts, times, integrals, np.empty((len(state), 0)))
+        return integrals
+
+    def waits(self, state: State, levels: Floats) -> Floats:
+        seconds = np.empty(levels.shape)
+        foreseeing.waits(*self._walker(), _ints(state), _floats(levels), seconds)
+        return seconds
+
+    def forecast(self, state: State, factors: Floats, top: int) -> Forecast:
+        labels, chances = np.zeros((len(state), top), np.int64), np.full((len(state), top), -1.0)
+        waits, trees = np.full((len(state), len(QUANTILE_LEVELS)), np.inf), self.basis.unknown + 1
+        given = _ints(state), _floats(factors), QUANTILE_LEVELS, self._ranked, int(self._layout.clocked.sum())
+        if top:
+            scratch = np.zeros(trees, np.int64), np.zeros(trees)
+            foreseeing.forecast(*self._walker(), *given, *scratch, labels, chances, waits)
+        if len(distant := np.flatnonzero(np.isinf(waits[:, -1]))):
+            waits[distant] = self.waits(state[distant], QUANTILE_LEVELS / factors[distant, None])
+        return Forecast(labels, chances, waits)
+
+    def simulate(self, state: State, until: Ints, rng: np.random.Generator, limit: int) -> Batch:
+        allowed, row, draws = np.full(len(state), limit), 0, 2 * len(state) + 16
+        parts = [np.zeros((3, 0), np.int64)]
+        while row < len(state):
+            drawn, numbers = np.empty((3, draws), np.int64), (rng.standard_exponential(draws), rng.random(draws))
+            row, size = foreseeing.simulate(*self._walker(), state, _ints(until), allowed, row, *numbers, Batch(*drawn))
+            parts.append(drawn[:, :size])
+            draws = min(2 * draws, _LARGEST_DRAW)
+        return Batch(*np.concatenate(parts, axis=1))
+
+    @property
+    def tallies(self) -> Floats:
+        """The cells, then the time spent in each phase, which `tally` adds to in place of every resting cell."""
+        return np.hstack([self._parts.arrays["tallies"], np.zeros((2, len(self._rates.totals)))])
+
+    def tally(self, state: State, batch: Batch, counted: Flags, since: int, tallies: Floats) -> None:
+        batch, counted = Batch(*map(_ints, batch)), np.ascontiguousarray(counted)
+        walking.tally(*self._walker(), state, batch, counted, int(since), tallies)
+
+    def with_tallies(self, tallies: Floats) -> Self:
+        rest, cells = self._layout.rest, len(self._rates.cells)
+        in_phases = tallies[1, cells:-1] + tallies[1, -1] * phase_shares(self._layout)
+        seconds = tallies[1, :cells] + np.bincount(rest.ravel(), np.repeat(in_phases, rest.shape[1]), cells)
+        changed = copy.copy(self)
+        settled = np.array([tallies[0, :cells], np.maximum(seconds, 0)])
+        changed._parts = Parts(self._parts.fields, self._parts.arrays | {"tallies": settled})
+        changed._set_rates()
+        return changed
+
+    def explain(self, state: State, times: Ints, labels: Ints) -> list[Explanation]:
+        leaves, ratios = np.zeros(len(state), np.int64), np.ones((len(state), MOST_CAUSES))
+        events, history = np.zeros((len(state), MOST_CAUSES, 2), np.int64), self._walker()[2]
+        given = _ints(state), _ints(times), _ints(labels)
+        find_causes(self._layout, self._rates.cells, history, *given, leaves, events, ratios)
+        order = np.argsort(-np.abs(np.log(ratios)), axis=1, kind="stable")
+        events, ratios = np.take_along_axis(events, order[..., None], 1), np.take_along_axis(ratios, order, 1)
+        return [
+            Explanation(
+                tuple(Cause(z, time, ratio) for (z, time), ratio in zip(found, sizes, strict=True) if ratio != 1),
+                self._situation(leaf),
+            )
+            for leaf, found, sizes in zip(leaves.tolist(), events.tolist(), ratios.tolist(), strict=True)
+        ]
+
+    def edges(self) -> list[Edge]:
+        names = self.basis.names
+        return [
+            Edge(names[int(z)], names[int(x)], evidence, bool(selected), 1 if ratio >= 1 else -1, lag / SECOND, ratio)
+            for x, z, evidence, selected, lag, ratio in self._parts.arrays["links"].tolist()
+        ]
+
+    def rules(self) -> dict[str, list[str]]:
+        nodes, rates, (counts, seconds) = self._layout.nodes, self._rates.cells, self._parts.arrays["tallies"]
+        sentences = {}
+        for name, root in zip(self.basis.names, self._layout.roots, strict=False):
+            situations = defaultdict(list)
+            for leaf, _ in paths(nodes, root):
+                if seconds[nodes[leaf, LABEL]] > 0:
+                    situations[nodes[leaf, LABEL]].append(self._situation(leaf))
+            sentences[name] = [
+                f"Once every {describe_duration(SECOND / rates[cell])}{_listed(situations[cell])}"
+                f" ({counts[cell]:,.0f} seen in {describe_duration(seconds[cell] * SECOND)})."
+                for cell in sorted(situations, key=lambda cell: -rates[cell])
+            ]
+        return sentences
+
+    def _set_rates(self) -> None:
+        (counts, seconds), owners = self._parts.arrays["tallies"], self._parts.arrays["owners"]
+        learned = (np.append(self.basis.counts, 0) + 0.5) / self.basis.exposure
+        means = (np.bincount(owners, counts) + 0.5) / (np.bincount(owners, seconds) + 0.5 / learned)
+        cells = smoothed(counts, seconds, means[owners])
+        cells[-1] = self.basis.floor_rate
+        self._rates = rates_of(self._layout, cells)
+        self._ranked = np.lexsort((-self._rates.resting[0, :-1], ~self._layout.clocked[:-1]))
+
+    def _walker(self) -> tuple[Layout, Rates, History, walking.Awake]:
+        """The first arguments of every kernel. The scratch space is new each time, so threads can share a model."""
+        labels = self.basis.unknown
+        return self._layout, self._rates, new_history(self._capacity, labels), walking.new_awake(labels + 1)
+
+    @cached_property
+    def _paths(self) -> dict[int, Path]:
+        nodes = self._layout.nodes
+        return {
+            leaf: path for root in self._layout.roots if nodes[root, KIND] != LEAF for leaf, path in paths(nodes, root)
+        }
+
+    def _situation(self, leaf: int) -> str:
+        if leaf not in self._situations:
+            self._situations[leaf] = describe(self._paths.get(leaf, ()), self.basis.names)
+        return self._situations[leaf]
+
+
+def _ints(array: Ints) -> Ints:
+    """In the one form that the kernels are compiled for."""
+    return np.require(array, np.int64, "CW")
+
+
+def _floats(array: Floats) -> Floats:
+    return np.require(array, np.float64, "CW")
+
+
+def _listed(situations: list[str]) -> str:
+    more = len(situations) - _LISTED_SITUATIONS
+    listed = "; or ".join(situations[:_LISTED_SITUATIONS] + [f"in {more} more orders"] * (more > 0))
+    return f" {listed}" if listed else ""
+
+
+def _capacity(nodes: Ints, log: EventLog) -> int:
+    """How many events a row holds: all that could matter if those are few, else twice the most that did."""
+    needs = memory_needs(nodes, len(log.names))
+    worst = int(needs[:, 1].sum())
+    if worst <= _SMALL_CAPACITY:
+        return worst
+    ceiling = min(worst, max(_LARGE_CAPACITY, int(np.count_nonzero(needs[:, 1]))))
+    peak = _peak(new_history(ceiling, len(log.names)), needs, Batch(*map(_ints, log.batch)))
+    return min(max(2 * peak, _SMALL_CAPACITY), ceiling)
+
+
+@kernel
+def _peak(history: History, needs: Ints, batch: Batch) -> int:
+    peak = 0
+    for event in range(len(batch.rows)):
+        if event > 0 and batch.rows[event] != batch.rows[event - 1]:
+            history.head[SIZE] = 0
+        remember(history, needs, batch.labels[event], batch.times[event])
+        peak = max(peak, history.head[SIZE])
+    return peak

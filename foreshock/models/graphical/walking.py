@@ -1,0 +1,236 @@
+"""Walks a key through time, one stretch of constant rates after another, to score and count its events."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foreshock.compiled import Flags, Floats, Ints
+from foreshock.durations import FOREVER, NEVER, SECOND
+from foreshock.models.graphical.calendar import WEEK, time_of_week
+from foreshock.models.graphical.forest import Layout, Rates
+from foreshock.models.graphical.history import (
+    CODE,
+    INSTANT,
+    SIZE,
+    TIME,
+    History,
+    descend,
+    kernel,
+    link,
+    load,
+    remember,
+    step,
+    store,
+)
+from foreshock.models.graphical.trees import LABEL, SLOT
+from foreshock.models.log import Batch
+
+SECONDS = 1 / SECOND
+# The columns of `Awake.trees`: which, its cell, until when that holds, and when it is at rest for good.
+TREE, CELL, UNTIL, LAPSE = range(4)
+
+
+class Awake(NamedTuple):
+    """The trees that a key's recent events bear on."""
+
+    size: Ints
+    trees: Ints
+    places: Ints
+    """Where each tree is in `trees`. Never cleared: it counts only if that place holds the tree."""
+
+
+def new_awake(trees: int) -> Awake:
+    return Awake(np.zeros(1, np.int64), np.zeros((trees, 4), np.int64), np.zeros(trees, np.int64))
+
+
+@step
+def place_of(awake: Awake, tree: int) -> int:
+    place: int = awake.places[tree]
+    return place if place < awake.size[0] and awake.trees[place, TREE] == tree else -1
+
+
+@step
+def wake(layout: Layout, history: History, awake: Awake, now: int) -> None:
+    """Begin a walk from `now`."""
+    link(history)
+    awake.size[0] = 0
+    for i in range(history.head[SIZE] + 1):
+        label, time = len(layout.roots), history.head[INSTANT]
+        if i < history.head[SIZE]:
+            label, time = history.events[i, CODE], history.events[i, TIME]
+        for watcher in range(layout.watched[label], layout.watched[label + 1]):
+            tree, lapse = layout.watchers[watcher, 0], time + layout.watchers[watcher, 1]
+            if lapse > now:
+                place = place_of(awake, tree)
+                if place < 0:
+                    place = awake.places[tree] = awake.size[0]
+                    awake.size[0] += 1
+                    awake.trees[place, TREE], awake.trees[place, UNTIL], awake.trees[place, LAPSE] = tree, now, now
+                awake.trees[place, LAPSE] = max(awake.trees[place, LAPSE], lapse)
+
+
+@step
+def stretch(
+    layout: Layout, rates: Rates, history: History, awake: Awake, now: int, unseen: int
+) -> tuple[int, float, int]:
+    """The end, total rate and phase of the stretch that follows `now`.
+
+    Whole weeks at rest that end by `unseen` pass as one stretch, in the phase of the weekly mean.
+    """
+    phases, trees = len(layout.rest), awake.trees
+    phase, clock, phase_end = 0, 0, FOREVER
+    if phases > 1:
+        clock, change = time_of_week(layout.changes, layout.offsets, now)
+        if awake.size[0] == 0 and min(change, unseen) - now >= WEEK:
+            return now + (min(change, unseen) - now) // WEEK * WEEK, rates.totals[phases], phases
+        phase = layout.slots[clock // SLOT, 0]
+        phase_end = min(change, now + layout.slots[clock // SLOT, 1] - clock)
+    until, total, place, size = phase_end, rates.totals[phase], 0, awake.size[0]
+    while place < size:
+        tree = trees[place, TREE]
+        if trees[place, UNTIL] <= now:
+            leaf, end = 0, FOREVER
+            if trees[place, LAPSE] > now:
+                leaf, end = descend(history, layout.nodes, layout.roots[tree], now, clock)
+                if layout.clocked[tree]:
+                    end = min(end, phase_end, trees[place, LAPSE])
+            if end == FOREVER:
+                size -= 1
+                for column in range(4):
+                    trees[place, column] = trees[size, column]
+                awake.places[trees[place, TREE]] = place
+                continue
+            trees[place, CELL], trees[place, UNTIL] = layout.nodes[leaf, LABEL], end
+        total += rates.cells[trees[place, CELL]] - rates.resting[phase, tree]
+        until = min(until, trees[place, UNTIL])
+        place += 1
+    awake.size[0] = size
+    return until, total, phase
+
+
+@step
+def rate_of(rates: Rates, awake: Awake, phase: int, label: int) -> float:
+    place = place_of(awake, label)
+    rate: float = rates.resting[phase, label] if place < 0 else rates.cells[awake.trees[place, CELL]]
+    return rate
+
+
+@step
+def _integrate(
+    layout: Layout, rates: Rates, history: History, awake: Awake, now: int, end: int
+) -> tuple[float, float, int]:
+    """The integral over `(now, end]`, and the total rate and phase at its end."""
+    wake(layout, history, awake, now)
+    integral, total, phase = 0.0, rates.totals[0], 0
+    while now < end:
+        until, total, phase = stretch(layout, rates, history, awake, now, end - 1)
+        integral += total * (min(until, end) - now)
+        now = until
+    if integral == 0:
+        awake.size[0] = 0
+    return integral * SECONDS, total, phase
+
+
+@step
+def _instant_end(batch: Batch, first: int) -> int:
+    end = first + 1
+    while end < len(batch.rows) and batch.times[end] == batch.times[first] and batch.rows[end] == batch.rows[first]:
+        end += 1
+    return end
+
+
+@kernel
+def advance(
+    layout: Layout,
+    rates: Rates,
+    history: History,
+    awake: Awake,
+    state: Ints,
+    batch: Batch,
+    keep: Flags,
+    scores: Floats,
+    kept: Ints,
+) -> None:
+    """Fill in `scores` (own, total, integral) and `kept`, which starts as zeros."""
+    first, copies = 0, 0
+    while first < len(batch.rows):
+        row, time, end = batch.rows[first], batch.times[first], _instant_end(batch, first)
+        load(history, state, row)
+        start = time if history.head[INSTANT] == NEVER else history.head[INSTANT]
+        integral, total, phase = _integrate(layout, rates, history, awake, start, time)
+        for event in range(first, end):
+            scores[0, event] = rate_of(rates, awake, phase, batch.labels[event])
+            scores[1, event], scores[2, event], integral = total, integral, 0.0
+            remember(history, layout.needs, batch.labels[event], time)
+        store(history, state, row)
+        for event in range(first, min(end, len(keep))):
+            if keep[event]:
+                store(history, kept, copies)
+                copies += 1
+        first = end
+
+
+@kernel
+def tally(
+    layout: Layout,
+    rates: Rates,
+    history: History,
+    awake: Awake,
+    state: Ints,
+    batch: Batch,
+    counted: Flags,
+    since: int,
+    tallies: Floats,
+) -> None:
+    """Time goes to its phase's column, which follows the cells; a tree that is awake moves it from its resting cell."""
+    first, cells, unknown = 0, len(rates.cells), len(layout.roots) - 1
+    while first < len(batch.rows):
+        row, time, end = batch.rows[first], batch.times[first], _instant_end(batch, first)
+        load(history, state, row)
+        wanted = False
+        for event in range(first, end):
+            wanted |= counted[event]
+        now, phase = max(history.head[INSTANT], min(since, time - 1)), 0
+        wanted &= NEVER < history.head[INSTANT] < time
+        if wanted:
+            wake(layout, history, awake, now)
+        while wanted and now < time:
+            until, _, phase = stretch(layout, rates, history, awake, now, time - 1)
+            seconds = max(min(until, time) - max(now, since), 0) * SECONDS
+            tallies[1, cells + phase] += seconds
+            for place in range(awake.size[0]):
+                cell, resting = awake.trees[place, CELL], layout.rest[phase, awake.trees[place, TREE]]
+                if cell != resting:
+                    tallies[1, cell] += seconds
+                    tallies[1, resting] -= seconds
+            now = until
+        for event in range(first, end):
+            label = batch.labels[event]
+            if wanted and counted[event] and label != unknown:
+                place = place_of(awake, label)
+                tallies[0, layout.rest[phase, label] if place < 0 else awake.trees[place, CELL]] += 1
+            remember(history, layout.needs, label, time)
+        store(history, state, row)
+        first = end
+
+
+@kernel
+def look_ahead(
+    layout: Layout,
+    rates: Rates,
+    history: History,
+    awake: Awake,
+    state: Ints,
+    starts: Ints,
+    times: Ints,
+    integrals: Floats,
+    intensities: Floats,
+) -> None:
+    """Each row's integral over `(start, time]`, and at `time` as many labels' intensities as there are columns."""
+    for row in range(len(state)):
+        load(history, state, row)
+        integrals[row], _, phase = _integrate(layout, rates, history, awake, starts[row], times[row])
+        for label in range(intensities.shape[1]):
+            intensities[row, label] = rates.resting[phase, label]
+        for place in range(min(awake.size[0], intensities.shape[1])):
+            intensities[row, awake.trees[place, TREE]] = rates.cells[awake.trees[place, CELL]]

@@ -1,0 +1,98 @@
+"""From a log to trained weights: how long to train, on what, and what an earlier network can pass on."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import cycle
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from foreshock.models.contract import FitOptions
+from foreshock.models.log import EventLog
+from foreshock.models.neural.chunks import Chunks
+from foreshock.models.neural.network import Network
+from foreshock.models.neural.training import Schedule, train
+
+Losses = Callable[[Chunks, np.random.Generator], Iterator[Tensor]]
+
+_HELD_OUT = 0.1
+_JUDGED_EVENTS = 20_000
+_DEFAULT_EPOCHS = 40
+_DEFAULT_STEPS = (400, 1500)
+"""The least and the most: a small log needs more epochs, and a large one must not take hours."""
+
+
+class Effort(NamedTuple):
+    epochs: int | None
+    batch_events: int | None
+    learning_rate: float
+    warm: bool
+
+
+def fit_network(
+    network: Network, losses: Losses, log: EventLog, effort: Effort, device: torch.device, options: FitOptions
+) -> Chunks:
+    """Train until held-out events stop improving, then briefly on those too. Gives the chunks learned from.
+
+    What is held out is the log's latest stretch, or a subset of any larger share of sequences that
+    `split` holds out. So it is new also to a network that was fitted on an earlier part.
+    """
+    started, rng = time.monotonic(), np.random.default_rng(options.seed)
+    batch_events = effort.batch_events or int(np.clip(log.scored.sum() // 32, 256, 2048))
+    early, late = log.split(_HELD_OUT)
+    if not (early.scored.any() and late.scored.any()):
+        early = late = log
+    learned, held_out = (Chunks(part, network, device, batch_events) for part in (early, late))
+    judged = held_out.sample(_JUDGED_EVENTS, rng)
+
+    def judge() -> float:
+        return -float(torch.stack([network.log_likelihood(held_out.encode(b), b.waits) for b in judged]).sum())
+
+    def within(share: float) -> FitOptions:
+        if options.time_budget is None:
+            return options
+        return replace(options, time_budget=share * options.time_budget - (time.monotonic() - started))
+
+    schedule = _schedule(len(learned.epoch(rng)), effort)
+    train(network, losses(learned, rng), judge, schedule, within(0.85))
+    # Without this, the latest events would teach nothing, and after a change they are those that matter.
+    old, new = losses(learned, rng), losses(held_out, rng)
+    steps = min(4 * len(judged), schedule.rounds * schedule.steps // 4)
+    finish = Schedule(1, steps, schedule.learning_rate / 4, stage="Finishing training")
+    train(network, (next(source) for source in cycle([new, old, old])), None, finish, within(0.95))
+    return learned
+
+
+def _schedule(epoch_steps: int, effort: Effort) -> Schedule:
+    if effort.epochs is None:
+        steps = int(np.clip(_DEFAULT_EPOCHS * epoch_steps, *_DEFAULT_STEPS)) // (3 if effort.warm else 1)
+    else:
+        steps = effort.epochs * epoch_steps
+    rounds = -(-steps // int(np.clip(epoch_steps, 20, 50)))
+    return Schedule(rounds, -(-steps // rounds), effort.learning_rate / (2 if effort.warm else 1))
+
+
+@torch.no_grad()
+def inherit(network: Network, names: tuple[str, ...], earlier: Network, earlier_names: tuple[str, ...]) -> None:
+    """Copy an earlier network's parameters, matching labels by name. New labels keep their fresh ones."""
+    codes = {name: code for code, name in enumerate(earlier_names)}
+    here = torch.tensor([code for code, name in enumerate(names) if name in codes], dtype=torch.int64)
+    there = torch.tensor([codes[name] for name in names if name in codes], dtype=torch.int64)
+    # An axis is for labels if it grows with them.
+    larger = type(network)(replace(network.spec, labels=len(names) + 1))
+    for ours, theirs, grown in zip(network.parameters(), earlier.parameters(), larger.parameters(), strict=True):
+        by_label = [size != other for size, other in zip(ours.shape, grown.shape, strict=True)]
+        into, out_of = (
+            torch.meshgrid(
+                [
+                    shared if labelled else torch.arange(size)
+                    for size, labelled in zip(ours.shape, by_label, strict=True)
+                ],
+                indexing="ij",
+            )
+            for shared in (here, there)
+        )
+        ours[into] = theirs[out_of].to(ours.dtype)

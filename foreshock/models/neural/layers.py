@@ -1,0 +1,93 @@
+"""Small pieces that several networks use."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from foreshock.models.neural.network import Steps
+from foreshock.models.neural.spec import Spec
+
+
+class LabelEmbedding(nn.Module):
+    """The unknown label is the zero vector."""
+
+    def __init__(self, labels: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(0.5 * torch.randn(labels, width))
+
+    def forward(self, labels: Tensor) -> Tensor:
+        return pad(self.weight, (0, 0, 0, 1)).index_select(0, labels.flatten()).unflatten(0, labels.shape)
+
+
+class TimeEmbedding(nn.Module):
+    """A duration on a log scale, which stays in a small range from no time at all to months."""
+
+    def __init__(self, spec: Spec, width: int) -> None:
+        super().__init__()
+        self.short, self.spread = spec.short, max(math.log(spec.long / spec.short) / 4, 1)
+        self.linear = nn.Linear(3, width)
+
+    def forward(self, durations: Tensor) -> Tensor:
+        durations = durations.to(self.linear.weight.dtype)
+        logs = torch.log(durations + self.short / 2) / self.spread
+        embedded: Tensor = self.linear(torch.stack([logs, torch.tanh(logs), (durations == 0).to(logs.dtype)], -1))
+        return embedded
+
+
+class EventEmbedding(nn.Module):
+    def __init__(self, spec: Spec) -> None:
+        super().__init__()
+        self.label = LabelEmbedding(spec.labels, spec.size.width)
+        self.gap = TimeEmbedding(spec, spec.size.width)
+
+    def forward(self, steps: Steps) -> Tensor:
+        embedded: Tensor = self.label(steps.labels) + self.gap(steps.gaps)
+        return embedded
+
+
+def decay_rates(spec: Spec, count: int) -> Tensor:
+    """Rates spread over the log's time scales, fastest first: gradient descent is slow to find one far away."""
+    return torch.logspace(-math.log10(spec.short) / 2, -math.log10(spec.long) - 0.5, count)
+
+
+def inverse_softplus(values: Tensor) -> Tensor:
+    return values + torch.log(-torch.expm1(-values))
+
+
+def start_at(layer: nn.Linear, outputs: Tensor) -> None:
+    """Make a fresh layer give about these outputs, whatever its input."""
+    layer.weight.mul_(0.1)
+    layer.bias.copy_(outputs)
+
+
+class SoftplusRates(nn.Module):
+    """Each label's rate from a real number, with a learned softness for each label."""
+
+    def __init__(self, labels: int) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(torch.zeros(labels))
+        self.log_scale = nn.Parameter(torch.zeros(labels))
+
+    def start_from(self, rates: Tensor) -> None:
+        self.bias.copy_(inverse_softplus(rates))
+
+    def forward(self, activations: Tensor) -> Tensor:
+        return nn.functional.softplus(activations + self.bias) * self.log_scale.exp()
+
+
+def run_recurrent(layer: nn.RNNBase, inputs: Tensor, hidden: Tensor) -> Tensor:
+    """The hidden state after each step of a one-layer, batch-first RNN or GRU."""
+    states: Tensor = layer(inputs, hidden.unsqueeze(0).contiguous())[0]
+    return states
+
+
+def trailing(values: Tensor, count: int) -> Tensor:
+    """From [rows, count + steps], a view [rows, steps, count] of the latest values after each step."""
+    return values[:, 1:].unfold(1, count, 1)
+
+
+def recall(labels: Tensor, gaps: Tensor, steps: Steps) -> tuple[Tensor, Tensor]:
+    """Remembered events followed by the steps. Labels count from 1 here, so that 0 is an empty place."""
+    return torch.cat([labels, steps.labels + 1], 1), torch.cat([gaps.double(), steps.gaps], 1)

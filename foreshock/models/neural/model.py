@@ -1,0 +1,214 @@
+"""Any network behind the model contract. It trains in float32 on any device, and serves in float64 on the CPU.
+
+A key's state is its latest time, then the network's memory viewed as floats.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from itertools import pairwise
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from foreshock.compiled import Flags, Floats, Ints
+from foreshock.durations import FOREVER, NEVER, SECOND
+from foreshock.errors import InputError
+from foreshock.models.contract import Basis, Edge, FitOptions, Forecast, Model, Parts, Scores, State
+from foreshock.models.log import Batch, EventLog
+from foreshock.models.neural.chunks import Chunks
+from foreshock.models.neural.devices import choose_device, serving, training_on
+from foreshock.models.neural.fitting import Effort, fit_network, inherit
+from foreshock.models.neural.graphs import Graph
+from foreshock.models.neural.network import Network, RateNetwork
+from foreshock.models.neural.outlook import Outlook, Tabulated
+from foreshock.models.neural.spec import Size, Spec
+from foreshock.models.neural.streaming import encode_runs
+from foreshock.models.neural.weights import for_serving, weights_of, with_weights
+
+_LIMITS = {"epochs": (1, 10_000), "batch": (64, 65_536), "width": (4, 512), "layers": (1, 6), "window": (2, 128)}
+_SLICE = 16_384
+"""Events advanced at a time, which bounds the contexts held."""
+_FURTHEST_SCALE = 10
+"""Weights are no use to a log whose median gap differs by more than this factor."""
+
+
+class NeuralModel(Model):
+    tunable: ClassVar[tuple[str, ...]] = ("epochs", "batch", "width")
+    max_labels = 1_000
+    architecture: ClassVar[type[Network]]
+    size: ClassVar[Size] = Size()
+    learning_rate: ClassVar[float] = 0.01
+    reads_clock: ClassVar[bool] = False
+
+    def __init__(self, basis: Basis, network: Network, graph: Graph | None) -> None:
+        self.basis, self.network, self._graph = basis, for_serving(network), graph
+        self._seconds = network.spec.unit / SECOND
+        # The unknown label has the floor rate, and the known ones share as much again.
+        self._floors = np.r_[np.full(basis.unknown, basis.floor_rate / basis.unknown), basis.floor_rate]
+        self._outlook = self.outlook(2 * basis.floor_rate * self._seconds)
+
+    def outlook(self, floor: float) -> Outlook:
+        assert isinstance(self.network, RateNetwork)
+        return Tabulated(self.network, floor)
+
+    @classmethod
+    def constrain(cls, network: Network, names: tuple[str, ...], options: FitOptions) -> None:
+        """Hold a network to the options' constraints on edges, before it trains."""
+        if options.forbidden or options.required or options.max_parents is not None:
+            raise InputError(
+                f"the model {cls.name} lets every label see every other, so it cannot honour --forbid, --require "
+                "or --max-parents; latent-graph and the graphical models can"
+            )
+
+    @classmethod
+    def losses(cls, chunks: Chunks, rng: np.random.Generator) -> Iterator[Tensor]:
+        return chunks.losses(rng)
+
+    @classmethod
+    def read_graph(cls, chunks: Chunks, options: FitOptions) -> Graph | None:
+        """The graph of `chunks.network`, once trained."""
+        return None
+
+    @classmethod
+    def fit(cls, log: EventLog, options: FitOptions) -> Self:
+        return cls._learn(log, options, None)
+
+    def refit(self, log: EventLog, options: FitOptions) -> Self:
+        return self._learn(log, options, self)
+
+    @classmethod
+    def _learn(cls, log: EventLog, options: FitOptions, earlier: "NeuralModel | None") -> Self:
+        device, basis, tuning = choose_device(options.device), Basis.of(log), cls._checked(options.tuning)
+        size = cls.size if earlier is None else earlier.network.spec.size
+        size = Size(*(tuning.get(name, default) for name, default in size._asdict().items()))
+        spec = Spec.of(log, size, options.timezone if cls.reads_clock else None)
+        if earlier is not None and not earlier._can_seed(spec, log):
+            earlier = None
+        with training_on(device, options.seed):
+            network = cls.architecture(spec if earlier is None else spec.on_scales_of(earlier.network.spec))
+            with torch.no_grad():
+                rates = (basis.counts + 0.5) / (basis.exposure / (network.spec.unit / SECOND))
+                network.start_from(torch.from_numpy(rates).float())
+            if earlier is not None:
+                inherit(network, log.names, earlier.network, earlier.basis.names)
+            cls.constrain(network, log.names, options)
+            effort = Effort(tuning.get("epochs"), tuning.get("batch"), cls.learning_rate, earlier is not None)
+            chunks = fit_network(network.to(device), cls.losses, log, effort, device, options)
+            graph = cls.read_graph(chunks, options)
+        return cls(basis, network, graph)
+
+    @classmethod
+    def _checked(cls, tuning: Mapping[str, str]) -> dict[str, int]:
+        for name, text in tuning.items():
+            if name not in cls.tunable:
+                raise InputError(f"the model {cls.name} has no option {name!r}; it has {', '.join(cls.tunable)}")
+            least, most = _LIMITS[name]
+            if not (text.isdecimal() and len(text) < 10 and least <= int(text) <= most):
+                raise InputError(f"the model option {name} must be a whole number from {least} to {most}, not {text!r}")
+        return {name: int(text) for name, text in tuning.items()}
+
+    def _can_seed(self, spec: Spec, log: EventLog) -> bool:
+        """Whether starting from this model's weights would help: same shape, like pace, mostly the same labels."""
+        ours, known = self.network.spec, set(self.basis.names)
+        familiar = log.counts[[name in known for name in log.names]].sum() / log.counts.sum()
+        alike = 1 / _FURTHEST_SCALE <= spec.unit / ours.unit <= _FURTHEST_SCALE
+        return spec.size == ours.size and alike and bool(familiar >= 0.5)
+
+    def to_parts(self) -> Parts:
+        fields = asdict(self.network.spec) | {"size": self.network.spec.size._asdict()}
+        return Parts(fields, weights_of(self.network) | (self._graph.to_arrays() if self._graph else {}))
+
+    @classmethod
+    def from_parts(cls, basis: Basis, parts: Parts) -> Self:
+        spec = Spec(**parts.fields | {"size": Size(**parts.fields["size"])})
+        return cls(basis, with_weights(cls.architecture(spec), parts.arrays), Graph.from_arrays(parts.arrays))
+
+    def edges(self) -> list[Edge] | None:
+        return self._graph.edges(self.basis.names) if self._graph else None
+
+    @property
+    def width(self) -> int:
+        return 1 + sum(self.network.widths)
+
+    def advance(self, state: State, batch: Batch, keep: Flags | None = None) -> Scores:
+        """A late event enters as one more step, a gap of 0 after the instant that it shares."""
+        keep = np.zeros(len(batch.rows), np.bool_) if keep is None else keep
+        own, total, integral = np.empty((3, len(keep)))
+        kept, places = np.empty((np.count_nonzero(keep), self.width), np.int64), np.cumsum(keep) - 1
+        order = np.argsort(batch.rows, kind="stable")
+        ends = np.flatnonzero(batch.take(order).instant_ends()) + 1
+        cuts = ends[np.diff(ends // _SLICE, append=-1) != 0]
+        with serving():
+            for start, stop in pairwise([0, *cuts.tolist()]):
+                chosen = order[start:stop]
+                own[chosen], total[chosen], integral[chosen], kept[places[chosen[keep[chosen]]]] = self._advance_sorted(
+                    state, batch.take(chosen), keep[chosen]
+                )
+        return Scores(own, total, integral, kept)
+
+    def _advance_sorted(self, state: State, batch: Batch, keep: Flags) -> Scores:
+        """For whole instants, sorted by row."""
+        rows, labels, times = batch
+        bounds = np.flatnonzero(np.diff(rows, prepend=-1, append=-1))
+        firsts, closes = bounds[:-1], batch.instant_ends()
+        instants, ends = np.cumsum(closes) - closes, np.flatnonzero(closes)
+        opens = np.concatenate([[0], ends[:-1] + 1])
+        touched = state[rows[firsts]]
+        previous = np.concatenate([[0], times[:-1]])
+        previous[firsts] = touched[:, 0]
+        gaps = self._elapsed(previous, times)
+
+        memories, first_contexts = touched[:, 1:].view(np.float64), self._contexts(touched)
+        kept_ends, marked = ends[instants[keep]], np.zeros_like(keep)
+        marked[kept_ends] = True
+        events = labels[np.lexsort((labels, instants))], gaps, self.network.spec.clock(times)
+        contexts, snapshots = encode_runs(self.network, memories, bounds, events, marked)
+        touched[:, 0] = times[bounds[1:] - 1]
+        state[rows[firsts]] = touched
+        kept = np.column_stack([times[keep], snapshots[np.cumsum(marked)[kept_ends] - 1].view(np.int64)])
+
+        before = contexts[opens - 1]
+        before[instants[firsts]] = first_contexts
+        rates, integrals = self._look(before, gaps[opens])
+        integral = np.zeros(len(rows))
+        integral[opens] = integrals
+        return Scores(rates[instants, labels], rates.sum(axis=1)[instants], integral, kept)
+
+    def intensities(self, state: State, times: Ints) -> Floats:
+        with serving():
+            return self._look(self._contexts(state), self._elapsed(state[:, 0], times))[0]
+
+    def integral(self, state: State, times: Ints) -> Floats:
+        with serving():
+            return self._look(self._contexts(state), self._elapsed(state[:, 0], times))[1]
+
+    def waits(self, state: State, levels: Floats) -> Floats:
+        outlook = self._outlook
+        with serving():
+            (waits,) = outlook.in_slabs(lambda *rows: (outlook.waits(*rows),), self._contexts(state), levels)
+        return self._in_seconds(state, waits)
+
+    def forecast(self, state: State, factors: Floats, top: int) -> Forecast:
+        with serving():
+            chances, waits = self._outlook.in_slabs(self._outlook.forecast, self._contexts(state), factors)
+        labels = np.argsort(-chances, axis=1, kind="stable")[:, :top]
+        return Forecast(labels, chances[np.arange(len(state))[:, None], labels], self._in_seconds(state, waits))
+
+    def _contexts(self, state: State) -> Floats:
+        return state[:, 1 : 1 + self.network.widths[0]].copy().view(np.float64)
+
+    def _elapsed(self, latest: Ints, times: Ints) -> Floats:
+        return np.where(latest == NEVER, 0, np.maximum(times - latest, 0)) / self.network.spec.unit
+
+    def _in_seconds(self, state: State, waits: Floats) -> Floats:
+        seconds = waits * self._seconds
+        return np.where(seconds < np.minimum(FOREVER - state[:, :1], FOREVER) / SECOND, seconds, np.inf)
+
+    def _look(self, contexts: Floats, waits: Floats) -> tuple[Floats, Floats]:
+        """Rates per second, the unknown label's included, and the integral of their total."""
+        order = np.argsort(waits)  # a slab of short waits needs few knots
+        rates, integrals = np.zeros((len(waits), len(self._floors))), np.empty(len(waits))
+        rates[order, :-1], integrals[order] = self._outlook.in_slabs(self._outlook.at, contexts[order], waits[order])
+        return rates / self._seconds + self._floors, integrals

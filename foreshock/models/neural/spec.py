@@ -1,0 +1,65 @@
+"""What fixes a network's shape and its time scales, before any weight is learned."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple, Self
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from foreshock.compiled import Floats, Ints
+from foreshock.durations import DAY, MINUTE, SECOND
+from foreshock.models.log import EventLog
+
+
+class Size(NamedTuple):
+    width: int = 32
+    layers: int = 1
+    window: int = 16
+    """Events that one layer of attention sees."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Networks count time in units of the median gap, so that the log's own unit changes nothing."""
+
+    labels: int
+    size: Size
+    unit: int
+    """Nanoseconds. The times below are in this unit."""
+    short: float
+    long: float
+    """Nearly all gaps lie between `short` and `long`."""
+    longest: float
+    """The longest wait observed, ended or not."""
+    resolution: float
+    timezone: str | None
+    """Where the time of day is read; `None` if it is not."""
+
+    @classmethod
+    def of(cls, log: EventLog, size: Size, timezone: str | None) -> Self:
+        short, unit, long = (
+            max(int(gap), log.resolution) for gap in np.quantile(log.gaps, [0.02, 0.5, 0.99], method="lower")
+        )
+        tails = log.ends - log.times[log.offsets[1:] - 1]
+        longest = max(int(log.gaps.max()), int(tails.max()), long)
+        scales = (nanoseconds / unit for nanoseconds in (short, long, longest, log.resolution))
+        return cls(len(log.names), size, unit, *scales, timezone if log.dated else None)  # type: ignore[arg-type,call-arg]
+
+    def on_scales_of(self, earlier: "Spec") -> Self:
+        """The same, but with the time scales that an earlier network's weights were learned in."""
+        ratio = self.unit / earlier.unit
+        limits = {"longest": self.longest * ratio, "resolution": self.resolution * ratio}
+        return replace(self, unit=earlier.unit, short=earlier.short, long=earlier.long, **limits)  # type: ignore[arg-type]
+
+    def clock(self, times: Ints) -> Floats:
+        """Days since local midnight at the start of Monday; zeros where the time of day is not read."""
+        if self.timezone is None:
+            return np.zeros(len(times))
+        # Every zone changes its offset on a quarter of an hour.
+        quarters, which = np.unique(times // (15 * MINUTE), return_inverse=True)
+        zone = ZoneInfo(self.timezone)
+        offsets = [datetime.fromtimestamp(900 * quarter, zone).utcoffset() for quarter in quarters.tolist()]
+        shifts = np.array([offset.total_seconds() if offset else 0 for offset in offsets], np.int64) * SECOND
+        days: Floats = (times + shifts[which] + 3 * DAY) % (7 * DAY) / DAY  # the epoch fell on a Thursday
+        return days

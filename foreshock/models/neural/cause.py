@@ -35,7 +35,7 @@ class CauseNetwork(IntegrableNetwork):
         width = spec.size.width
         self.widths = (width,)
         self.embedding = EventEmbedding(spec)
-        self.recurrent = nn.GRU(width, width, batch_spec.short=True)
+        self.recurrent = nn.GRU(width, width, batch_first=True)
         self.residual = nn.Linear(width, width)
         self.output = nn.Parameter(torch.randn(spec.labels, _BUMPS + 1, width) / width)
         self.bias = nn.Parameter(torch.zeros(spec.labels, _BUMPS + 1))

@@ -1,5 +1,90 @@
 """Commands that look at a source."""
 
+import json
+import shlex
+from typing import TYPE_CHECKING, Any
+
 import typer
 
+from foreshock.cli.console import terminal_feedback
+from foreshock.cli.options import Sources, with_options
+from foreshock.durations import UNITS, describe_duration
+from foreshock.feedback import Feedback
+from foreshock.settings import Settings, flag
+from foreshock.settings.reading import Reading
+from foreshock.text import printable
+
+if TYPE_CHECKING:
+    from foreshock.connectors.reading.survey import Guesses, Survey
+
 commands = typer.Typer()
+
+_SHOWN_LABELS = 8
+
+
+@commands.command()
+@with_options(Reading)
+def inspect(context: typer.Context, sources: Sources, settings: Settings) -> None:
+    """Show how a log is read and what it holds, and suggest the columns to use."""
+    from foreshock.connectors.reading.sources import open_files
+    from foreshock.connectors.reading.survey import guess, survey
+
+    notes: list[str] = []
+    with open_files(sources) as files, terminal_feedback() as terminal:
+        guesses = guess(files, settings)
+        if any(guesses.values()):
+            likely = dict.fromkeys(shlex.join(_flags(columns)) for columns in guesses.values() if columns)
+            terminal.note(f"Likely columns: {'; '.join(likely)}")
+        found = survey(files, settings, guesses, Feedback(terminal.progress, notes.append))
+    given = {name: context.params.get(name) for name in (*Reading.model_fields, "config")}
+    for line in [*"\n".join(notes).split("\n"), "", *_facts(found), "", *_advice(sources, given, guesses)]:
+        print(printable(line))
+
+
+def _facts(found: "Survey") -> list[str]:
+    from foreshock.connectors.reading.writing import time_text
+
+    first, last, *early = time_text([found.first, found.last, *found.start["time"]], found.dated)
+    commonest = ", ".join(f"{label[:60]!r} {count:,}" for label, count in found.labels[:_SHOWN_LABELS])
+    ties = f"{found.ties:,} events share an instant with an earlier one of their key"
+    facts = {
+        "Events": f"{found.events:,}",
+        "Rejected": f"{found.rejected:,}",
+        "Keys": f"{found.keys:,}",
+        "Labels": f"{len(found.labels):,}: {commonest}{', ...' * (len(found.labels) > _SHOWN_LABELS)}",
+        "Span": f"{describe_duration(found.last - found.first)}, from {first} to {last}",
+        "Resolution": _exact(found.resolution) if found.resolution else "none: all events are at one instant",
+        "Ties": f"{ties}; if their row order counts, give --ties ordered" if found.ties else "none",
+    }
+    starts = [
+        f"{time}  {key[:60]!r}  {label[:60]!r}" for time, (key, label, _) in zip(early, found.start.rows(), strict=True)
+    ]
+    rows = [*facts.items(), *zip(["Starts with", "", ""], starts, strict=False)]
+    return [f"{name:<12}{value}" for name, value in rows]
+
+
+def _advice(sources: list[str], given: dict[str, Any], guesses: "Guesses") -> list[str]:
+    command = ["foreshock", "run", *sources, "--out", "out", *_flags(given)]
+    first, *others = [*guesses.values()] or [{}]
+    if all(columns == first for columns in others) and not (first and given["config"]):
+        return ["To run it:", f"  {shlex.join(command + _flags(first))}"]
+    lines = [f"The files have different columns. Add this to {given['config'] or 'foreshock.toml'}:"]
+    for name, columns in guesses.items():
+        table = {"match": name} | {part: names if len(names) > 1 else names[0] for part, names in columns.items()}
+        if columns:
+            lines += ["", "[[mapping]]", *(f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in table.items())]
+    config = [] if given["config"] else ["--config", "foreshock.toml"]
+    return [*lines, "", "Then run:", f"  {shlex.join(command + config)}"]
+
+
+def _flags(options: dict[str, Any]) -> list[str]:
+    words = []
+    for name, value in options.items():
+        for item in value if isinstance(value, list | tuple) else [] if value in (None, False) else [value]:
+            words += [flag(name)] if item is True else [flag(name), str(item)]
+    return words
+
+
+def _exact(nanoseconds: int) -> str:
+    unit = next(unit for unit in reversed(UNITS) if nanoseconds % UNITS[unit] == 0)
+    return f"{nanoseconds // UNITS[unit]}{unit}"

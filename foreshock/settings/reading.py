@@ -1,18 +1,81 @@
 """Options that say how sources are read."""
 
-from typing import Literal
+import io
+from fnmatch import fnmatchcase
+from pathlib import PurePath
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
 
-from foreshock.settings.fields import Group, option
+from pydantic import AfterValidator, BeforeValidator
+
+from foreshock.settings.fields import Group, Repeatable, option
 
 
-class Reading(Group):
-    key: str | None = option(None, "Column that says whose event it is. Default: `key`, else one key for all.")
-    label: str | None = option(None, "Column that says what happened. Default: `label`.")
-    time: str | None = option(None, "Column that says when. Default: `time`.")
+def _zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; write one like Europe/Berlin or UTC") from None
+
+
+def _encoding(name: str) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(), name).encoding
+    except LookupError:
+        raise ValueError(f"{name!r} is not an encoding; write one like utf-8, cp1252 or utf-16") from None
+
+
+def _underscored(table: object) -> object:
+    return {key.replace("-", "_"): value for key, value in table.items()} if isinstance(table, dict) else table
+
+
+class Layout(Group):
+    """Where one source keeps its events, and how it writes them."""
+
+    key: Repeatable[str] = option(
+        (), "Column that says whose event it is; repeat to join several. Default: `key`, else one key.", "COLUMN"
+    )
+    label: Repeatable[str] = option(
+        (), "Column that says what happened; repeat to join several. Default: `label`.", "COLUMN"
+    )
+    time: Repeatable[str] = option(
+        (), "Column that says when; repeat for a date and a time of day. Default: `time`.", "COLUMN"
+    )
+    label_prefix: str = option("", "Text put before every label.", "CONFIG")
     time_unit: Literal["s", "ms", "us", "ns", "m", "h", "d"] | None = option(None, "Unit of times that are numbers.")
-    time_format: str | None = option(None, "Format of times that are text, like %d/%m/%Y %H:%M.")
-    timezone: str = option("UTC", "Zone of times that name none, and of daily cycles.")
+    time_format: str | None = option(None, "Format of times that are text, like %d/%m/%Y %H:%M.", "FORMAT")
+    timezone: Annotated[str, AfterValidator(_zone)] = option(
+        "UTC", "Zone of times that name none, and of daily cycles.", "ZONE"
+    )
+    decimal_comma: bool = option(False, "A time such as 1,250 is one and a quarter.")
+    encoding: Annotated[str, AfterValidator(_encoding)] = option("utf-8", "Encoding of text files.", "NAME")
+    sheet: str | None = option(None, "Sheet of a workbook. Default: the one that has the columns.", "NAME")
+
+
+class FileMapping(Layout):
+    """Options for the sources whose name matches. What it leaves out comes from the general options."""
+
+    match: str
+
+    def applies_to(self, source: str) -> bool:
+        return any(name == self.match or fnmatchcase(name, self.match) for name in (source, PurePath(source).name))
+
+
+class Reading(Layout):
+    mapping: tuple[Annotated[FileMapping, BeforeValidator(_underscored)], ...] = option(
+        (), "Options for single files or topics.", "CONFIG"
+    )
+    max_rejected: float = option(0.05, "Stop when more than this share of rows is rejected.", "SHARE", ge=0, le=1)
     ties: Literal["simultaneous", "ordered"] = option(
         "simultaneous", "Whether a key's events at one instant follow each other in row order."
     )
     key_ends: Literal["log-end", "last-event"] = option("log-end", "How long each key is observed.")
+
+    def layouts(self, source: str) -> list[Layout]:
+        """How to read a source: once for each matching mapping that names a sheet, else by the first that matches."""
+        general = {name: getattr(self, name) for name in Layout.model_fields}
+        matching = [mapping for mapping in self.mapping if mapping.applies_to(source)]
+        if not matching:
+            return [Layout(**general)]
+        chosen = [mapping for mapping in matching if mapping.sheet] or matching[:1]
+        return [Layout(**general | mapping.model_dump(exclude={"match"}, exclude_unset=True)) for mapping in chosen]

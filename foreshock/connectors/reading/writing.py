@@ -18,16 +18,16 @@ def write_events(path: Path, events: pl.DataFrame, dated: bool) -> None:
             kind = pl.Datetime("ns", "UTC") if dated else pl.Duration("ns")
             events.with_columns(pl.col("time").cast(kind)).write_parquet(path)
         elif suffix == ".csv":
-            events.with_columns(time_text(pl.col("time"), dated)).write_csv(path)
+            events.with_columns(time=time_text(events["time"], dated)).write_csv(path)
         else:
-            events.with_columns(time_text(pl.col("time"), dated)).write_ndjson(path)
+            events.with_columns(time=time_text(events["time"], dated)).write_ndjson(path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error}") from None
 
 
-def time_text(time: pl.Expr, dated: bool) -> pl.Expr:
+def time_text(times: pl.Series | list[int], dated: bool) -> pl.Series:
     """RFC 3339, or seconds on the log's own clock, with no digit lost."""
     if dated:
-        return time.cast(pl.Datetime("ns")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
-    seconds = time.cast(pl.Decimal(38, 9)) / SECOND
+        return pl.Series(times).cast(pl.Datetime("ns")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
+    seconds = pl.Series(times).cast(pl.Decimal(38, 9)) / SECOND
     return seconds.cast(pl.String).str.strip_chars_end("0").str.strip_suffix(".")

@@ -1,0 +1,186 @@
+"""Tables with commas, semicolons, tabs or bars."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, islice
+from typing import NamedTuple
+
+import polars as pl
+
+from foreshock.connectors.reading import limits
+from foreshock.connectors.reading.columns import has_columns
+from foreshock.connectors.reading.lines import has_long_line
+from foreshock.connectors.reading.rows import Rows
+from foreshock.errors import InputError
+from foreshock.settings.reading import Layout
+
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_SNIFFED_CHARACTERS = 4096
+_OPEN_QUOTE = "a quote is opened and never closed"
+
+csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_LENGTH))
+
+
+class _Record(NamedTuple):
+    start: int
+    end: int
+    """Its lines, as a slice."""
+    cells: list[str]
+    fault: str | None = None
+
+
+@dataclass
+class Delimited:
+    separator: str
+    columns: list[str]
+    header_lines: int
+    description: str
+
+    def parse(self, text: str, first_line: int, wanted: list[str], final: bool) -> tuple[Rows, int, str]:
+        if not has_long_line(text) and self._is_plainly_quoted(text):
+            rows = self._parse_in_bulk(text, first_line, wanted)
+            return rows, len(rows.positions), ""
+        lines = _split(text)
+        records = list(_records(lines, self.separator, final))
+        taken = records[-1].end if records else 0
+        return self._gather(records, lines, first_line, wanted), taken, "".join(lines[taken:])
+
+    def _is_plainly_quoted(self, text: str) -> bool:
+        """Whether each line is a row, and quotes only enclose whole fields. Polars reads nothing else reliably."""
+        if '"' not in text:
+            return True
+        mark = f"\\x{ord(self.separator):02x}"
+        return bool(pl.Series([text]).str.contains(rf'\A(?:(?:"(?:[^"\n]|"")*"|[^"\n{mark}]*)[{mark}\n])*\z')[0])
+
+    def _parse_in_bulk(self, text: str, first_line: int, wanted: list[str]) -> Rows:
+        # One column more than the header has shows the rows that have too many fields.
+        width, places = len(self.columns), [self.columns.index(name) for name in wanted]
+        names = [str(place) for place in range(width + 1)]
+        table = (
+            pl.scan_csv(
+                f"{self.separator.join(names)}\n{text}".encode(),
+                separator=self.separator,
+                quote_char='"' if '"' in text else None,
+                infer_schema=False,
+                truncate_ragged_lines=True,
+            )
+            .select(names[place] for place in [*places, width])
+            .collect()
+        )
+        *fields, extra = table.get_columns()
+        overlong = [] if extra.null_count() == len(extra) else (extra.str.strip_chars() != "").arg_true().to_list()
+
+        def raw(indices: list[int]) -> list[str | None]:
+            lines = text.split("\n")
+            return [self._unless_blank(lines[index]) for index in indices]
+
+        positions = range(first_line, first_line + len(table))
+        return Rows(dict(zip(wanted, fields, strict=True)), positions, raw, dict.fromkeys(overlong, self._too_wide))
+
+    def _gather(self, records: list[_Record], lines: list[str], first_line: int, wanted: list[str]) -> Rows:
+        width = len(self.columns)
+        fields = {
+            name: pl.Series([r.cells[place] if place < len(r.cells) else None for r in records], dtype=pl.String)
+            for name in wanted
+            for place in [self.columns.index(name)]
+        }
+        faults = {
+            index: record.fault or self._too_wide
+            for index, record in enumerate(records)
+            if record.fault or (len(record.cells) > width and record.cells[width].strip())
+        }
+
+        def raw(indices: list[int]) -> list[str | None]:
+            return [self._unless_blank("".join(lines[records[i].start : records[i].end])[:-1]) for i in indices]
+
+        return Rows(fields, [first_line + record.start for record in records], raw, faults)
+
+    def _unless_blank(self, line: str) -> str | None:
+        return line if line.strip(f'{self.separator}" \t\x00\x1a\xa0') else None
+
+    @property
+    def _too_wide(self) -> str:
+        return (
+            f"the row has more fields than the header's {len(self.columns)}; quote text that holds {self.separator!r}"
+        )
+
+
+def recognise_delimited(text: str, layout: Layout) -> Delimited:
+    """The header is the first row that has the wanted columns. Failing that, it is what looks most like one."""
+    lines = _split(text, 2 * limits.HEADER_SEARCH)
+    for separator in sorted(_SEPARATORS, key=lambda mark: -sum(mark in line for line in lines)):
+        for record in islice(_records(lines, separator), limits.HEADER_SEARCH):
+            if has_columns(record.cells, layout):
+                return _with_header(record, separator)
+    separator = _sniff(lines)
+    records = list(_records(lines, separator))
+    if (header := likely_header([record.cells for record in records])) is not None:
+        return _with_header(records[header], separator)
+    if fault := next((record.fault for record in records if record.fault), None):
+        raise InputError(fault)
+    return Delimited(separator, [], 0, "empty")
+
+
+def likely_header(rows: Sequence[Sequence[str]]) -> int | None:
+    """The first row that is as full as the table's rows usually are. Titles and notes above it are shorter."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    counts = Counter(filter(None, filled))
+    usual = max(counts, key=lambda size: (counts[size], size), default=None)
+    return None if usual is None else next(index for index, size in enumerate(filled) if size >= usual)
+
+
+def _with_header(header: _Record, separator: str) -> Delimited:
+    if len(header.cells) > limits.COLUMNS:
+        raise InputError(f"the header has {len(header.cells):,} columns, and the limit is {limits.COLUMNS:,}")
+    description = f"a table with {_SEPARATORS[separator]}, header in line {header.start + 1}"
+    return Delimited(separator, [cell.strip() for cell in header.cells], header.end, description)
+
+
+def _sniff(lines: list[str]) -> str:
+    """From the later lines, which are past any title."""
+    filled = [line for line in lines if line.strip()]
+    sample = "".join(filled[len(filled) // 2 :])[:_SNIFFED_CHARACTERS]
+    try:
+        return csv.Sniffer().sniff(sample[: sample.rfind("\n") + 1] or sample, "".join(_SEPARATORS)).delimiter
+    except csv.Error:
+        return max(_SEPARATORS, key=sample.count)
+
+
+def _split(text: str, most: int = -1) -> list[str]:
+    return [line + "\n" for line in text.split("\n", most)[:-1]]
+
+
+def _records(lines: list[str], separator: str, final: bool = True) -> Iterator[_Record]:
+    """Records, which may span lines. A stray quote costs the line that it is in, and no other."""
+    ends = [0, *accumulate(map(len, lines))]
+    start = 0
+    while start < len(lines):
+        rest = (lines[index] for index in range(start, len(lines)))
+        reader, origin = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True), start
+        try:
+            for cells in reader:
+                end = origin + reader.line_num
+                if ends[end] - ends[start] > limits.RECORD_LENGTH + 1:
+                    break
+                yield _Record(start, end, cells)
+                start = end
+            else:
+                return
+        except csv.Error as error:
+            if not final and "end of data" in str(error) and ends[-1] - ends[start] <= limits.RECORD_LENGTH:
+                return
+        # The line where reading failed may open a good record, so it gets a fresh start.
+        resume = max(start + 1, origin + reader.line_num - 1)
+        yield from (_lone_record(lines[index], index, separator) for index in range(start, resume))
+        start = resume
+
+
+def _lone_record(line: str, index: int, separator: str) -> _Record:
+    if len(line) > limits.RECORD_LENGTH + 1:
+        return _Record(index, index + 1, [], limits.RECORD_TOO_LONG)
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    if cells and cells[-1].endswith("\n"):
+        return _Record(index, index + 1, [], _OPEN_QUOTE)
+    return _Record(index, index + 1, cells)

@@ -1,0 +1,125 @@
+"""JSON objects, one to a line or message.
+
+Pydantic's parser takes a whole list in one call and gives up on each object alone.
+Polars' fails the whole batch, and lets a broken line run into the next.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any
+
+import polars as pl
+from pydantic_core import SchemaValidator, from_json
+from pydantic_core import core_schema as schema
+
+from foreshock.connectors.reading import limits
+from foreshock.connectors.reading.rows import Rows
+from foreshock.errors import InputError
+
+_SAMPLED_LINES = 1000
+_FLOAT_DIGITS = 15
+Value = str | bytes | None
+
+
+@dataclass
+class JsonLines:
+    columns: list[str]
+    header_lines: int = 0
+    description: str = "JSON Lines"
+
+    def parse(self, text: str, first_line: int, wanted: list[str], final: bool) -> tuple[Rows, int, str]:
+        lines = text.split("\n")[:-1]
+        return parse_objects(lines, range(first_line, first_line + len(lines)), wanted, skip_blank=True), len(lines), ""
+
+
+def recognise_json(text: str) -> JsonLines:
+    """Its columns are the fields of a sample of its objects, with nested ones written `outer.inner`."""
+    lines = [line for line in text.split("\n") if line.strip()]
+    if re.match(r"\s*\[\s*[{\]]", text):
+        raise InputError("this is one JSON array, not JSON Lines with an object on each line; convert it: jq -c '.[]'")
+    sample = lines[:: len(lines) // _SAMPLED_LINES + 1]
+    parsed = [_parse_one(line) for line in sample]
+    objects = [item for item in parsed if isinstance(item, dict)]
+    if sample and not objects:
+        raise InputError(f"no line holds a whole JSON object, as JSON Lines must. The first: {parsed[0]}")
+    return JsonLines(list(dict.fromkeys(path for item in objects for path in _paths(item)))[: limits.COLUMNS])
+
+
+def parse_objects(values: Sequence[Value], positions: Sequence[int], wanted: list[str], skip_blank: bool) -> Rows:
+    """Each wanted field as text, so that 7 equals "7". One that is absent, null, a list or an object is null."""
+    fitting = values
+    if max(map(len, filter(None, values)), default=0) > limits.RECORD_LENGTH:
+        fitting = [None if value and len(value) > limits.RECORD_LENGTH else value for value in values]
+    objects, faults = _validator(tuple(wanted)).validate_python(fitting), {}
+    if not all(objects):
+        faults = {index: str(_parse_one(values[index])) for index, item in enumerate(objects) if not item}
+        objects = [item or dict.fromkeys(wanted) for item in objects]
+    fields = {name: pl.Series(name, list(map(itemgetter(name), objects)), pl.String) for name in wanted}
+
+    def raw(indices: list[int]) -> list[str | None]:
+        texts = [_text(values[index]) for index in indices]
+        return [None if skip_blank and not text.strip() else text for text in texts]
+
+    return Rows({name: _with_all_digits(fields[name], fitting) for name in wanted}, positions, raw, faults)
+
+
+@lru_cache(maxsize=64)
+def _validator(wanted: tuple[str, ...]) -> SchemaValidator:
+    truth = schema.no_info_after_validator_function(lambda value: str(value).lower(), schema.bool_schema(strict=True))
+    text = schema.union_schema([schema.str_schema(coerce_numbers_to_str=True), truth], mode="left_to_right")
+    fields = {name: schema.typed_dict_field(_or_null(text), validation_alias=_spellings(name)) for name in wanted}
+    objects = schema.list_schema(_or_null(schema.json_schema(schema.typed_dict_schema(fields))))
+    return SchemaValidator(objects, {"cache_strings": "keys"})
+
+
+def _or_null(inner: schema.CoreSchema) -> schema.CoreSchema:
+    return schema.with_default_schema(inner, default=None, on_error="default")
+
+
+def _spellings(name: str) -> list[list[str | int]]:
+    """Where a field may stand. A dot may nest or be part of a name, as in {"log": {"host.name": ...}}."""
+    paths: dict[tuple[str, ...], None] = {}
+    for spelled in (name, name.lower(), name.title(), name.upper()):
+        for dots in range(spelled.count("."), -1, -1):
+            paths |= dict.fromkeys([tuple(spelled.split(".", dots)), tuple(spelled.rsplit(".", dots))])
+    return [list(path) for path in paths]
+
+
+def _with_all_digits(field: pl.Series, values: Sequence[Value]) -> pl.Series:
+    """Numbers too long for a float, such as seconds with nine decimals, are taken from the text again."""
+    long = field.str.len_bytes() > _FLOAT_DIGITS
+    if not long.any() or (rows := (long & field.str.contains(r"^-?[0-9]+\.[0-9]+$")).arg_true()).is_empty():
+        return field
+    name = pl.escape_regex(field.name.rsplit(".")[-1])
+    texts = pl.Series([values[row] for row in rows]).cast(pl.String)
+    written, parsed = texts.str.extract(rf'{name}"\s*:\s*(-?[0-9]+\.[0-9]+)\s*[,}}]'), field.gather(rows)
+    same = (written.cast(pl.Float64) == parsed.cast(pl.Float64)).fill_null(False)
+    return field.scatter(rows, written.zip_with(same, parsed))
+
+
+def _parse_one(value: Value) -> dict[str, Any] | str:
+    """The object, or why there is none."""
+    if not value:
+        return "the message has no value"
+    if len(value) > limits.RECORD_LENGTH:
+        return limits.RECORD_TOO_LONG
+    try:
+        parsed = from_json(value)
+    except ValueError as error:
+        if "recursion" in str(error):
+            return f"the JSON is nested deeper than the limit of {limits.JSON_DEPTH}"
+        return f"broken JSON: {str(error).replace('line 1 ', '')}"
+    return parsed if isinstance(parsed, dict) else "the JSON is not an object"
+
+
+def _paths(item: dict[str, Any], outer: str = "") -> Iterator[str]:
+    for name, value in item.items():
+        yield from _paths(value, f"{outer}{name}.") if isinstance(value, dict) else [outer + name]
+
+
+def _text(value: Value) -> str:
+    start = (value or "")[: 4 * limits.RAW_LENGTH]
+    return start if isinstance(start, str) else start.decode(errors="backslashreplace")

@@ -1,0 +1,129 @@
+"""Makes events of rows, whatever format they came in."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, cast
+
+import polars as pl
+
+from foreshock.connectors.reading import limits
+from foreshock.connectors.reading.clock import Clock
+from foreshock.connectors.reading.columns import Columns
+from foreshock.connectors.reading.zones import Zone
+from foreshock.errors import InputError
+from foreshock.events import REJECTED, Decoded, no_events
+
+ONLY_KEY = "all"
+"""The key of a log that has no key column."""
+JOINER = ":"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A stretch of a table, with the columns that were asked for."""
+
+    fields: dict[str, pl.Series]
+    positions: Sequence[int]
+    """Each row's line or row number."""
+    raw: Callable[[list[int]], list[str | None]]
+    """The rows at these indices as they were written. None for a blank row, which is no error."""
+    faults: dict[int, str] = field(default_factory=dict)
+    """Why the rows at these indices could not be taken apart."""
+
+
+class Table(Protocol):
+    description: str
+    columns: list[str]
+
+    def rows(self, wanted: list[str]) -> Iterator[Rows]:
+        """All rows, from the first, in stretches of bounded size."""
+
+
+def nothing() -> Decoded:
+    return Decoded(no_events(), pl.DataFrame(schema=REJECTED))
+
+
+def time_column(rows: Rows, columns: Columns) -> pl.Series:
+    *days, last = (rows.fields[name] for name in columns.time)
+    if not days:
+        return last if last.dtype in (pl.Date, pl.Datetime, pl.Duration) else _as_text(last)
+    # A workbook's date cell comes with a midnight, which the time of day replaces.
+    parts = [_as_text(day).str.strip_chars().str.replace(r"[ T]00:00:00(\.0+)?$", "") for day in days]
+    return pl.select(pl.concat_str(*parts, _as_text(last).str.strip_chars(), separator=" ")).to_series()
+
+
+@dataclass(frozen=True)
+class RowDecoder:
+    columns: Columns
+    label_prefix: str
+    clock: Clock
+    zone: Zone
+
+    def decode(self, rows: Rows, source: str) -> Decoded:
+        if not len(rows.positions):
+            return nothing()
+        written = time_column(rows, self.columns)
+        times = self.clock.read(written, self.zone)
+        keys = _names(rows, self.columns.key, ONLY_KEY)
+        labels = _names(rows, self.columns.label, self.label_prefix)
+        prefixed = self.label_prefix + labels if self.label_prefix and self.columns.label else labels
+        events = pl.DataFrame({"key": keys, "label": prefixed, "time": times})
+        key_sizes, label_sizes = keys.str.len_bytes(), labels.str.len_bytes()
+        if not (rows.faults or times.has_nulls()) and _all_fit(key_sizes) and _all_fit(label_sizes):
+            return Decoded(events, pl.DataFrame(schema=REJECTED))
+
+        good = (_fits(key_sizes) & _fits(label_sizes) & times.is_not_null()).scatter(sorted(rows.faults), False)
+        bad = (~good).arg_true().to_list()
+        complaints = self.clock.complaints(written.gather(bad))
+        rejected = []
+        details = zip(bad, rows.raw(bad), key_sizes.gather(bad), label_sizes.gather(bad), complaints, strict=True)
+        for index, raw, key_size, label_size, complaint in details:
+            if raw is not None:
+                reason = rows.faults.get(index) or _misfit("label", label_size) or _misfit("key", key_size) or complaint
+                rejected.append((source, rows.positions[index], reason, raw[: limits.RAW_LENGTH]))
+        return Decoded(events.filter(good), pl.DataFrame(rejected, REJECTED, orient="row"))
+
+
+def _names(rows: Rows, columns: tuple[str, ...], otherwise: str) -> pl.Series:
+    if not columns:
+        return pl.repeat(otherwise, len(rows.positions), eager=True)
+    parts = [_composed(_as_text(rows.fields[name]).str.strip_chars()) for name in columns]
+    if len(parts) == 1:
+        return parts[0]
+    joined = pl.select(pl.concat_str([part.fill_null("") for part in parts], separator=JOINER)).to_series()
+    return joined.set(joined == JOINER * (len(parts) - 1), None)
+
+
+def _composed(text: pl.Series) -> pl.Series:
+    """With accents in one spelling, so that names that look the same are the same. Normalising is slow, and rare."""
+    if text.str.len_bytes().sum() == text.str.len_chars().sum():
+        return text
+    distinct = text.unique()
+    return text if distinct.str.normalize("NFC").equals(distinct) else text.str.normalize("NFC")
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if column.dtype == pl.String:
+        return column
+    try:
+        text = column.cast(pl.String) if not column.dtype.is_nested() else None
+    except pl.exceptions.PolarsError:
+        text = None
+    if text is None:
+        raise InputError(f"the column {column.name!r} holds {column.dtype}, which is neither text nor a number")
+    # pandas makes floats of a column of whole numbers that has gaps.
+    return text.set(column.is_nan(), None).str.strip_suffix(".0") if column.dtype.is_float() else text
+
+
+def _all_fit(sizes: pl.Series) -> bool:
+    return not sizes.has_nulls() and sizes.min() != 0 and cast(int, sizes.max() or 0) <= limits.NAME_LENGTH
+
+
+def _fits(sizes: pl.Series) -> pl.Series:
+    return sizes.is_between(1, limits.NAME_LENGTH).fill_null(False)
+
+
+def _misfit(part: str, size: int | None) -> str | None:
+    if not size:
+        return f"the {part} is missing"
+    return f"the {part} is longer than the limit of {limits.NAME_LENGTH:,} bytes" if size > limits.NAME_LENGTH else None

@@ -1,0 +1,181 @@
+"""Finds the files that sources name, and opens each as the kind of table that it holds."""
+
+import bz2
+import glob
+import gzip
+import hashlib
+import io
+import lzma
+import os
+import re
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import polars as pl
+from crc32c import crc32c
+
+from foreshock.connectors.reading.delimited import recognise_delimited
+from foreshock.connectors.reading.frames import parquet_table
+from foreshock.connectors.reading.json_objects import recognise_json
+from foreshock.connectors.reading.lines import LineFormat, TextTable
+from foreshock.connectors.reading.rows import Table
+from foreshock.connectors.reading.workbooks import open_sheet
+from foreshock.errors import InputError
+from foreshock.settings.reading import Layout
+
+_UNPACKERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh.1AY": bz2.open, b"\xfd7zXZ": lzma.open}
+_PARQUET = b"PAR1"
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_PIECE = 2**20
+
+
+class Source:
+    """One file, which can be read several times and holds nothing open in between."""
+
+    def __init__(self, name: str, cleanup: ExitStack) -> None:
+        self.name, self._cleanup = name, cleanup
+        self._copy: IO[bytes] | None = None
+        self._reading: IO[bytes] | None = None
+        with blaming(name):
+            if name == "-":
+                self._copy = self._copied(sys.stdin.buffer)
+            elif not Path(name).is_file():
+                with Path(name).open("rb") as pipe:
+                    self._copy = self._copied(pipe)
+            with self._stored() as file:
+                start, self._size = file.read(16), file.seek(0, os.SEEK_END)
+        self._unpack = next((unpack for magic, unpack in _UNPACKERS.items() if re.match(magic, start)), None)
+
+    def table(self, layout: Layout) -> Table:
+        """By content, since names mislead and standard input has none."""
+        with self._unpacked() as stream:
+            start = stream.read(4)
+            stream.seek(0)
+            if start == _PARQUET:
+                return parquet_table(self._copied(stream) if self._unpack else self._copy or Path(self.name))
+            if start in _WORKBOOKS:
+                return open_sheet(stream, layout)
+        return TextTable(self._unpacked, layout.encoding, lambda text: recognise_lines(text, self.name, layout))
+
+    def share_read(self) -> float:
+        """As far as it is known: only text is read from front to back."""
+        return 1.0 if self._reading is None or self._reading.closed else self._reading.tell() / max(self._size, 1)
+
+    def digest(self) -> bytes:
+        """Tells changed content from the same. A checksum of each piece is far faster than hashing it all."""
+        digest = hashlib.sha256()
+        with self._stored() as file:
+            while piece := file.read(_PIECE):
+                digest.update(f"{len(piece)}:{crc32c(piece)};".encode())
+        return digest.digest()
+
+    def _stored(self) -> IO[bytes]:
+        return Path(self.name).open("rb") if self._copy is None else io.BufferedReader(_Cursor(self._copy))
+
+    @contextmanager
+    def _unpacked(self) -> Iterator[IO[bytes]]:
+        with self._stored() as file, self._unpack(file) if self._unpack else file as stream:
+            outer, self._reading = self._reading, file
+            try:
+                yield stream
+            finally:
+                self._reading = outer
+
+    def _copied(self, stream: IO[bytes]) -> IO[bytes]:
+        copy = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(stream, copy)
+        copy.seek(0)
+        return copy
+
+
+class _Cursor(io.RawIOBase):
+    """A place of its own in a file that has no name to open again."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._place = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._file.seek(self._place)
+        self._place = self._file.seek(offset, whence)
+        return self._place
+
+    def readinto(self, buffer: Any) -> int:
+        self._file.seek(self._place)
+        piece = self._file.read(len(buffer))
+        buffer[: len(piece)] = piece
+        self._place += len(piece)
+        return len(piece)
+
+
+@contextmanager
+def open_files(sources: Sequence[str]) -> Iterator[list[Source]]:
+    with ExitStack() as cleanup:
+        yield [Source(name, cleanup) for name in _find_files(sources)]
+
+
+def _find_files(sources: Sequence[str]) -> list[str]:
+    """Each file once, in the order given. A name that exists is never taken as a glob."""
+    found: dict[str, str] = {}
+    for source in sources:
+        with blaming(source):
+            names = [source] if source == "-" or Path(source).exists() else sorted(glob.glob(source, recursive=True))  # noqa: PTH207
+            if not names:
+                raise InputError("there is no such file")
+            for name in (file for name in names for file in _files_in(name)):
+                found.setdefault(os.path.realpath(name), name)
+    if not found:
+        raise InputError("name a file to read")
+    return list(found.values())
+
+
+def recognise_lines(text: str, name: str, layout: Layout) -> LineFormat:
+    named_json = {".jsonl", ".ndjson", ".json"} & {suffix.lower() for suffix in Path(name).suffixes[-2:]}
+    if named_json or re.match(r'\s*(\[\s*)?\{\s*"', text):
+        return recognise_json(text)
+    return recognise_delimited(text, layout)
+
+
+def is_binary(start: bytes) -> bool:
+    return start.startswith((_PARQUET, *_WORKBOOKS)) or any(re.match(magic, start) for magic in _UNPACKERS)
+
+
+def shown(name: str) -> str:
+    return "standard input" if name == "-" else name
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Whatever goes wrong in reading a file becomes an `InputError` that names it."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{shown(name)}: {error}") from None
+    except (EOFError, zlib.error, lzma.LZMAError, pl.exceptions.ComputeError, pl.exceptions.PanicException) as error:
+        raise InputError(
+            f"{shown(name)}: the file is damaged or cut short: {str(error).partition(chr(10))[0]}"
+        ) from None
+    except OSError as error:
+        raise InputError(f"{shown(name)}: cannot read it: {error.strerror or error}") from None
+
+
+def _files_in(name: str) -> list[str]:
+    if name == "-" or not Path(name).is_dir():
+        return [name]
+    # Spark and its kin keep unfinished and bookkeeping files under names like _temporary and .part.crc.
+    inside = (path.relative_to(name) for path in Path(name).rglob("*.parquet") if path.is_file())
+    files = [str(name / path) for path in inside if not any(part.startswith((".", "_")) for part in path.parts)]
+    if not files:
+        raise InputError(f"this folder holds no Parquet files; for others write a glob, like '{Path(name, '*.csv')}'")
+    return sorted(files)

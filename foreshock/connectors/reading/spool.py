@@ -1,0 +1,89 @@
+"""Keeps events on disk, and sorts them there in bounded memory."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from foreshock.errors import ForeshockError
+
+BLOCK_ROWS = 2**15
+RUN_BLOCKS = 32
+"""Blocks that are sorted together in memory."""
+_KEPT_IN_MEMORY = 4 * 2**20
+
+
+class Place(NamedTuple):
+    offset: int
+    size: int
+
+
+class Block(NamedTuple):
+    """Events in time order."""
+
+    place: Place
+    rows: int
+    first: int
+    last: int
+
+
+class Spool:
+    """Frames in a temporary file. It has no name, so not even a killed process leaves it behind."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_KEPT_IN_MEMORY)  # noqa: SIM115
+
+    def write(self, frame: pl.DataFrame) -> Place:
+        try:
+            offset = self._file.seek(0, os.SEEK_END)
+            return Place(offset, self._file.write(frame.write_ipc_stream(None).getbuffer()))
+        except OSError as error:
+            raise ForeshockError(
+                f"cannot write a temporary file: {error.strerror}; set TMPDIR to a larger disk"
+            ) from None
+
+    def read(self, place: Place) -> pl.DataFrame:
+        self._file.seek(place.offset)
+        return pl.read_ipc_stream(self._file.read(place.size))
+
+    def write_blocks(self, events: pl.DataFrame) -> list[Block]:
+        if not events["time"].is_sorted():
+            events = events.sort("time", maintain_order=True)
+        parts = events.iter_slices(BLOCK_ROWS)
+        return [Block(self.write(part), len(part), part["time"][0], part["time"][-1]) for part in parts]
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def in_order(blocks: Sequence[Block]) -> bool:
+    return all(before.last <= after.first for before, after in pairwise(blocks))
+
+
+def runs(spool: Spool, blocks: Sequence[Block]) -> Iterator[pl.DataFrame]:
+    """Stretches to sort in memory first, so that a merge meets few blocks that overlap."""
+    for start in range(0, len(blocks), RUN_BLOCKS):
+        yield pl.concat(spool.read(block.place) for block in blocks[start : start + RUN_BLOCKS])
+
+
+def merge(spool: Spool, blocks: Sequence[Block]) -> Iterator[pl.DataFrame]:
+    """All events in time order, ties in the order of the blocks. It holds only blocks that overlap."""
+    waiting = sorted(range(len(blocks)), key=lambda index: (blocks[index].first, index), reverse=True)
+    held: dict[int, pl.DataFrame] = {}
+    while waiting:
+        for _ in range(min(len(waiting), max(len(held), 4))):
+            index = waiting.pop()
+            held[index] = spool.read(blocks[index].place)
+        ready = []
+        for index in sorted(held):
+            count = len(held[index])
+            if waiting:
+                side: Literal["left", "right"] = "right" if index < waiting[-1] else "left"
+                count = held[index]["time"].search_sorted(blocks[waiting[-1]].first, side)
+            ready.append(held[index][:count])
+            held[index] = held[index][count:]
+        held = {index: rest for index, rest in held.items() if len(rest)}
+        yield pl.concat(ready).sort("time", maintain_order=True)

@@ -1,0 +1,108 @@
+"""Reads a whole table, and judges whether too much of it was rejected."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+import polars as pl
+
+from foreshock.connectors.reading.clock import Clock
+from foreshock.connectors.reading.columns import choose_columns
+from foreshock.connectors.reading.rows import RowDecoder, Table, time_column
+from foreshock.connectors.reading.settling import AmbiguousDatesError, DateCounts, count_dates, settle_clock
+from foreshock.connectors.reading.zones import Zone
+from foreshock.errors import InputError
+from foreshock.events import Decoded
+from foreshock.settings.reading import Layout
+
+_ENOUGH_TO_JUDGE = 10_000
+_QUOTED_OR_NUMBER = r"""'.*?'|".*?"|[0-9]+"""
+
+
+class Family:
+    """Tables with the same header and options, such as an export for each day. They write dates alike."""
+
+    def __init__(self) -> None:
+        self.members: list[TableReader] = []
+
+    @cached_property
+    def dates(self) -> DateCounts:
+        return sum((member.dates for member in self.members), DateCounts())
+
+
+class TableReader:
+    def __init__(self, source: str, table: Table, layout: Layout, family: Family | None = None) -> None:
+        self.source, self.table, self._layout, self._family = source, table, layout, family or Family()
+        self._family.members.append(self)
+        self.columns = choose_columns(table.columns, layout)
+        self.zone = Zone(layout.timezone, use_row_order=True)
+        self.clock = Clock(dated=True, description="dates")
+        """Settled once `decode` has started."""
+
+    def decode(self) -> Iterator[Decoded]:
+        decoder = None
+        for rows in self.table.rows(self.columns.used):
+            if decoder is None and len(rows.positions):
+                self.clock = self._settle(time_column(rows, self.columns))
+                decoder = RowDecoder(self.columns, self._layout.label_prefix, self.clock, self.zone)
+            if decoder:
+                yield decoder.decode(rows, self.source)
+
+    @cached_property
+    def dates(self) -> DateCounts:
+        """Takes a pass of its own over the table."""
+        columns = (time_column(rows, self.columns) for rows in self.table.rows(self.columns.used))
+        return sum(map(count_dates, columns), DateCounts())
+
+    def _settle(self, start: pl.Series) -> Clock:
+        try:
+            return settle_clock(start, self._layout, lambda: self.dates)
+        except AmbiguousDatesError:
+            return settle_clock(start, self._layout, lambda: self._family.dates)
+
+
+class Tally:
+    """Counts rows, and stops the job when so many are rejected that the options must be wrong."""
+
+    def __init__(self, max_share: float) -> None:
+        self._max_share = max_share
+        self._rows: Counter[str] = Counter()
+        self._rejected: Counter[str] = Counter()
+        self._by_kind: Counter[tuple[str, str]] = Counter()
+        self._examples: dict[tuple[str, str], str] = {}
+
+    def add(self, source: str, decoded: Decoded) -> Decoded:
+        self._rows[source] += len(decoded.events) + len(decoded.rejected)
+        self._rejected[source] += len(decoded.rejected)
+        if len(decoded.rejected):
+            kind = pl.col("reason").str.replace_all(_QUOTED_OR_NUMBER, "").alias("kind")
+            groups = decoded.rejected.group_by(kind, maintain_order=True).agg(pl.len(), pl.first("position", "reason"))
+            for name, count, position, reason in groups.iter_rows():
+                self._by_kind[source, name] += count
+                self._examples.setdefault((source, name), f"{source}, row {position}: {reason}")
+            if self._rows[source] >= _ENOUGH_TO_JUDGE:
+                self._check_source(source)
+        return decoded
+
+    def check(self) -> None:
+        """Call at the end."""
+        for source in self._rows:
+            self._check_source(source)
+        if self._rejected.total() > self._max_share * self._rows.total():
+            raise self._refusal(self._rejected.total(), self._rows.total(), None)
+
+    def reasons(self, source: str | None = None) -> str:
+        """The commonest reasons, a line each, with the first row that had it."""
+        kinds = [(kind, count) for kind, count in self._by_kind.most_common() if source in (None, kind[0])]
+        return "\n".join(f"  {count:,} like {self._examples[kind]}" for kind, count in kinds[:3])
+
+    def _check_source(self, source: str) -> None:
+        # A small table that is misread must not hide among large ones.
+        if self._rejected[source] > max(0.5, self._max_share) * self._rows[source]:
+            raise self._refusal(self._rejected[source], self._rows[source], source)
+
+    def _refusal(self, rejected: int, rows: int, source: str | None) -> InputError:
+        return InputError(
+            f"{rejected:,} of {rows:,} rows read were rejected, more than the share of {self._max_share:g} "
+            f"that --max-rejected allows:\n{self.reasons(source)}"
+        )

@@ -1,0 +1,53 @@
+"""Places wall-clock times in a zone, across its clock changes."""
+
+from typing import Literal
+
+import polars as pl
+
+from foreshock.errors import InputError
+
+
+class Zone:
+    """Turns one source's wall-clock times into instants, stretch by stretch.
+
+    When clocks go back, an hour happens twice. In a log that is in time order, its second pass starts where the
+    times step back. Anywhere else nothing tells the passes apart, and the first is taken.
+    """
+
+    def __init__(self, name: str, use_row_order: bool = False, latest: int | None = None) -> None:
+        self._name, self._use_row_order = name, use_row_order
+        self.latest = latest
+        """The last instant of the stretch before."""
+        self.undecided = 0
+        """How many times fell in a repeated hour, and were taken as its first pass for want of order."""
+
+    def place(self, wall: pl.Series) -> pl.Series:
+        """Null where the clocks skipped that time."""
+        if self._name == "UTC":
+            return wall
+        times = self._instants(wall, "earliest")
+        if self._use_row_order and times.null_count() < len(times):
+            times = self._by_row_order(times, self._instants(wall, "latest"))
+            self.latest = times.drop_nulls()[-1]
+        return times
+
+    def _by_row_order(self, first: pl.Series, second: pl.Series) -> pl.Series:
+        if not (repeated := int((first != second).sum())):
+            return first
+        early, late = pl.col("first"), pl.col("second")
+        before = pl.lit(self.latest, pl.Int64)
+        stepped_back = early < early.forward_fill().shift().fill_null(before)
+        night = (early != late).forward_fill().rle_id()
+        rows = pl.DataFrame({"first": first, "second": second}).with_columns(back=stepped_back.fill_null(False))
+        placed = rows.select(pl.when(pl.col("back").cum_max().over(night)).then(late).otherwise(early)).to_series()
+        if placed.drop_nulls().is_sorted():
+            return placed
+        self.undecided += repeated
+        return first
+
+    def _instants(self, wall: pl.Series, which: Literal["earliest", "latest"]) -> pl.Series:
+        try:
+            placed = wall.cast(pl.Datetime("ns")).dt.replace_time_zone(self._name, ambiguous=which, non_existent="null")
+        except pl.exceptions.PolarsError:
+            raise InputError(f"--timezone: {self._name!r} is not a time zone; write one like Europe/Berlin") from None
+        return placed.to_physical()

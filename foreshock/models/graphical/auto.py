@@ -1,7 +1,133 @@
-"""The default model."""
+"""The default model: whichever quick model best explains the latest part of the log."""
 
-from foreshock.models.graphical.pgem import Pgem
+from dataclasses import replace
+
+import numpy as np
+
+from foreshock.compiled import Floats
+from foreshock.durations import SECOND
+from foreshock.errors import InputError
+from foreshock.models.contract import FitOptions, Model
+from foreshock.models.graphical import ogem, pgem
+from foreshock.models.graphical.engine import RuleModel
+from foreshock.models.graphical.pcim import learn_tree
+from foreshock.models.graphical.poisson import constant_rule
+from foreshock.models.graphical.rates import smoothed
+from foreshock.models.graphical.search import Learner, Search, Target
+from foreshock.models.graphical.trees import Rule
+from foreshock.models.likelihood import likelihood
+from foreshock.models.log import EventLog
+from foreshock.models.registry import is_available, model_class
+
+# The simplest first. A label takes a later one only for a clear gain.
+_LEARNERS: dict[str, tuple[Learner, int]] = {
+    "pgem": (pgem.learn_windows, pgem.MOST_PARENTS),
+    "ogem-tree-w": (ogem.OrderLearner(pooled=True), ogem.MOST_PARENTS),
+    "pcim": (learn_tree, RuleModel.max_labels),
+}
+_SIMPLEST = "pgem"
+_PER_LABEL = "rules chosen per label"
+_CLEAR_GAIN = 3.0
+"""Nats over the held-out events."""
+_HELD_OUT = 0.25
+_FEWEST_EVENTS, _MOST_EVENTS = 300, 200_000
+"""A smaller log has too little to hold out; of a larger one, only a part is compared on."""
 
 
-class Auto(Pgem):
+class Auto(RuleModel):
+    """Rules of whichever kind suits each label. `fit` gives a `hawkes` or `lantern` model where that is better."""
+
     name = "auto"
+    max_labels = 1_000_000
+
+    @classmethod
+    def fit(cls, log: EventLog, options: FitOptions) -> Model:
+        if len(log.names) > RuleModel.max_labels:
+            return _fit_lantern(log, options)
+        sample = _sample(log)
+        training, held_out = sample.split(_HELD_OUT)
+        if sample.counts.sum() < _FEWEST_EVENTS or not (training.counts.any() and held_out.counts.any()):
+            options.feedback.note(f"There are too few events to compare models on, so {_SIMPLEST} is used.")
+            return cls._learn(log, options, {})
+        scores, choices = _compare_rules(training, held_out, options)
+        hawkes = model_class("hawkes")
+        if len(log.names) <= hawkes.max_labels:
+            scores["hawkes"] = likelihood(hawkes.fit(training, options), held_out).total
+        serves_hawkes = scores.get("hawkes", -np.inf) > scores[_PER_LABEL] + _CLEAR_GAIN
+        options.feedback.note(_comparison(scores, choices, int(held_out.counts.sum()), serves_hawkes))
+        return hawkes.fit(log, options) if serves_hawkes else cls._learn(log, options, choices)
+
+    def refit(self, log: EventLog, options: FitOptions) -> Model:
+        """Each label keeps its kind of rule. If the first log was too small to choose on, the choice is made now."""
+        choices = self.to_parts().fields["learners"]
+        if not choices or len(log.names) > RuleModel.max_labels:
+            return self.fit(log, options)
+        return self._learn(log, options, choices)
+
+    @classmethod
+    def _learn(cls, log: EventLog, options: FitOptions, choices: dict[str, str]) -> "Auto":
+        def learn(target: Target) -> Rule:
+            able = _able(target)
+            return target.learn(able.get(choices.get(log.names[target.label], _SIMPLEST)) or next(iter(able.values())))
+
+        return cls.of(log, options, Search(log, options).each_label(learn, "Learning rules"), learners=choices)
+
+
+def _able(target: Target) -> dict[str, Learner]:
+    """The learners that can hold as many causes as the user requires."""
+    return {name: learner for name, (learner, most) in _LEARNERS.items() if len(target.required) <= most}
+
+
+def _fit_lantern(log: EventLog, options: FitOptions) -> Model:
+    size = f"{len(log.names):,} labels are more than the {RuleModel.max_labels:,} that the graphical models take"
+    if not is_available("lantern"):
+        raise InputError(f"{size}; the model lantern takes them, and needs the extra foreshock[neural]")
+    options.feedback.note(f"{size}, so lantern is used.")
+    return model_class("lantern").fit(log, options)
+
+
+def _sample(log: EventLog) -> EventLog:
+    """At most about `_MOST_EVENTS`: evenly spread keys if there are many, and then the latest stretch."""
+    share = _MOST_EVENTS / max(log.counts.sum(), 1)
+    if share < 1 and log.sequences * share >= 100:
+        log = log.select(np.diff(np.floor(np.arange(log.sequences + 1) * share)) > 0)
+    times = np.sort(log.times[log.scored])
+    return log.since(int(times[-_MOST_EVENTS])) if len(times) > 1.5 * _MOST_EVENTS else log
+
+
+def _compare_rules(
+    training: EventLog, held_out: EventLog, options: FitOptions
+) -> tuple[dict[str, float], dict[str, str]]:
+    """Each learner's held-out log-likelihood, and the learner for each label. The likelihood is a sum over labels."""
+    judge = Search(held_out, replace(options, forbidden=frozenset(), required=frozenset()))
+
+    def score(label: int, rule: Rule) -> float:
+        counts, exposures = judge.trace(label, rule.tree, rule.tallies.shape[1], kept=False).tallies
+        rates = smoothed(*rule.tallies, (training.counts[label] + 0.5) / training.exposure)
+        return float(counts @ np.log(rates) - exposures @ rates / SECOND)
+
+    def compare(target: Target) -> Floats:
+        able = _able(target)
+        rules = [target.learn(able[name]) if name in able else None for name in _LEARNERS]
+        rules.insert(0, constant_rule(training, target.label))
+        return np.array([-np.inf if rule is None else score(target.label, rule) for rule in rules])
+
+    table = np.array(Search(training, options).each_label(compare, "Comparing models"))
+    best = (table[:, 1:] - _CLEAR_GAIN * np.arange(len(_LEARNERS))).argmax(axis=1)
+    totals = [*table.sum(axis=0), table[np.arange(len(table)), best + 1].sum()]
+    unknown_label = 0.5 * held_out.exposure / training.exposure
+    scores = {
+        name: total - unknown_label for name, total in zip(["poisson", *_LEARNERS, _PER_LABEL], totals, strict=True)
+    }
+    return scores, {label: list(_LEARNERS)[choice] for label, choice in zip(training.names, best, strict=True)}
+
+
+def _comparison(scores: dict[str, float], choices: dict[str, str], events: int, serves_hawkes: bool) -> str:
+    kinds = ", ".join(f"{list(choices.values()).count(name)} {name}" for name in _LEARNERS if name in choices.values())
+    lines = [f"Log-likelihood per event, on {events:,} held-out events:"]
+    for name, score in scores.items():
+        remarks = f"  ({kinds})" * (name == _PER_LABEL) + "  chosen" * (
+            name == ("hawkes" if serves_hawkes else _PER_LABEL)
+        )
+        lines += [f"  {name:<24}{score / events:9.3f}{remarks}"] * bool(np.isfinite(score))
+    return "\n".join(lines)

@@ -16,7 +16,7 @@ _MONDAY = 3 * DAY  # the epoch was a Thursday
 
 
 class Zone(NamedTuple):
-    """`offsets[i]` is local time less UTC over `[changes[i], changes[i + 1])`. The changes span `NEVER` to `FOREVER`."""
+    """`offsets[i]` is local time less UTC over `[changes[i], changes[i + 1])`. Changes span `NEVER` to `FOREVER`."""
 
     changes: Ints
     offsets: Ints

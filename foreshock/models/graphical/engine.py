@@ -26,10 +26,10 @@ from foreshock.models.contract import (
 from foreshock.models.graphical import foreseeing, walking
 from foreshock.models.graphical.calendar import Zone, zone_table
 from foreshock.models.graphical.explaining import MOST_CAUSES, describe, find_causes
-from foreshock.models.graphical.forest import Layout, Rates, lay_out, phase_shares, rates_of
+from foreshock.models.graphical.forest import Layout, Rates, lay_out, rates_of
 from foreshock.models.graphical.history import SIZE, History, kernel, new_history, remember, row_width
 from foreshock.models.graphical.rates import smoothed
-from foreshock.models.graphical.trees import CLOCK, KIND, LABEL, LEAF, Path, Rule, flatten, memory_needs, paths
+from foreshock.models.graphical.trees import CLOCK, EVER, KIND, LABEL, LEAF, Path, Rule, flatten, memory_needs, paths
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.lookahead import QUANTILE_LEVELS
 
@@ -107,11 +107,11 @@ class RuleModel(AdaptiveModel):
     def forecast(self, state: State, factors: Floats, top: int) -> Forecast:
         labels, chances = np.zeros((len(state), top), np.int64), np.full((len(state), top), -1.0)
         waits, trees = np.full((len(state), len(QUANTILE_LEVELS)), np.inf), self.basis.unknown + 1
-        given = _ints(state), _floats(factors), QUANTILE_LEVELS, self._ranked, int(self._layout.clocked.sum())
+        given = _ints(state), _floats(factors), QUANTILE_LEVELS, self._ranked, int((~self._rates.steady).sum())
         if top:
             scratch = np.zeros(trees, np.int64), np.zeros(trees)
             foreseeing.forecast(*self._walker(), *given, *scratch, labels, chances, waits)
-        if len(distant := np.flatnonzero(np.isinf(waits[:, -1]))):
+        if len(distant := np.flatnonzero(np.isinf(waits).any(axis=1))):
             waits[distant] = self.waits(state[distant], QUANTILE_LEVELS / factors[distant, None])
         return Forecast(labels, chances, waits)
 
@@ -128,16 +128,15 @@ class RuleModel(AdaptiveModel):
     @property
     def tallies(self) -> Floats:
         """The cells, then the time spent in each phase, which `tally` adds to in place of every resting cell."""
-        return np.hstack([self._parts.arrays["tallies"], np.zeros((2, len(self._rates.totals)))])
+        return np.hstack([self._parts.arrays["tallies"], np.zeros((2, len(self._layout.shares)))])
 
     def tally(self, state: State, batch: Batch, counted: Flags, since: int, tallies: Floats) -> None:
         batch, counted = Batch(*map(_ints, batch)), np.ascontiguousarray(counted)
         walking.tally(*self._walker(), state, batch, counted, int(since), tallies)
 
     def with_tallies(self, tallies: Floats) -> Self:
-        rest, cells = self._layout.rest, len(self._rates.cells)
-        in_phases = tallies[1, cells:-1] + tallies[1, -1] * phase_shares(self._layout)
-        seconds = tallies[1, :cells] + np.bincount(rest.ravel(), np.repeat(in_phases, rest.shape[1]), cells)
+        rest, cells = self._layout.cells[:, self._layout.rest], len(self._cell_rates)
+        seconds = tallies[1, :cells] + np.bincount(rest.ravel(), np.repeat(tallies[1, cells:], rest.shape[1]), cells)
         changed = copy.copy(self)
         settled = np.array([tallies[0, :cells], np.maximum(seconds, 0)])
         changed._parts = Parts(self._parts.fields, self._parts.arrays | {"tallies": settled})
@@ -148,7 +147,7 @@ class RuleModel(AdaptiveModel):
         leaves, ratios = np.zeros(len(state), np.int64), np.ones((len(state), MOST_CAUSES))
         events, history = np.zeros((len(state), MOST_CAUSES, 2), np.int64), self._walker()[2]
         given = _ints(state), _ints(times), _ints(labels)
-        find_causes(self._layout, self._rates.cells, history, *given, leaves, events, ratios)
+        find_causes(self._layout, self._cell_rates, history, *given, leaves, events, ratios)
         order = np.argsort(-np.abs(np.log(ratios)), axis=1, kind="stable")
         events, ratios = np.take_along_axis(events, order[..., None], 1), np.take_along_axis(ratios, order, 1)
         return [
@@ -162,12 +161,12 @@ class RuleModel(AdaptiveModel):
     def edges(self) -> list[Edge]:
         names = self.basis.names
         return [
-            Edge(names[int(z)], names[int(x)], evidence, bool(selected), 1 if ratio >= 1 else -1, lag / SECOND, ratio)
+            Edge(names[int(z)], names[int(x)], evidence, bool(selected), 1 if ratio >= 1 else -1, _lag(lag), ratio)
             for x, z, evidence, selected, lag, ratio in self._parts.arrays["links"].tolist()
         ]
 
     def rules(self) -> dict[str, list[str]]:
-        nodes, rates, (counts, seconds) = self._layout.nodes, self._rates.cells, self._parts.arrays["tallies"]
+        nodes, rates, (counts, seconds) = self._layout.nodes, self._cell_rates, self._parts.arrays["tallies"]
         sentences = {}
         for name, root in zip(self.basis.names, self._layout.roots, strict=False):
             situations = defaultdict(list)
@@ -187,8 +186,8 @@ class RuleModel(AdaptiveModel):
         means = (np.bincount(owners, counts) + 0.5) / (np.bincount(owners, seconds) + 0.5 / learned)
         cells = smoothed(counts, seconds, means[owners])
         cells[-1] = self.basis.floor_rate
-        self._rates = rates_of(self._layout, cells)
-        self._ranked = np.lexsort((-self._rates.resting[0, :-1], ~self._layout.clocked[:-1]))
+        self._cell_rates, self._rates = cells, rates_of(self._layout, cells)
+        self._ranked = np.lexsort((-self._rates.resting[0, :-1], self._rates.steady[:-1]))
 
     def _walker(self) -> tuple[Layout, Rates, History, walking.Awake]:
         """The first arguments of every kernel. The scratch space is new each time, so threads can share a model."""
@@ -217,10 +216,14 @@ def _floats(array: Floats) -> Floats:
     return np.require(array, np.float64, "CW")
 
 
+def _lag(window: float) -> float | None:
+    return window / SECOND if window < EVER else None
+
+
 def _listed(situations: list[str]) -> str:
     more = len(situations) - _LISTED_SITUATIONS
     listed = "; or ".join(situations[:_LISTED_SITUATIONS] + [f"in {more} more orders"] * (more > 0))
-    return f" {listed}" if listed else ""
+    return f", {listed}" if listed else ""
 
 
 def _capacity(nodes: Ints, log: EventLog) -> int:

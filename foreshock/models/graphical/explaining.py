@@ -13,6 +13,7 @@ from foreshock.models.graphical.history import CODE, SIZE, TIME, History, descen
 from foreshock.models.graphical.trees import (
     CLOCK,
     COUNT,
+    EVER,
     FIRST_BEFORE,
     LABEL,
     LAST_BEFORE,
@@ -85,7 +86,7 @@ def describe(path: Path, names: Sequence[str]) -> str:
     phrases = [_age(subject, above, most, names) for subject, (above, most) in ages.items() if most]
     if ordered:
         window = next(condition.high for condition, _ in path if condition.kind in (LAST_BEFORE, FIRST_BEFORE))
-        phrases.append(f"after {', then '.join(names[z] for z in ordered)} in the last {describe_duration(window)}")
+        phrases.append(f"after {', then '.join(names[z] for z in ordered)}{_lately(window)}")
     latest_is_known = any(subject.kind == LATEST and most for subject, (_, most) in ages.items())
     for subject, (above, most) in ages.items():
         if not most and not (subject.kind == LATEST and latest_is_known):
@@ -105,30 +106,37 @@ def _order(path: Path) -> list[int]:
     return sorted(labels, key=cmp_to_key(lambda a, b: -1 if (a, b) in before else 1))
 
 
+def _lately(window: int) -> str:
+    return f" in the last {describe_duration(window)}" if window < EVER else ""
+
+
+def _between(least: int, most: int) -> str:
+    if most == EVER:
+        return f"over {describe_duration(least)}"
+    return " to ".join(dict.fromkeys([describe_duration(least), describe_duration(most)]))
+
+
 def _age(subject: Condition, above: int, most: int, names: Sequence[str]) -> str:
     what = "any event" if subject.kind == RECENT else names[subject.label]
-    if subject.low:
-        return f"{describe_duration(subject.low)} to {describe_duration(most)} after {what}"
     if subject.other > 1:
-        span = f"{describe_duration(above)} to " if above else "the last "
-        return f"after {subject.other} of {what} in {span}{describe_duration(most)}"
-    latest = " as the latest event" if subject.kind == LATEST else ""
-    if not above:
-        return f"within {describe_duration(most)} of {what}{latest}"
-    span = " to ".join(dict.fromkeys([describe_duration(above), describe_duration(most)]))
-    return f"{span} after {'the last ' if subject.kind == COUNT else ''}{what}{latest}"
+        what = f"{subject.other} of {what}"
+    if subject.low:
+        return f"{_between(max(subject.low, above), most)} after {what}"
+    if subject.kind == LATEST:
+        what += " as the latest event"
+    if above:
+        return f"{_between(above, most)} after {'the last ' if subject.kind == COUNT else ''}{what}"
+    return f"within {describe_duration(most)} of {what}" if most < EVER else f"after {what}"
 
 
 def _absence(subject: Condition, window: int, names: Sequence[str]) -> str:
-    span = describe_duration(window)
     if subject.kind == RECENT:
-        return f"with no event in the last {span}"
+        return f"with no event{_lately(window)}"
     name = names[subject.label]
     if subject.kind == LATEST:
-        return f"not straight after {name} (within {span})"
-    if subject.low:
-        return f"with no {name} {describe_duration(subject.low)} to {span} before"
-    return f"with {'no' if subject.other == 1 else f'fewer than {subject.other} of'} {name} in the last {span}"
+        return f"with no {name} as the latest event{_lately(window)}"
+    few = f"with no {name}" if subject.other == 1 else f"with fewer than {subject.other} of {name}"
+    return f"{few} {_between(subject.low, window)} before" if subject.low else few + (_lately(window) or " so far")
 
 
 def _clock_phrases(path: Path) -> list[str]:

@@ -7,10 +7,10 @@ from foreshock.durations import FOREVER, SECOND
 from foreshock.models.graphical.calendar import WEEK
 from foreshock.models.graphical.forest import Layout, Rates
 from foreshock.models.graphical.history import INSTANT, History, kernel, load, remember, step, store
-from foreshock.models.graphical.walking import CELL, SECONDS, TREE, Awake, rate_of, stretch, wake
+from foreshock.models.graphical.walking import SECONDS, TREE, Awake, excess, situation_of, stretch, wake
 from foreshock.models.log import Batch
 
-_NEGLIGIBLE = 1e-7
+_NEGLIGIBLE = 1e-6
 """A forecast stops once the chance that nothing has come is below this."""
 
 
@@ -18,11 +18,15 @@ _NEGLIGIBLE = 1e-7
 def _wait(layout: Layout, rates: Rates, history: History, awake: Awake, level: float) -> tuple[float, int, float, int]:
     """Seconds until the integral reaches a level; that time in whole nanoseconds; the total rate and phase then."""
     start = now = history.head[INSTANT]
+    unseen = FOREVER
     wake(layout, history, awake, now)
     while now < FOREVER:
-        unseen = now + int(min(level / rates.totals[-1] * SECOND, FOREVER))
         until, total, phase = stretch(layout, rates, history, awake, now, unseen)
         amount = total * (until - now) * SECONDS
+        if amount >= level and phase == len(layout.shares):
+            # It is reached within these weeks: skip only those before it.
+            unseen = min(now + int(level / total * SECOND), until - 1)
+            continue
         if amount >= level:
             remainder = level / total
             time = now + min(max(math.ceil(remainder * SECOND), 1), until - now)
@@ -70,7 +74,7 @@ def forecast(
 ) -> None:
     """Fill in `labels`, `chances` (which starts below zero) and those `seconds` that the walk reaches.
 
-    `ranked` holds the `cyclic` labels that look at the clock, then the others by falling resting
+    `ranked` holds the `cyclic` labels, whose resting rate follows the clock, then the others by falling resting
     rate. `extra` gathers what a label's chance has beyond its resting rate in phase 0.
     """
     for row in range(len(state)):
@@ -79,27 +83,34 @@ def forecast(
         wake(layout, history, awake, now)
         touched = 0
         for place in range(awake.size[0]):
-            if not layout.clocked[awake.trees[place, TREE]]:
-                woken[touched], touched = awake.trees[place, TREE], touched + 1
-        factor, end, survival, integral, weights, reached = factors[row], FOREVER, 1.0, 0.0, 0.0, 0
-        while now < end and survival > _NEGLIGIBLE:
-            until, total, phase = stretch(layout, rates, history, awake, now, now)
-            if cyclic and awake.size[0] == 0 and end == FOREVER:
-                # Every week from here is alike, so walk through one and sum the geometric series.
-                end = min(now + WEEK, FOREVER - 1)
-                survival /= -math.expm1(-factor * rates.totals[-1] * WEEK * SECONDS)
-            amount = factor * total * (min(until, end) - now) * SECONDS
+            tree = awake.trees[place, TREE]
+            if rates.steady[tree]:
+                woken[touched], touched = tree, touched + 1
+        factor, survival, integral, weights, reached = factors[row], 1.0, 0.0, 0.0, 0
+        week_end, resume, resumed_integral = FOREVER, 0, 0.0
+        while now < FOREVER and survival > _NEGLIGIBLE:
+            unseen = FOREVER if week_end == FOREVER and now - start >= WEEK else now
+            until, total, phase = stretch(layout, rates, history, awake, now, unseen)
+            until = min(until, week_end)
+            amount = factor * total * (until - now) * SECONDS
+            if phase == len(layout.shares):
+                # These weeks are all alike, so walk through the first and sum the geometric series.
+                survival *= math.expm1(-amount) / math.expm1(-factor * total * WEEK * SECONDS)
+                week_end, resume, resumed_integral = now + WEEK, until, integral + amount
+                continue
             while reached < len(levels) and integral + amount >= levels[reached]:
-                seconds[row, reached] = (now - start) * SECONDS + (levels[reached] - integral) / (factor * total)
+                if integral <= levels[reached]:
+                    seconds[row, reached] = (now - start) * SECONDS + (levels[reached] - integral) / (factor * total)
                 reached += 1
             arrival = survival if amount > 40 else -survival * math.expm1(-amount)
             weight = arrival / total
             for place in range(awake.size[0]):
-                tree = awake.trees[place, TREE]
-                extra[tree] += weight * (rates.cells[awake.trees[place, CELL]] - rates.resting[phase, tree])
+                extra[awake.trees[place, TREE]] += weight * excess(rates, awake, phase, place)
             for place in range(cyclic):
                 extra[ranked[place]] += weight * (rates.resting[phase, ranked[place]] - rates.resting[0, ranked[place]])
             now, survival, integral, weights = until, survival - arrival, integral + amount, weights + weight
+            if now == week_end and now < FOREVER:
+                now, survival, integral, week_end = resume, math.exp(-resumed_integral), resumed_integral, FOREVER
         for place in range(touched + cyclic):
             label = woken[place] if place < touched else ranked[place - touched]
             _rank(labels, chances, row, label, max(weights * rates.resting[0, label] + extra[label], 0.0))
@@ -140,7 +151,7 @@ def simulate(
             continue
         label, pick = 0, picks[draw] * (total - rates.resting[phase, unknown])
         while label < unknown - 1:
-            pick -= rate_of(rates, awake, phase, label)
+            pick -= rates.situations[phase, situation_of(layout, awake, label)]
             if pick < 0:
                 break
             label += 1

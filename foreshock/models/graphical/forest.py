@@ -1,8 +1,9 @@
 """Every label's tree, as the tables that the kernels read.
 
-A label is at rest when none of the key's recent events bears on it; its cell then depends on the
-clock alone. The week is cut into phases, within which no clock test changes its answer, and the
-resting rates of each phase are summed once. So an event costs only the trees that are awake.
+A tree's tests of events lead to a situation, and the clock then picks the cell. The week is cut into
+phases, within which no clock test changes its answer. A label is at rest when none of the key's
+recent events bears on it, and the resting rates of each phase are summed once. So an event costs
+only the trees that are awake.
 """
 
 from typing import NamedTuple
@@ -39,22 +40,29 @@ class Layout(NamedTuple):
     """Where each label's run of `watchers` begins. The run after the unknown label's is for any event."""
     watchers: Ints
     """(tree, for how long the event bears on it)."""
-    clocked: Flags
-    """Which trees look at the clock."""
+    situations: Ints
+    """For each node: the situation that it is, if it is the first leaf or clock test on its path."""
+    rest: Ints
+    """Each tree's situation at rest."""
+    cells: Ints
+    """[phases, situations]."""
+    shares: Floats
+    """The part of the week that each phase takes."""
     slots: Ints
     """For each slot of the week: its phase, and where in the week that phase next ends."""
-    rest: Ints
-    """[phases, trees]: the cell at rest."""
     changes: Ints
     offsets: Ints
 
 
 class Rates(NamedTuple):
-    cells: Floats
+    situations: Floats
+    """[phases + 1, situations]. The extra phase is the mean over a week."""
     resting: Floats
-    """[phases + 1, trees]. The extra phase is the mean over a week."""
+    """[phases + 1, trees]."""
     totals: Floats
     """Of `resting`, over the trees."""
+    steady: Flags
+    """Which trees rest at one rate all week."""
 
 
 def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Layout:
@@ -66,28 +74,33 @@ def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Layout:
         reaches[pair] = max(reaches.get(pair, 0), nodes[node, HIGH])
     watchers = np.array([(*pair, reach) for pair, reach in sorted(reaches.items())], np.int64).reshape(-1, 3)
     slots, clock_of_phase = cut_week(nodes)
+    about_events = ~np.isin(nodes[:, KIND], (LEAF, CLOCK))
+    tops = np.sort(np.concatenate([roots, nodes[about_events, YES], nodes[about_events, NO]]))
+    tops = tops[~about_events[tops]]
+    situations = np.searchsorted(tops, np.arange(len(nodes)))
+    resting = roots
+    while about_events[resting].any():
+        resting = np.where(about_events[resting], nodes[resting, NO], resting)
     return Layout(
         nodes,
         roots,
         memory_needs(nodes, trees - 1),
         np.searchsorted(watchers[:, 0], np.arange(trees + 2)),
         watchers[:, 1:].copy(),
-        np.bincount(owners[nodes[:, KIND] == CLOCK], minlength=trees) > 0,
+        situations,
+        situations[resting],
+        cells_by_phase(nodes, tops, clock_of_phase),
+        np.bincount(slots[:, 0]) / len(slots),
         slots,
-        resting_cells(nodes, roots, clock_of_phase),
         *zone,
     )
 
 
-def phase_shares(layout: Layout) -> Floats:
-    """The part of the week that each phase takes."""
-    return np.bincount(layout.slots[:, 0]) / len(layout.slots)
-
-
 def rates_of(layout: Layout, cells: Floats) -> Rates:
-    resting = cells[layout.rest]
-    resting = np.vstack([resting, (phase_shares(layout)[:, None] * resting).sum(axis=0)])
-    return Rates(cells, resting, resting.sum(axis=1))
+    situations = cells[layout.cells]
+    situations = np.vstack([situations, (layout.shares[:, None] * situations).sum(axis=0)])
+    resting = np.ascontiguousarray(situations[:, layout.rest])
+    return Rates(situations, resting, resting.sum(axis=1), (resting[:-1] == resting[0]).all(axis=0))
 
 
 def clock_holds(tests: Ints, clock: Ints) -> Flags:
@@ -108,10 +121,10 @@ def cut_week(nodes: Ints) -> tuple[Ints, Ints]:
     return np.column_stack([phases.ravel(), ends[np.searchsorted(ends, clocks, side="right")]]), clocks[firsts]
 
 
-def resting_cells(nodes: Ints, roots: Ints, clock_of_phase: Ints) -> Ints:
-    reached = np.tile(roots, (len(clock_of_phase), 1))
-    while (inner := nodes[reached, KIND] != LEAF).any():
-        tests = nodes[reached]
-        holds = (tests[..., KIND] == CLOCK) & clock_holds(tests, clock_of_phase[:, None])
-        reached = np.where(inner, np.where(holds, tests[..., YES], tests[..., NO]), reached)
+def cells_by_phase(nodes: Ints, tops: Ints, clock_of_phase: Ints) -> Ints:
+    """[phases, tops]: where the clock tests from each of these nodes lead."""
+    reached = np.tile(tops, (len(clock_of_phase), 1))
+    while len((inner := np.nonzero(nodes[reached, KIND] != LEAF))[0]):
+        tests = nodes[reached[inner]]
+        reached[inner] = np.where(clock_holds(tests, clock_of_phase[inner[0]]), tests[:, YES], tests[:, NO])
     return np.ascontiguousarray(nodes[reached, LABEL])

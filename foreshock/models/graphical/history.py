@@ -49,6 +49,7 @@ def step(function: _Function) -> _Function:
 # The columns of a row's head, and of `History.events`.
 INSTANT, SIZE = range(2)
 TIME, CODE, OLDER = range(3)
+NO_CLOCK = -1
 
 
 class History(NamedTuple):
@@ -161,7 +162,7 @@ def _first_time(history: History, label: int, after: int) -> int:
 
 @step
 def descend(history: History, nodes: Ints, node: int, now: int, clock: int) -> tuple[int, int]:
-    """The leaf just after `now`, and the time up to which it holds if the clock's answers do."""
+    """The leaf just after `now`, and until when no answer about events changes. `NO_CLOCK` stops at a clock test."""
     events, until = history.events, FOREVER
     while nodes[node, KIND] != LEAF:
         kind, label, other, high = nodes[node, KIND], nodes[node, LABEL], nodes[node, OTHER], nodes[node, HIGH]
@@ -177,9 +178,11 @@ def descend(history: History, nodes: Ints, node: int, now: int, clock: int) -> t
             if holds:
                 change = events[i, TIME] + high
         elif kind == CLOCK:
+            if clock == NO_CLOCK:
+                break
             position, low = clock % other, nodes[node, LOW]
             holds = ((position >= low) == (position < high)) == (low < high)
-        elif kind == LATEST or kind == RECENT:  # noqa: SIM109, RUF100
+        elif kind in (LATEST, RECENT):
             holds = now - history.head[INSTANT] < high
             if holds and kind == LATEST:
                 i = _last(history, label)

@@ -17,7 +17,7 @@ from foreshock.models.graphical import timeline as loops
 from foreshock.models.graphical.ages import any_event_age, last_event_ages, latest_event_ages, one_age
 from foreshock.models.graphical.calendar import WEEK, zone_table
 from foreshock.models.graphical.cycles import DEPTH, Cycles
-from foreshock.models.graphical.forest import cut_week, resting_cells
+from foreshock.models.graphical.forest import cells_by_phase, cut_week
 from foreshock.models.graphical.history import new_history
 from foreshock.models.graphical.rates import smoothed
 from foreshock.models.graphical.timeline import BINS, Events, Profile, Spans, Timeline, bin_windows
@@ -132,7 +132,7 @@ class Search:
             slots, clocks = cut_week(nodes)
             observed, expected = np.transpose(cells)
             profile = Profile(
-                slots, smoothed(observed, expected, 1)[resting_cells(nodes, roots, clocks)[:, 0]], self.zone
+                slots, smoothed(observed, expected, 1)[cells_by_phase(nodes, roots, clocks)[:, 0]], self.zone
             )
             if self._boundaries(profile) <= max(50_000, len(self.log.times) // 4):
                 return profile
@@ -226,7 +226,7 @@ class Target:
         cells = range(timeline.tallies.shape[1]) if cell is None else range(cell, cell + 1)
         pieces = np.empty((len(timeline.segments) + len(spans) + 1, 4), np.int64)
         size = loops.overlay(timeline, spans, cells.start, cells.stop, pieces)
-        return best_window(timeline, pieces[:size], cells, resolution, subject.low + resolution)
+        return best_window(timeline, pieces[:size], cells, resolution, subject.low + resolution, self.search.cell_cost)
 
     def rejected(self, timeline: Timeline, parents: Iterable[int]) -> list[Link]:
         """The other candidates, the best first, by what each would add to a timeline's cells."""

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from foreshock.compiled import Floats, Ints
-from foreshock.durations import MINUTE
+from foreshock.durations import FOREVER, MINUTE
 
 # The kinds of test. Saved models hold these numbers.
 LEAF = 0
@@ -21,10 +21,15 @@ LAST_BEFORE = 4
 FIRST_BEFORE = 5
 """The same for the first of each within `high`. At one instant, the lower code counts as earlier."""
 CLOCK = 6
-"""Local time, modulo the period `other`, is in `(low, high]`, which wraps round where `high < low`."""
+"""Local time, modulo the period `other`, is in `(low, high]`, which wraps round where `high < low`.
+
+Only other clock tests come below it.
+"""
 
 SLOT = 30 * MINUTE
 """Clock tests begin and end at multiples of this."""
+EVER = FOREVER
+"""The window of a cause that never wears off."""
 DEEPEST = 64
 """The most events of one label that a key remembers."""
 
@@ -74,12 +79,12 @@ def within(label: int, window: int) -> Condition:
     return Condition(COUNT, label, high=window)
 
 
-def graft(tree: Tree, leaves: Sequence[Tree]) -> Tree:
-    """Replace each cell by a tree. A split that no longer makes a difference is dropped."""
+def graft(tree: Tree, leaves: Sequence[Tree], merge: bool = False) -> Tree:
+    """Replace each cell by a tree. With `merge`, a split that no longer makes a difference is dropped."""
     if not isinstance(tree, Split):
         return leaves[tree]
-    yes, no = graft(tree.yes, leaves), graft(tree.no, leaves)
-    return yes if yes == no else Split(tree.condition, yes, no)
+    yes, no = graft(tree.yes, leaves, merge), graft(tree.no, leaves, merge)
+    return yes if merge and yes == no else Split(tree.condition, yes, no)
 
 
 def flatten(trees: Sequence[Tree], first_cells: Sequence[int]) -> tuple[Ints, Ints]:

@@ -11,6 +11,7 @@ from foreshock.models.graphical.forest import Layout, Rates
 from foreshock.models.graphical.history import (
     CODE,
     INSTANT,
+    NO_CLOCK,
     SIZE,
     TIME,
     History,
@@ -22,12 +23,14 @@ from foreshock.models.graphical.history import (
     step,
     store,
 )
-from foreshock.models.graphical.trees import LABEL, SLOT
+from foreshock.models.graphical.trees import SLOT
 from foreshock.models.log import Batch
 
 SECONDS = 1 / SECOND
-# The columns of `Awake.trees`: which, its cell, until when that holds, and when it is at rest for good.
-TREE, CELL, UNTIL, LAPSE = range(4)
+_LONG_SILENCE = 52 * WEEK
+"""Beyond this, whole weeks pass without a stop at each clock change, which errs by an hour's rates at most."""
+# The columns of `Awake.trees`: which, its situation, until when that holds, and when it is at rest for good.
+TREE, SITUATION, UNTIL, LAPSE = range(4)
 
 
 class Awake(NamedTuple):
@@ -75,44 +78,54 @@ def stretch(
 ) -> tuple[int, float, int]:
     """The end, total rate and phase of the stretch that follows `now`.
 
-    Whole weeks at rest that end by `unseen` pass as one stretch, in the phase of the weekly mean.
+    Whole weeks that end by `unseen`, with no change of situation, pass as one stretch at their mean rates.
     """
-    phases, trees = len(layout.rest), awake.trees
-    phase, clock, phase_end = 0, 0, FOREVER
-    if phases > 1:
-        clock, change = time_of_week(layout.changes, layout.offsets, now)
-        if awake.size[0] == 0 and min(change, unseen) - now >= WEEK:
-            return now + (min(change, unseen) - now) // WEEK * WEEK, rates.totals[phases], phases
-        phase = layout.slots[clock // SLOT, 0]
-        phase_end = min(change, now + layout.slots[clock // SLOT, 1] - clock)
-    until, total, place, size = phase_end, rates.totals[phase], 0, awake.size[0]
+    trees, until, place, size = awake.trees, FOREVER, 0, awake.size[0]
     while place < size:
         tree = trees[place, TREE]
         if trees[place, UNTIL] <= now:
-            leaf, end = 0, FOREVER
+            situation, end = layout.rest[tree], FOREVER
             if trees[place, LAPSE] > now:
-                leaf, end = descend(history, layout.nodes, layout.roots[tree], now, clock)
-                if layout.clocked[tree]:
-                    end = min(end, phase_end, trees[place, LAPSE])
-            if end == FOREVER:
+                node, end = descend(history, layout.nodes, layout.roots[tree], now, NO_CLOCK)
+                situation = layout.situations[node]
+            if end == FOREVER and situation == layout.rest[tree]:
                 size -= 1
                 for column in range(4):
                     trees[place, column] = trees[size, column]
                 awake.places[trees[place, TREE]] = place
                 continue
-            trees[place, CELL], trees[place, UNTIL] = layout.nodes[leaf, LABEL], end
-        total += rates.cells[trees[place, CELL]] - rates.resting[phase, tree]
+            trees[place, SITUATION], trees[place, UNTIL] = situation, end
         until = min(until, trees[place, UNTIL])
         place += 1
-    awake.size[0] = size
+    awake.size[0], phase = size, 0
+    if len(layout.shares) > 1:
+        clock, change = time_of_week(layout.changes, layout.offsets, now)
+        steady = min(until, unseen, change if now - history.head[INSTANT] < _LONG_SILENCE else FOREVER) - now
+        if steady >= WEEK:
+            until, phase = now + steady // WEEK * WEEK, len(layout.shares)
+        else:
+            phase = layout.slots[clock // SLOT, 0]
+            until = min(until, change, now + layout.slots[clock // SLOT, 1] - clock)
+    total = rates.totals[phase]
+    for place in range(size):
+        total += excess(rates, awake, phase, place)
     return until, total, phase
 
 
 @step
-def rate_of(rates: Rates, awake: Awake, phase: int, label: int) -> float:
-    place = place_of(awake, label)
-    rate: float = rates.resting[phase, label] if place < 0 else rates.cells[awake.trees[place, CELL]]
+def excess(rates: Rates, awake: Awake, phase: int, place: int) -> float:
+    """The rate of a tree that is awake, less its rate at rest."""
+    rate: float = (
+        rates.situations[phase, awake.trees[place, SITUATION]] - rates.resting[phase, awake.trees[place, TREE]]
+    )
     return rate
+
+
+@step
+def situation_of(layout: Layout, awake: Awake, label: int) -> int:
+    place = place_of(awake, label)
+    situation: int = layout.rest[label] if place < 0 else awake.trees[place, SITUATION]
+    return situation
 
 
 @step
@@ -159,7 +172,7 @@ def advance(
         start = time if history.head[INSTANT] == NEVER else history.head[INSTANT]
         integral, total, phase = _integrate(layout, rates, history, awake, start, time)
         for event in range(first, end):
-            scores[0, event] = rate_of(rates, awake, phase, batch.labels[event])
+            scores[0, event] = rates.situations[phase, situation_of(layout, awake, batch.labels[event])]
             scores[1, event], scores[2, event], integral = total, integral, 0.0
             remember(history, layout.needs, batch.labels[event], time)
         store(history, state, row)
@@ -168,6 +181,17 @@ def advance(
                 store(history, kept, copies)
                 copies += 1
         first = end
+
+
+@step
+def _spend(layout: Layout, awake: Awake, phase: int, seconds: float, tallies: Floats) -> None:
+    """Time goes to the phase's column, which stands for every resting cell; a tree that is awake takes its own back."""
+    tallies[1, tallies.shape[1] - len(layout.shares) + phase] += seconds
+    for place in range(awake.size[0]):
+        situation, resting = awake.trees[place, SITUATION], layout.rest[awake.trees[place, TREE]]
+        if situation != resting:
+            tallies[1, layout.cells[phase, situation]] += seconds
+            tallies[1, layout.cells[phase, resting]] -= seconds
 
 
 @kernel
@@ -182,8 +206,7 @@ def tally(
     since: int,
     tallies: Floats,
 ) -> None:
-    """Time goes to its phase's column, which follows the cells; a tree that is awake moves it from its resting cell."""
-    first, cells, unknown = 0, len(rates.cells), len(layout.roots) - 1
+    first, phases, unknown = 0, len(layout.shares), len(layout.roots) - 1
     while first < len(batch.rows):
         row, time, end = batch.rows[first], batch.times[first], _instant_end(batch, first)
         load(history, state, row)
@@ -197,18 +220,13 @@ def tally(
         while wanted and now < time:
             until, _, phase = stretch(layout, rates, history, awake, now, time - 1)
             seconds = max(min(until, time) - max(now, since), 0) * SECONDS
-            tallies[1, cells + phase] += seconds
-            for place in range(awake.size[0]):
-                cell, resting = awake.trees[place, CELL], layout.rest[phase, awake.trees[place, TREE]]
-                if cell != resting:
-                    tallies[1, cell] += seconds
-                    tallies[1, resting] -= seconds
+            for part in range(phase % phases, min(phase + 1, phases)):
+                _spend(layout, awake, part, seconds * layout.shares[part] if phase == phases else seconds, tallies)
             now = until
         for event in range(first, end):
             label = batch.labels[event]
             if wanted and counted[event] and label != unknown:
-                place = place_of(awake, label)
-                tallies[0, layout.rest[phase, label] if place < 0 else awake.trees[place, CELL]] += 1
+                tallies[0, layout.cells[phase, situation_of(layout, awake, label)]] += 1
             remember(history, layout.needs, label, time)
         store(history, state, row)
         first = end
@@ -233,4 +251,4 @@ def look_ahead(
         for label in range(intensities.shape[1]):
             intensities[row, label] = rates.resting[phase, label]
         for place in range(min(awake.size[0], intensities.shape[1])):
-            intensities[row, awake.trees[place, TREE]] = rates.cells[awake.trees[place, CELL]]
+            intensities[row, awake.trees[place, TREE]] = rates.situations[phase, awake.trees[place, SITUATION]]

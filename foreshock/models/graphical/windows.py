@@ -7,6 +7,7 @@ import numpy as np
 from foreshock.compiled import Floats, Ints
 from foreshock.models.graphical.rates import log_likelihoods
 from foreshock.models.graphical.timeline import CELL, ENDING, OLDEST, PHASE, SEGMENT, YOUNGEST, Timeline
+from foreshock.models.graphical.trees import EVER
 
 _FIRST_LOOK, _BRANCHES = 256, 8
 
@@ -40,12 +41,15 @@ class _Curve:
         return np.array([np.searchsorted(self.lags, windows, "right"), np.interp(windows, self._ages, self._exposures)])
 
 
-def best_window(timeline: Timeline, pieces: Ints, cells: range, resolution: int, least: int) -> Cut:
+def best_window(timeline: Timeline, pieces: Ints, cells: range, resolution: int, least: int, slack: float) -> Cut:
     """The window, of at least `least`, that gains most when it splits every one of the cells.
 
     The likelihood is convex in the counts and exposures inside. So it peaks at an event's lag, one
     step of the clock before it, or where an exposure's slope changes; and between two windows it is
     at most its value at the corners of the box that they span, which rules most of them out unseen.
+
+    If the longest age in the log is within `slack` of the best, the cause is taken never to wear off.
+    Otherwise a key that lives longer would fall back among those that have yet to see it.
     """
     owners = timeline.segments[pieces[:, SEGMENT], CELL]
     weights = timeline.weights[timeline.segments[pieces[:, SEGMENT], PHASE]]
@@ -76,6 +80,9 @@ def best_window(timeline: Timeline, pieces: Ints, cells: range, resolution: int,
         hopeful = (np.append(ceilings, 0).reshape(places.shape)[:, :-1] > best_fit) & (np.diff(places) > 1)
         lows, highs, branches = places[:, :-1][hopeful], places[:, 1:][hopeful], _BRANCHES
 
-    inside = np.hstack([curve(windows[best : best + 1]) for curve in curves])
-    unsplit = log_likelihoods(totals[0], np.maximum(totals[1], resolution)).sum()
-    return Cut(int(windows[best]), float(best_fit - unsplit), inside, np.maximum(totals[..., 0] - inside, 0))
+    whole = np.stack([curve(windows[-1:]) for curve in curves], axis=1)
+    window, unsplit = int(windows[best]), fits(0 * totals[0], 0 * totals[1]).sum()
+    if len(pieces) and (whole_fit := fits(whole[0], whole[1]).sum()) > max(best_fit - slack, unsplit + slack):
+        window, best_fit = EVER, whole_fit
+    inside = np.hstack([curve(np.array([window])) for curve in curves])
+    return Cut(window, float(best_fit - unsplit), inside, np.maximum(totals[..., 0] - inside, 0))

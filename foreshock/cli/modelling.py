@@ -1,5 +1,82 @@
 """Commands that make and use a saved model."""
 
+import json
+from dataclasses import asdict
+
 import typer
 
+from foreshock.cli.console import note, results, terminal_feedback
+from foreshock.cli.options import SavedModel, Sources, required, with_options
+from foreshock.durations import SECOND, describe_duration
+from foreshock.models.registry import model_class
+from foreshock.settings import Settings
+from foreshock.settings.fitting import Fitting
+from foreshock.settings.reading import Reading
+
 commands = typer.Typer()
+
+
+@commands.command()
+@with_options("out", "until", "target", "horizon", Reading, Fitting)
+def fit(sources: Sources, settings: Settings) -> None:
+    """Learn and calibrate a model, and save it as the folder --out."""
+    from foreshock.connectors.reading import open_log
+    from foreshock.streams.fitted import check_model_folder, save_model
+    from foreshock.streams.logs import read_log
+    from foreshock.streams.training import train
+
+    out = required(settings.out, "--out")
+    check_model_folder(out)
+    model_class(settings.model)
+    with terminal_feedback() as feedback, open_log(sources, settings, feedback) as source:
+        stop = source.position(source.clock.parse(settings.until, "--until")) if settings.until else None
+        fitted = train(read_log(source, settings, stop, feedback), settings, feedback)
+    save_model(fitted, out)
+    learned = f"{fitted.origin.events:,} events with {len(fitted.model.basis.names):,} labels"
+    note(f"Saved {fitted.model.name} model {fitted.version} to {out}, learned from {learned}.")
+
+
+@commands.command()
+@with_options("since", "as_json", Reading)
+def evaluate(model: SavedModel, sources: Sources, settings: Settings) -> None:
+    """Score a saved model on a log, with no online learning."""
+    from foreshock.connectors.reading import open_log
+    from foreshock.models import evaluation
+    from foreshock.streams.fitted import load_model
+    from foreshock.streams.logs import build_log
+    from foreshock.streams.starting import check_fits
+
+    fitted = load_model(model)
+    with terminal_feedback() as feedback, open_log(sources, settings, feedback) as source:
+        check_fits(fitted, settings, source.clock.dated)
+        log = build_log(source.slice(0, source.count), settings, source.clock.dated, fitted.model.basis)
+        if settings.since:
+            log = log.since(source.clock.parse(settings.since, "--since") - 1)
+        feedback.progress("Scoring", 0)
+        found = evaluation.evaluate(fitted.model, log)
+    if settings.as_json:
+        print(json.dumps(asdict(found)))
+        return
+    wait_error = "none forecast" if found.wait_error is None else describe_duration(found.wait_error * SECOND)
+    results.print(
+        f"Events scored       {found.events:,}\n"
+        f"Log-likelihood      {found.log_likelihood:.4f} nats per event\n"
+        f"Gain over poisson   {found.gain_over_poisson:+.4f} nats per event\n"
+        f"Next label right    {found.accuracy:.1%}\n"
+        f"Median wait error   {wait_error}\n"
+        f"Time rescaling      distance {found.rescaling_distance:.3f} (0 is a perfect fit), p = {found.rescaling_p:.2g}"
+    )
+
+
+@commands.command()
+@with_options("out", "keys", "span", "seed")
+def simulate(model: SavedModel, settings: Settings) -> None:
+    """Draw events from a saved model into the file --out: CSV, JSON Lines or Parquet."""
+    from foreshock.connectors.reading import write_events
+    from foreshock.streams import simulation
+    from foreshock.streams.fitted import load_model
+
+    out, span, fitted = required(settings.out, "--out"), required(settings.span, "--span"), load_model(model)
+    events = simulation.simulate(fitted, settings.keys, span, settings.seed)
+    write_events(out, events, fitted.model.basis.dated)
+    note(f"Wrote {events.height:,} simulated events to {out}.")

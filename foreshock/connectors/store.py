@@ -1,13 +1,15 @@
 """Named objects in a folder or an S3 bucket, each written whole or not at all."""
 
+import json
 import os
 import uuid
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import fsspec
 
-from foreshock.errors import InputError
+from foreshock.errors import ForeshockError, InputError
 
 _UNFINISHED = ".unfinished"
 
@@ -39,18 +41,31 @@ class Store:
         data: bytes = self._files.cat_file(self._path(name))
         return data
 
+    def read_json(self, name: str) -> Any:
+        try:
+            return json.loads(self.read(name))
+        except ValueError:
+            raise ForeshockError(f"{self.describe(name)} is damaged: it is not JSON") from None
+
     def write(self, name: str, data: bytes) -> None:
-        if not self._local:
+        if self._local:
+            self._draft(name, data).replace(self._path(name))
+        else:
             self._files.pipe_file(self._path(name), data)
-            return
-        path = Path(self._path(name))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{uuid.uuid4().hex}{_UNFINISHED}")
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+
+    def create(self, name: str, data: bytes) -> bool:
+        """Write only if the name is free, and say whether it was. Of two that race, one wins."""
+        with suppress(FileExistsError):
+            if self._local:
+                draft = self._draft(name, data)
+                try:
+                    os.link(draft, self._path(name))
+                finally:
+                    draft.unlink()
+            else:
+                self._files.pipe_file(self._path(name), data, mode="create")
+            return True
+        return False
 
     def list(self, folder: str) -> list[str]:
         """The sorted names directly in a folder, without the folder's own."""
@@ -66,3 +81,16 @@ class Store:
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}".rstrip("/")
+
+    def _draft(self, name: str, data: bytes) -> Path:
+        draft = Path(self._path(name)).with_name(f".{uuid.uuid4().hex}{_UNFINISHED}")
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        return draft
+
+
+def as_json(value: object) -> bytes:
+    return json.dumps(value, indent=1, allow_nan=False).encode() + b"\n"

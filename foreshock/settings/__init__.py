@@ -5,22 +5,35 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import PrivateAttr, ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource
 
 from foreshock.errors import InputError
 from foreshock.settings.commands import CommandOptions
+from foreshock.settings.delivery import Delivery
 from foreshock.settings.discovery import Discovery
 from foreshock.settings.fitting import Fitting
 from foreshock.settings.kafka import Kafka
 from foreshock.settings.reading import Reading
+from foreshock.settings.retraining import Retraining
+from foreshock.settings.risk import Risk
 from foreshock.settings.running import Running
 from foreshock.settings.serving import Serving
 
 
-class Settings(Reading, Fitting, Running, Kafka, Discovery, Serving, CommandOptions):
+class Settings(Reading, Fitting, Running, Risk, Retraining, Delivery, Kafka, Discovery, Serving, CommandOptions):
     """All groups in one, so that one config file serves every command."""
+
+    _written: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @property
+    def written(self) -> dict[str, Any]:
+        """The values as the user wrote them, secrets included; `make_settings` takes them back."""
+        return dict(self._written)
+
+    def changed(self, **values: Any) -> "Settings":
+        return make_settings(**self._written | values)
 
 
 class _Variables(Settings, BaseSettings):
@@ -36,10 +49,12 @@ def load_settings(config: Path | None = None, **given: Any) -> Settings:
 def make_settings(**values: Any) -> Settings:
     """Settings from these values alone, written as a user would write them."""
     try:
-        return Settings(**values)
+        settings = Settings(**values)
     except ValidationError as error:
         # The last complaint about a union such as `never|DURATION` is the one that helps.
         raise InputError(_complaint(error.errors(include_input=False)[-1])) from None
+    settings._written = values
+    return settings
 
 
 def flag(field: str) -> str:

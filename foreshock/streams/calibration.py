@@ -25,6 +25,7 @@ _TAIL = 30
 """Peaks from which the tail is extrapolated, where the budget allows fewer than this."""
 _EXACT_DECAY, _PRIOR_PEAKS = 1 / np.log(10), 8
 """How the tail would decay if scores were exact, and how many peaks that belief is worth."""
+_IMPLAUSIBLE = 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +87,7 @@ class _Tail:
     """How many episodes pass a threshold: counted where there are many, and an exponential tail beyond."""
 
     def __init__(self, peaks: Floats, events: int) -> None:
-        self._peaks = peaks
+        self._peaks = peaks = _without_incidents(peaks)
         self._size = min(_TAIL, len(peaks) - 1)
         if self._size < _PRIOR_PEAKS:
             # Too little was seen: trust the scores as p-values, though no further than the peaks allow.
@@ -95,9 +96,8 @@ class _Tail:
             self._peaks = peaks[:0]
             return
         self._base = peaks[self._size]
-        # The two highest are capped at the third, since a warm-up may hold a real incident or two.
-        excess = np.minimum(peaks[: self._size], peaks[2]) - self._base
-        self._decay = (excess.sum() + _PRIOR_PEAKS * _EXACT_DECAY) / (self._size - 2 + _PRIOR_PEAKS)
+        excess = (peaks[: self._size] - self._base).sum()
+        self._decay = (excess + _PRIOR_PEAKS * _EXACT_DECAY) / (self._size + _PRIOR_PEAKS)
 
     def count(self, threshold: float) -> float:
         if threshold < self._base and len(self._peaks):
@@ -109,6 +109,16 @@ class _Tail:
             # Scores can repeat exactly, so stay a little above the first that the budget cannot pay for.
             return float(self._peaks[min(int(count), len(self._peaks) - 1)]) + 0.02
         return float(self._base + self._decay * np.log(self._size / count))
+
+
+def _without_incidents(peaks: Floats) -> Floats:
+    """Held-out data may hold real incidents. Peaks that no tail of the others could reach are taken for such."""
+    if len(peaks) <= _PRIOR_PEAKS:
+        return peaks
+    size = min(2 * _TAIL, len(peaks) - 1)
+    decay = max((peaks[size // 2] - peaks[size]) / np.log(2), _EXACT_DECAY)
+    ordinary: Floats = peaks[peaks < peaks[size] + decay * np.log(size / _IMPLAUSIBLE)]
+    return ordinary
 
 
 def _previous_instants(log: EventLog) -> Ints:

@@ -10,7 +10,7 @@ from typing import Any
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from foreshock.connectors.store import Store
+from foreshock.connectors.store import Store, as_json
 from foreshock.errors import InputError
 from foreshock.models.contract import Model, Parts
 from foreshock.models.saving import pack, unpack
@@ -30,8 +30,8 @@ class Origin:
     since: int
     until: int
     ties: str
-    log_likelihood: float | None
-    """Per held-out event; None if there were none."""
+    log_likelihood: float
+    """Per held-out event."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Fitted:
             "model": model.fields,
         }
         described = {"version": _version(content, weights), **content}
-        return {WEIGHTS: weights, DESCRIPTION: json.dumps(described, indent=1, allow_nan=False).encode()}
+        return {WEIGHTS: weights, DESCRIPTION: as_json(described)}
 
     @cached_property
     def version(self) -> str:

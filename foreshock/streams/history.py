@@ -29,12 +29,11 @@ class History:
         """The remembered events, grouped by row and in time order. The batch's rows index `rows`."""
         return Batch(*_recall(self._columns["history"], rows))
 
-    def fork(self, rows: Ints) -> "History":
-        """A copy with these rows alone, numbered from 0."""
-        columns = Columns(len(rows))
-        fork = History(columns)
-        columns["history"][:] = self._columns["history"][rows]
-        return fork
+    def recent(self, rows: Ints) -> tuple[Ints, Ints]:
+        """Labels and times, [rows, RECENT], oldest first; `NEVER` where a key has had fewer events."""
+        table = self._columns["history"]
+        places = rows[:, None], (table["count"][rows, None] + np.arange(RECENT)) % RECENT
+        return table["labels"][places].astype(np.int64), table["times"][places]
 
 
 @compiled

@@ -15,14 +15,13 @@ OTHER = 0
 
 
 class Labels:
-    def __init__(self, limit: int, names: Sequence[str] = ()) -> None:
+    def __init__(self, limit: int) -> None:
         self._limit = limit
         self.names = ["(other labels)"]
         self._hashes = np.zeros(0, np.uint64)
         self._numbers = np.zeros(0, np.int64)
         self._matches: dict[tuple[str, ...], Flags] = {}
         self.serve(())
-        self._add(list(names))
 
     @property
     def seen(self) -> list[str]:
@@ -41,7 +40,7 @@ class Labels:
         if len(strangers) == 0 or room <= 0:
             return numbers, strangers[:0]
         firsts = np.sort(strangers[np.unique(arrivals.labels[strangers], return_index=True)[1]])[:room]
-        self._add(arrivals.texts("label", firsts))
+        self.add(arrivals.texts("label", firsts))
         return self._look_up(arrivals), firsts
 
     def matching(self, globs: tuple[str, ...]) -> Flags:
@@ -58,7 +57,7 @@ class Labels:
         places = np.minimum(np.searchsorted(self._hashes, arrivals.labels), len(self._hashes) - 1)
         return np.where(self._hashes[places] == arrivals.labels, self._numbers[places], OTHER)
 
-    def _add(self, names: list[str]) -> None:
+    def add(self, names: list[str]) -> None:
         hashes = np.r_[self._hashes, hash_texts(pl.Series(names, dtype=pl.String))]
         order = np.argsort(hashes, kind="stable")
         self._numbers = np.r_[self._numbers, len(self.names) + np.arange(len(names))][order]

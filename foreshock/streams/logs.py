@@ -45,7 +45,9 @@ def build_log(
         keys, labels, times = keys[order], labels[order], space_ties(keys[order], times[order], resolution)
     end = None if end is None else max(end, int(times.max()))
     open_ended = reading.key_ends == "log-end"
-    return EventLog.build(names, keys, labels, times, end=end, resolution=resolution, dated=dated, open_ended=open_ended)
+    return EventLog.build(
+        names, keys, labels, times, end=end, resolution=resolution, dated=dated, open_ended=open_ended
+    )
 
 
 def _codes(texts: pl.Series, names: pl.Series) -> Ints:

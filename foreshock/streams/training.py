@@ -18,25 +18,35 @@ from foreshock.streams.calibration import Calibration
 from foreshock.streams.factors import estimate_shape
 from foreshock.streams.fitted import Fitted, Origin
 from foreshock.streams.pace import Pace
+from foreshock.streams.risk.fitting import with_risks
 
 FEWEST_EVENTS = 20
 _HELD_OUT = 0.3
 
 
-def train(log: EventLog, settings: Settings, feedback: Feedback = SILENT, start: Model | None = None) -> Fitted:
+def train(
+    log: EventLog,
+    settings: Settings,
+    feedback: Feedback = SILENT,
+    start: Model | None = None,
+    whole: EventLog | None = None,
+) -> Fitted:
     """Fit on the earlier part, calibrate alerts on the rest, then learn from all of it.
 
-    `start` is a model to begin from, of the kind that the settings name.
+    `start` is a model to begin from, of the kind that the settings name. Where incidents were cut
+    out of `log`, `whole` is the log with them: calibrating without its false alarms would lower the
+    thresholds at each retraining.
     """
     kind = model_class(settings.model)
     _check(kind, log, settings)
-    options, pace = fit_options(settings, log.names, feedback), Pace.of(log)
+    options, pace = fit_options(settings, log.names, feedback), Pace.of(whole or log)
     early, late = log.split(_HELD_OUT)
     if not (early.scored.any() and late.scored.any()):
         early = late = log
     trial = start.refit(early, options) if start else kind.fit(early, options)
 
     feedback.progress("Calibrating alerts", 0)
+    late = late if whole is None else whole.split(_HELD_OUT)[1]
     held_out = _finite(likelihood(trial, late).per_event, trial)
     prior_shape = _prior_shape(trial, log)
     calibration = Calibration.measure(trial, late, pace, prior_shape)
@@ -44,7 +54,8 @@ def train(log: EventLog, settings: Settings, feedback: Feedback = SILENT, start:
     model = trial.refit(log, options)
     _finite(likelihood(model, late).per_event, model)
     origin = Origin(len(log.times), int(log.times.min()), int(log.ends.max()), settings.ties, held_out)
-    return Fitted(model, origin, pace, prior_shape, calibration, settings.false_alarms)
+    fitted = Fitted(model, origin, pace, prior_shape, calibration, settings.false_alarms)
+    return with_risks(fitted, whole or log, settings, feedback)
 
 
 def fit_options(settings: Settings, names: Sequence[str], feedback: Feedback = SILENT) -> FitOptions:

@@ -33,9 +33,8 @@ def deadlines(model: Model, state: State, levels: Floats) -> Ints:
     return np.minimum(reached + model.basis.resolution, FOREVER)
 
 
-def describe(label: str | None, observed: float, expected: float, span: int) -> str:
-    likeliest = f" (most likely {label})" if label else ""
-    return f"has had no event for {describe_duration(span)}, against {amount(expected)} expected{likeliest}"
+def describe(label: str, expected: float, span: int) -> str:
+    return f"has had no event for {describe_duration(span)}, against {amount(expected)} expected, most likely {label}"
 
 
 class Deadlines:

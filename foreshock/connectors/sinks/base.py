@@ -1,0 +1,20 @@
+"""Where records go."""
+
+from abc import ABC, abstractmethod
+
+import polars as pl
+
+
+class Sink(ABC):
+    """A runner adds records, flushes, and only then checkpoints. After a crash, later records are added again."""
+
+    @abstractmethod
+    def add(self, name: str, table: pl.DataFrame) -> None:
+        """Take `alerts`, `forecasts`, `risks` or `rejected` rows, without waiting on a receiver."""
+
+    @abstractmethod
+    def flush(self) -> None:
+        """Return once all that was added would survive a crash."""
+
+    @abstractmethod
+    def close(self) -> None: ...

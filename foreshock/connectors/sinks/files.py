@@ -1,0 +1,39 @@
+"""JSON Lines files in a run's folder. Cutting them back to a checkpoint makes each record appear once."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import polars as pl
+
+from foreshock.connectors.sinks.base import Sink
+from foreshock.errors import ForeshockError
+
+NAMES = ("alerts", "forecasts", "risks", "rejected")
+
+
+class FileSink(Sink):
+    def __init__(self, folder: Path, sizes: Mapping[str, int]) -> None:
+        """`sizes` are those at the checkpoint being resumed."""
+        paths = {name: folder / f"{name}.jsonl" for name in NAMES}
+        for name, path in paths.items():
+            if (path.stat().st_size if path.exists() else 0) < sizes.get(name, 0):
+                raise ForeshockError(f"{path} is shorter than at the last checkpoint, so the run cannot resume")
+        self._files = {name: path.open("ab", buffering=0) for name, path in paths.items()}
+        for name, file in self._files.items():
+            file.truncate(sizes.get(name, 0))
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {name: os.fstat(file.fileno()).st_size for name, file in self._files.items()}
+
+    def add(self, name: str, table: pl.DataFrame) -> None:
+        table.write_ndjson(self._files[name])
+
+    def flush(self) -> None:
+        for file in self._files.values():
+            os.fsync(file.fileno())
+
+    def close(self) -> None:
+        for file in self._files.values():
+            file.close()

@@ -1,0 +1,81 @@
+"""Snapshots: a deployment's events as ordinary Parquet files, each with a manifest that never changes."""
+
+import io
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+
+import polars as pl
+
+from foreshock.connectors.store import Store, as_json
+from foreshock.errors import ForeshockError
+from foreshock.events import no_events
+from foreshock.mutes import Mute
+
+FORMAT = 1
+_MANIFESTS = "snapshots/manifests/"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    shard: int
+    shards: int
+    sequence: int
+    events: int
+    first: int | None
+    last: int | None
+    """Times of its earliest and latest event."""
+    watermark: int
+    """This part and the shard's earlier ones hold every event before this time, but for late ones."""
+    dated: bool
+    alerting: list[tuple[str, int, int]]
+    """(key, start, end) of the incidents that ended since the part before, or are still open."""
+    mutes: list[Mute]
+
+
+class Snapshots:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._known: dict[str, Manifest] = {}
+
+    def write(self, manifest: Manifest, events: pl.DataFrame) -> None:
+        """A replay writes the same part under the same name, so no event is ever stored twice."""
+        name = _name(manifest.shard, manifest.sequence)
+        if events.height:
+            data = io.BytesIO()
+            clock = pl.Datetime("ns", "UTC") if manifest.dated else pl.Duration("ns")
+            events.cast({"time": clock}).write_parquet(data, compression="lz4", statistics=False)
+            self._store.write(f"snapshots/{name}.parquet", data.getvalue())
+        self._store.write(f"{_MANIFESTS}{name}.json", as_json({"format": FORMAT, **asdict(manifest)}))
+
+    def remove(self, shard: int, sequence: int) -> None:
+        self._store.remove(f"{_MANIFESTS}{_name(shard, sequence)}.json")
+        self._store.remove(f"snapshots/{_name(shard, sequence)}.parquet")
+
+    def manifests(self) -> list[Manifest]:
+        """By shard, then in the order written."""
+        known = {}
+        for name in self._store.list(_MANIFESTS):
+            with suppress(FileNotFoundError):
+                known[name] = self._known.get(name) or self._read_manifest(_MANIFESTS + name)
+        self._known = known
+        return list(known.values())
+
+    def events(self, manifest: Manifest) -> pl.DataFrame:
+        if not manifest.events:
+            return no_events()
+        name = f"snapshots/{_name(manifest.shard, manifest.sequence)}.parquet"
+        try:
+            return pl.read_parquet(io.BytesIO(self._store.read(name))).cast({"time": pl.Int64})
+        except (OSError, pl.exceptions.PolarsError) as error:
+            raise ForeshockError(f"the snapshot {self._store.describe(name)} cannot be read: {error}") from None
+
+    def _read_manifest(self, name: str) -> Manifest:
+        fields = self._store.read_json(name)
+        if (written_as := fields.pop("format")) > FORMAT:
+            where = self._store.describe(name)
+            raise ForeshockError(f"{where} has format {written_as}, newer than {FORMAT}; upgrade Foreshock")
+        return Manifest(**fields | {"mutes": [Mute(**mute) for mute in fields["mutes"]]})
+
+
+def _name(shard: int, sequence: int) -> str:
+    return f"{shard:04}-{sequence:010}"

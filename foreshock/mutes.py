@@ -1,0 +1,51 @@
+"""An operator's word that some keys should not alert, or not be learned from, for a time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from fnmatch import fnmatchcase
+from zoneinfo import ZoneInfo
+
+from foreshock.durations import DAY, HOUR, SECOND
+
+
+@dataclass(frozen=True)
+class Mute:
+    """Times are event times. With `every`, the window from `start` comes round again for good."""
+
+    id: str
+    start: int
+    length: int
+    key: str = "*"
+    label: str = "*"
+    every: int | None = None
+    timezone: str = "UTC"
+    """A window that repeats after whole days keeps its time on this zone's wall clock."""
+    stops_alerts: bool = True
+    stops_learning: bool = True
+    reason: str = ""
+
+    def matches_key(self, key: str) -> bool:
+        return key == self.key or fnmatchcase(key, self.key)
+
+    def matches_label(self, label: str | None) -> bool:
+        return self.label in ("*", label) or (label is not None and fnmatchcase(label, self.label))
+
+    def windows(self, since: int, until: int) -> Iterator[tuple[int, int]]:
+        """The windows `[start, end)` that touch `[since, until]`."""
+        turns = range(1)
+        if self.every:
+            slack = 2 * HOUR if self.every % DAY == 0 else 0
+            first = max((since - self.start - self.length - slack) // self.every, 0)
+            turns = range(first, (until - self.start + slack) // self.every + 1)
+        for turn in turns:
+            start = self._start(turn)
+            if start <= until and start + self.length > since:
+                yield start, start + self.length
+
+    def _start(self, turn: int) -> int:
+        if not self.every or self.every % DAY:
+            return self.start + turn * (self.every or 0)
+        seconds, fraction = divmod(self.start, SECOND)
+        first = datetime.fromtimestamp(seconds, UTC).astimezone(ZoneInfo(self.timezone))
+        return int((first + timedelta(days=turn * self.every // DAY)).timestamp()) * SECOND + fraction

@@ -1,0 +1,22 @@
+"""Options of snapshots and retraining."""
+
+from typing import Literal
+
+from foreshock.settings.fields import Group, PositiveDuration, Repeatable, option
+
+
+class Retraining(Group):
+    retrain_every: Literal["never"] | PositiveDuration | None = option(
+        None, "Event time between retrainings. Default: never for files, 1d live.", "DURATION|never"
+    )
+    retrain_window: PositiveDuration | None = option(
+        None, "How much of the past to retrain on. Default: twice the warm-up, or two retrainings.", "DURATION"
+    )
+    candidate: Repeatable[str] = option((), "A model to try when retraining. Default: the one --model names.", "NAME")
+    retrain_timeout: PositiveDuration = option("2h", "Wall-clock time after which a retraining is ended.", "DURATION")
+    snapshot_every: Literal["never"] | PositiveDuration | None = option(
+        None, "Event time between snapshots. Default: an eighth of --retrain-every.", "DURATION|never"
+    )
+    snapshot_retention: PositiveDuration | None = option(
+        None, "Event time for which snapshots are kept. Default: for good with files, 90d live.", "DURATION"
+    )

@@ -1,0 +1,87 @@
+"""Runs the detectors over scored events, and reports what they find as explained incidents."""
+
+import numpy as np
+
+from foreshock.compiled import Flags, Ints, compiled
+from foreshock.durations import NEVER
+from foreshock.models.contract import Model
+from foreshock.streams.detectors import DETECTORS
+from foreshock.streams.detectors.base import NO_LABEL, Observations
+from foreshock.streams.fleet import Fleet
+from foreshock.streams.incidents import NEW_NORMAL, Incident
+from foreshock.streams.pace import Pace
+from foreshock.streams.reasons import give_reasons, give_roots
+from foreshock.streams.stretch import Stretch
+
+
+class Anomalies:
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._detectors = [detector(fleet.columns) for detector in DETECTORS]
+        fleet.columns.add("alerting_until", np.array(NEVER))
+
+    def serve(self, model: Model, pace: Pace, thresholds: dict[str, float]) -> None:
+        """A kind with no threshold raises nothing."""
+        self._model, self._pace, self._thresholds = model, pace, thresholds
+
+    def alerting(self, rows: Ints, time: int) -> Flags:
+        return self._fleet.columns["alerting_until"][rows] >= time
+
+    def inspect(self, stretch: Stretch, learnable: Flags) -> Flags:
+        """Report what these events show, and mark those that fall within an incident."""
+        until = np.full(len(stretch.rows), NEVER)
+        events, fired = [], []
+        for event, rank, evidence in self._hits(stretch, learnable):
+            until[event] = max(until[event], evidence.until)
+            detector, senior = self._detectors[rank], tuple(other.kind for other in self._detectors[:rank])
+            if alert := self._fleet.incidents.report(evidence, detector.cumulative, senior):
+                alert.clause = detector.describe(alert.label, alert.observed, alert.expected, alert.span)
+                events.append(event)
+                fired.append(alert)
+        if fired:
+            at = np.array(events)
+            give_reasons(fired, self._model, stretch.states_before(at), stretch.batch.labels[at])
+            give_roots(fired, self._model, self._fleet.labels, *stretch.recent(at, self._fleet.history))
+        return _within_incidents(self._fleet.columns["alerting_until"], stretch.rows, stretch.times, until)
+
+    def accept_the_lasting(self, time: int) -> None:
+        """An incident that has gone on for too long becomes its key's normal."""
+        cumulative = {detector.kind: detector.cumulative for detector in self._detectors}
+        for incident in list(self._fleet.incidents.open.values()):
+            if incident.kind in cumulative and time - incident.opened > self._pace.patience:
+                if cumulative[incident.kind] and incident.label is None:
+                    self._fleet.factors.accept(incident.row, incident.observed, incident.expected)
+                self._fleet.columns["alerting_until"][incident.row] = NEVER
+                self._fleet.incidents.close(incident, time, NEW_NORMAL)
+
+    def _hits(self, stretch: Stretch, learnable: Flags) -> list[tuple[int, int, Incident]]:
+        """Each piece of evidence that reaches its threshold, by event and then by its detector's rank."""
+        events = np.flatnonzero(stretch.scored)
+        some = slice(None) if len(events) == len(stretch.rows) else events
+        rows, times = stretch.rows[some], stretch.times[some]
+        known = stretch.batch.labels[some] != self._model.basis.unknown
+        about = rows, stretch.labels[some], times, times - stretch.previous[some], known, learnable[some]
+        own, total, integral, _ = stretch.scores
+        seen = Observations(*about, own[some], total[some], integral[some], *self._fleet.factors.lagged(rows))
+        hits = []
+        for rank, detector in enumerate(self._detectors):
+            threshold = self._thresholds.get(detector.kind, np.inf)
+            evidence = detector.inspect(seen, threshold, self._pace, self._model.basis.resolution)
+            found = np.flatnonzero(evidence.scores >= threshold)
+            columns = [column[found].tolist() for column in (events, rows, times, *evidence)]
+            for event, row, time, score, observed, expected, label, span in zip(*columns, strict=True):
+                name = None if label == NO_LABEL else self._fleet.labels.names[label]
+                # Evidence that was slow to gather will be slow to gather again.
+                until = time + max(self._pace.calm, 2 * span)
+                hit = self._fleet.evidence(detector.kind, row, name, time, until, score, observed, expected, span)
+                hits.append((event, rank, hit))
+        return sorted(hits, key=lambda hit: hit[:2])
+
+
+@compiled
+def _within_incidents(alerting_until: Ints, rows: Ints, times: Ints, until: Ints) -> Flags:
+    within = np.empty(len(rows), np.bool_)
+    for event in range(len(rows)):
+        alerting_until[rows[event]] = max(alerting_until[rows[event]], until[event])
+        within[event] = times[event] <= alerting_until[rows[event]]
+    return within

@@ -1,0 +1,1 @@
+"""The runner that needs no service: one process, files in, files out."""

@@ -1,0 +1,59 @@
+"""A run's folder belongs to one job, which one process works on at a time."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from foreshock.connectors.sinks.files import NAMES
+from foreshock.connectors.store import Store, as_json
+from foreshock.errors import InputError
+from foreshock.settings import Settings, flag
+from foreshock.settings.fitting import Fitting
+from foreshock.settings.reading import Reading
+from foreshock.settings.retraining import Retraining
+from foreshock.settings.risk import Risk
+from foreshock.settings.running import Running
+
+SUMMARY = "summary.json"
+_JOB = "job.json"
+_SHAPING = {name for group in (Reading, Fitting, Running, Risk, Retraining) for name in group.model_fields}
+_SHAPING -= {"checkpoint_every", "retrain_timeout", "device"}
+
+
+@contextmanager
+def claimed(out: Path, source: str, settings: Settings) -> Iterator[None]:
+    """Hold the folder for the job with this source and these settings, if it is free or already that job's."""
+    options = settings.model_dump(mode="json", include=_SHAPING, exclude_unset=True, warnings=False)
+    job = {"source": hashlib.sha256(source.encode()).hexdigest(), "options": options}
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(out / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another run is writing to {out}") from None
+    except OSError as error:
+        raise InputError(f"cannot write to the folder {out}: {error.strerror}") from None
+    with lock:
+        folder, store = Store(out), Store(settings.store or out)
+        # A run that stopped before it had a model or a checkpoint left nothing worth keeping.
+        begun = store.list("checkpoints") or store.list("serving") or folder.is_file(SUMMARY)
+        if begun and folder.is_file(_JOB):
+            _check_same(folder.read_json(_JOB), job, out)
+        elif begun:
+            raise InputError(f"{store.place} holds another job's results; choose a new --out or --store")
+        elif not folder.is_file(_JOB) and (taken := [n for n in NAMES if folder.is_file(f"{n}.jsonl")]):
+            raise InputError(f"{out} already holds {taken[0]}.jsonl; choose a new --out")
+        else:
+            folder.write(_JOB, as_json(job))
+        yield
+
+
+def _check_same(theirs: dict[str, Any], ours: dict[str, Any], out: Path) -> None:
+    if theirs == ours:
+        return
+    changed = sorted(flag(name) for name in _SHAPING if theirs["options"].get(name) != ours["options"].get(name))
+    difference = f"other options ({', '.join(changed)})" if changed else "other input"
+    raise InputError(f"{out} holds a run with {difference}; choose a new --out, or remove that folder")

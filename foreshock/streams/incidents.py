@@ -1,0 +1,156 @@
+"""Gathers evidence into incidents, each of which fires once and resolves once."""
+
+import heapq
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from itertools import count
+from typing import Any, NamedTuple
+
+from foreshock.durations import FOREVER
+from foreshock.mutes import Mute
+
+NO_ROW = -1
+RETIRED, NEW_NORMAL = "the key was retired", "it is the new normal"
+
+
+@dataclass(slots=True)
+class Incident:
+    """Also a single piece of evidence, which is an incident that may join an open one."""
+
+    kind: str
+    key: str
+    key_hash: int
+    label: str | None
+    opened: int
+    until: int
+    """When it resolves unless more evidence comes; `FOREVER` if only `close` can end it."""
+    score: float
+    observed: float
+    expected: float
+    span: int
+    """How far before `opened` the first evidence reaches."""
+    row: int = NO_ROW
+    topic: str = ""
+    """Tells apart a key's incidents of one kind, such as risks of different targets."""
+    clause: str = ""
+    """What happened, in words that follow the key's name."""
+    because: tuple[tuple[str, int, float], ...] = ()
+    roots: tuple[tuple[str, int, float], ...] = ()
+    fired: int | None = None
+    """None while it is muted."""
+    wake: int = FOREVER
+    """When a muted incident that brings no further evidence fires after all."""
+
+    @property
+    def identity(self) -> tuple[int, str, str]:
+        return self.row, self.kind, self.topic
+
+
+class Transition(NamedTuple):
+    status: str
+    time: int
+    incident: Incident
+    """As it was at that time."""
+    remark: str = ""
+
+
+class Incidents:
+    def __init__(self, retired_at: Callable[[int], int]) -> None:
+        self._retired_at = retired_at
+        self.open: dict[tuple[int, str, str], Incident] = {}
+        self.mutes: tuple[Mute, ...] = ()
+        self.muted = 0
+        self.transitions: list[Transition] = []
+        self.ended: list[tuple[Incident, str]] = []
+        """Muted ones too, with `until` as their end, and why. The caller empties this and `transitions`."""
+        self._agenda: list[tuple[int, int, Incident]] = []
+        self._tickets = count()
+
+    def find(self, identity: tuple[int, str, str], time: int) -> Incident | None:
+        """The incident that is open at this time, after doing what was due for it before."""
+        while (incident := self.open.get(identity)) and (due := min(incident.until, incident.wake)) < time:
+            if incident.row != NO_ROW and (retired := self._retired_at(incident.row)) <= due:
+                self.close(incident, retired, RETIRED)
+            elif incident.until == due:
+                self.close(incident, due)
+            else:
+                self._fire(incident, replace(incident, opened=due), "after a mute")
+        return incident
+
+    def report(self, evidence: Incident, cumulative: bool = False, yields_to: tuple[str, ...] = ()) -> Incident | None:
+        """Open an incident, or add to one; a key's evidence comes in time order.
+
+        If it fires, give back what the alert will be made from, for the caller to explain.
+        """
+        incident = self.find(evidence.identity, evidence.opened)
+        if incident:
+            _absorb(incident, evidence, cumulative)
+            return None if incident.fired is not None else self._fire(incident, evidence)
+        if any(self.find((evidence.row, kind, ""), evidence.opened) for kind in yields_to):
+            return None
+        self.open[evidence.identity] = evidence
+        fired = self._fire(evidence, evidence)
+        self.muted += fired is None
+        self._plan(evidence)
+        return fired
+
+    def close(self, incident: Incident, time: int, remark: str = "") -> None:
+        del self.open[incident.identity]
+        incident.until = max(time, incident.fired or incident.opened)
+        self.ended.append((incident, remark))
+        if incident.fired is not None:
+            self.transitions.append(Transition("resolved", incident.until, incident, remark))
+
+    def settle(self, time: int) -> None:
+        """Do all that was due before `time`."""
+        while self._agenda and self._agenda[0][0] < time:
+            _, _, planned = heapq.heappop(self._agenda)
+            if self.find(planned.identity, time) is planned:
+                self._plan(planned)
+
+    def retire(self, rows: set[int]) -> None:
+        for identity in [identity for identity in self.open if identity[0] in rows]:
+            if incident := self.find(identity, retired := self._retired_at(identity[0])):
+                self.close(incident, retired, RETIRED)
+
+    def save(self) -> dict[str, Any]:
+        return {"open": [asdict(incident) for incident in self.open.values()], "muted": self.muted}
+
+    def restore(self, saved: dict[str, Any], row_of: Callable[[int], int]) -> None:
+        self.muted = saved["muted"]
+        for fields in saved["open"]:
+            incident = Incident(**fields)
+            if incident.row != NO_ROW:
+                incident.row = row_of(incident.key_hash)
+            self.open[incident.identity] = incident
+            self._plan(incident)
+
+    def _fire(self, incident: Incident, evidence: Incident, remark: str = "") -> Incident | None:
+        if (unmuted := self._muted_until(evidence)) is not None:
+            if incident.until == FOREVER:
+                incident.wake = min(unmuted + incident.span, FOREVER)
+            return None
+        incident.fired, incident.wake = evidence.opened, FOREVER
+        fired = replace(evidence, fired=evidence.opened)
+        self.transitions.append(Transition("firing", evidence.opened, fired, remark))
+        return fired
+
+    def _plan(self, incident: Incident) -> None:
+        if (due := min(incident.until, incident.wake)) < FOREVER:
+            heapq.heappush(self._agenda, (due, next(self._tickets), incident))
+
+    def _muted_until(self, evidence: Incident) -> int | None:
+        mutes = (m for m in self.mutes if m.stops_alerts and m.matches_key(evidence.key))
+        windows = (m.windows(evidence.opened, evidence.opened) for m in mutes if m.matches_label(evidence.label))
+        return max((end for window in windows for _, end in window), default=None)
+
+
+def _absorb(incident: Incident, evidence: Incident, cumulative: bool) -> None:
+    incident.until = max(incident.until, evidence.until)
+    if cumulative:
+        # Separate windows are independent, so their p-values multiply.
+        incident.score += evidence.score
+        incident.observed += evidence.observed
+        incident.expected += evidence.expected
+    elif evidence.score > incident.score:
+        incident.score, incident.observed, incident.expected = evidence.score, evidence.observed, evidence.expected

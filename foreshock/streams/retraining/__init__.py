@@ -1,0 +1,1 @@
+"""Keeps the serving model fresh: triggers, training from snapshots in a child process, and the gate."""

@@ -1,0 +1,1 @@
+"""The chance of a target label within a horizon."""

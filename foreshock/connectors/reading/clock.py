@@ -75,7 +75,7 @@ class Clock:
             return f"does not fit --time-format {self.format!r}"
         if re.match(numbers.THOUSANDS_COMMA, text) and not self.decimal_comma:
             return "is ambiguous; give --decimal-comma, or export without thousands separators"
-        if re.fullmatch(r"[+-]?[0-9.,]{1,60}([eE][+-]?[0-9]+)?", text) and not unordered:
+        if re.fullmatch(r"[+-]?[0-9.,]+([eE][+-]?[0-9]+)?", text) and not unordered:
             return f"is out of range{' for a date' if self.dated else ''}; give --time-unit or --time-format"
         if not self.dated:
             return "is not a number, as the log's other times are"

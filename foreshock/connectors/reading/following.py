@@ -17,7 +17,7 @@ from foreshock.connectors.reading.clock import Clock
 from foreshock.connectors.reading.columns import Columns, choose_columns
 from foreshock.connectors.reading.delimited import Delimited
 from foreshock.connectors.reading.json_objects import JsonLines
-from foreshock.connectors.reading.lines import BYTE_ORDER_MARK, STRETCH, LineFormat
+from foreshock.connectors.reading.lines import BYTE_ORDER_MARK, LineFormat
 from foreshock.connectors.reading.rows import RowDecoder, Rows, nothing, time_column
 from foreshock.connectors.reading.settling import count_dates, settle_clock
 from foreshock.connectors.reading.sources import blaming, is_binary, recognise_lines
@@ -28,6 +28,8 @@ from foreshock.settings.reading import Reading
 
 QUOTE_PATIENCE = 5.0
 """Seconds for a writer to close a quote. After that it is a stray one, which must not hold up the lines behind it."""
+_POLL_BYTES = 4 * (limits.RECORD_LENGTH + 1)
+"""Holds any record within the limit, at four bytes a character."""
 _MARK_BYTES = 1024
 _TITLE_LINES = 2
 
@@ -99,7 +101,7 @@ class Follower:
         """The file that was being read, or the copy made before it was truncated. Else the one at the path."""
         if self._path.exists() and not self._path.is_file():
             raise InputError("--follow needs a regular file")
-        relatives = self._relatives() if self._place.offset else {}
+        relatives = self._relatives() if self._place.inode else {}
         for path, status in sorted(relatives.items(), key=lambda item: item[1].st_ino != self._place.inode):
             # Before the first row, any file with the same header would pass for a copy.
             if status.st_ino == self._place.inode or self._place.has_rows:
@@ -158,8 +160,8 @@ class Follower:
             return nothing()
         columns, place = self._columns, self._place
         file.seek(place.offset)
-        data = file.read(STRETCH)
-        self.caught_up = len(data) < STRETCH
+        data = file.read(_POLL_BYTES)
+        self.caught_up = len(data) < _POLL_BYTES
         if place.skipping:
             rest, ended, _ = data.partition(b"\n")
             self._move(file, len(rest + ended), 0, skipping=not ended)
@@ -181,10 +183,10 @@ class Follower:
 
     def _read_header(self, file: IO[bytes]) -> None:
         file.seek(0)
-        data = file.read(STRETCH)
+        data = file.read(_POLL_BYTES)
         if is_binary(data):
             raise InputError("--follow reads only CSV and JSON Lines that are not compressed")
-        if len(data) == STRETCH and b"\n" not in data:
+        if len(data) == _POLL_BYTES and b"\n" not in data:
             raise InputError(limits.RECORD_TOO_LONG)
         if not (text := self._text(data[: data.rfind(b"\n") + 1])).strip():
             return

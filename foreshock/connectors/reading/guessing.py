@@ -87,7 +87,7 @@ def _name_score(name: str, column: pl.Series, part: str) -> float:
     distinct = column.n_unique()
     usual = 20 if part == "label" else 200
     shape = 1 / (1 + abs(math.log10(distinct / usual)))
-    unlikely = distinct == 1 or distinct > max(0.9 * len(column), usual)
+    unlikely = (distinct == 1 and len(column) > usual) or distinct > max(0.9 * len(column), usual)
     hint = _named_like(name, part) - _named_like(name, "key" if part == "label" else "label") / 2
     hint += part == "key" and "id" in _words(name)
     return max(shape + hint, 0.1) / (10 if unlikely else 1)

@@ -20,7 +20,7 @@ from foreshock.connectors.reading.rows import Rows
 from foreshock.errors import InputError
 
 _SAMPLED_LINES = 1000
-_FLOAT_DIGITS = 15
+_LONG_NUMBER = "[0-9.]{17}"
 Value = str | bytes | None
 
 
@@ -56,6 +56,7 @@ def parse_objects(values: Sequence[Value], positions: Sequence[int], wanted: lis
     objects, faults = _validator(tuple(wanted)).validate_python(fitting), {}
     if not all(objects):
         faults = {index: str(_parse_one(values[index])) for index, item in enumerate(objects) if not item}
+        fitting = [value if item else None for value, item in zip(values, objects, strict=True)]
         objects = [item or dict.fromkeys(wanted) for item in objects]
     fields = {name: pl.Series(name, list(map(itemgetter(name), objects)), pl.String) for name in wanted}
 
@@ -63,7 +64,7 @@ def parse_objects(values: Sequence[Value], positions: Sequence[int], wanted: lis
         texts = [_text(values[index]) for index in indices]
         return [None if skip_blank and not text.strip() else text for text in texts]
 
-    return Rows({name: _with_all_digits(fields[name], fitting) for name in wanted}, positions, raw, faults)
+    return Rows(_with_all_digits(fields, fitting), positions, raw, faults)
 
 
 @lru_cache(maxsize=64)
@@ -88,16 +89,18 @@ def _spellings(name: str) -> list[list[str | int]]:
     return [list(path) for path in paths]
 
 
-def _with_all_digits(field: pl.Series, values: Sequence[Value]) -> pl.Series:
+def _with_all_digits(fields: dict[str, pl.Series], values: Sequence[Value]) -> dict[str, pl.Series]:
     """Numbers too long for a float, such as seconds with nine decimals, are taken from the text again."""
-    long = field.str.len_bytes() > _FLOAT_DIGITS
-    if not long.any() or (rows := (long & field.str.contains(r"^-?[0-9]+\.[0-9]+$")).arg_true()).is_empty():
-        return field
-    name = pl.escape_regex(field.name.rsplit(".")[-1])
-    texts = pl.Series([values[row] for row in rows]).cast(pl.String)
-    written, parsed = texts.str.extract(rf'{name}"\s*:\s*(-?[0-9]+\.[0-9]+)\s*[,}}]'), field.gather(rows)
-    same = (written.cast(pl.Float64) == parsed.cast(pl.Float64)).fill_null(False)
-    return field.scatter(rows, written.zip_with(same, parsed))
+    texts = pl.Series(values).cast(pl.String)
+    if not (long := texts.str.contains(_LONG_NUMBER)).any():
+        return fields
+    texts, exact = texts.set(~long, None), {}
+    for name, parsed in fields.items():
+        numbers = parsed.cast(pl.Float64, strict=False)
+        pattern = rf'(?i){pl.escape_regex(name.rsplit(".")[-1])}"\s*:\s*(-?[0-9]+\.[0-9]*[1-9])0*\s*[,}}]'
+        written = texts.set(numbers.is_null(), None).str.extract(pattern)
+        exact[name] = written.zip_with((written.cast(pl.Float64) == numbers).fill_null(False), parsed).alias(name)
+    return exact
 
 
 def _parse_one(value: Value) -> dict[str, Any] | str:

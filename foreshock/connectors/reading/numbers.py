@@ -1,5 +1,6 @@
 """Times written as numbers. They pass through decimals, never floats, so no digit changes."""
 
+from functools import cache
 from typing import cast
 
 import polars as pl
@@ -71,5 +72,6 @@ def scaled(counts: pl.Series, size: int) -> pl.Series:
     return (counts.set(outside, None) if outside.any() else counts) * size
 
 
+@cache
 def _wide(number: int) -> pl.Series:
     return pl.Series([number], dtype=pl.Int128)

@@ -64,11 +64,10 @@ class RowDecoder:
             return nothing()
         written = time_column(rows, self.columns)
         times = self.clock.read(written, self.zone)
-        keys = _names(rows, self.columns.key, ONLY_KEY)
-        labels = _names(rows, self.columns.label, self.label_prefix)
+        keys, key_sizes = _names(rows, self.columns.key, ONLY_KEY)
+        labels, label_sizes = _names(rows, self.columns.label, self.label_prefix)
         prefixed = self.label_prefix + labels if self.label_prefix and self.columns.label else labels
         events = pl.DataFrame({"key": keys, "label": prefixed, "time": times})
-        key_sizes, label_sizes = keys.str.len_bytes(), labels.str.len_bytes()
         if not (rows.faults or times.has_nulls()) and _all_fit(key_sizes) and _all_fit(label_sizes):
             return Decoded(events, pl.DataFrame(schema=REJECTED))
 
@@ -84,22 +83,20 @@ class RowDecoder:
         return Decoded(events.filter(good), pl.DataFrame(rejected, REJECTED, orient="row"))
 
 
-def _names(rows: Rows, columns: tuple[str, ...], otherwise: str) -> pl.Series:
-    if not columns:
-        return pl.repeat(otherwise, len(rows.positions), eager=True)
-    parts = [_composed(_as_text(rows.fields[name]).str.strip_chars()) for name in columns]
-    if len(parts) == 1:
-        return parts[0]
-    joined = pl.select(pl.concat_str([part.fill_null("") for part in parts], separator=JOINER)).to_series()
-    return joined.set(joined == JOINER * (len(parts) - 1), None)
-
-
-def _composed(text: pl.Series) -> pl.Series:
-    """With accents in one spelling, so that names that look the same are the same. Normalising is slow, and rare."""
-    if text.str.len_bytes().sum() == text.str.len_chars().sum():
-        return text
-    distinct = text.unique()
-    return text if distinct.str.normalize("NFC").equals(distinct) else text.str.normalize("NFC")
+def _names(rows: Rows, columns: tuple[str, ...], otherwise: str) -> tuple[pl.Series, pl.Series]:
+    """Keys or labels, and their sizes."""
+    parts = [_as_text(rows.fields[name]).str.strip_chars() for name in columns]
+    if len(parts) > 1:
+        joined = pl.select(pl.concat_str([part.fill_null("") for part in parts], separator=JOINER)).to_series()
+        names = joined.set(joined == JOINER * (len(parts) - 1), None)
+    else:
+        names = parts[0] if parts else pl.repeat(otherwise, len(rows.positions), eager=True)
+    sizes = names.str.len_bytes()
+    # Accents get one spelling, so that names that look the same are the same. That is slow, and rarely needed.
+    if sizes.sum() != names.str.len_chars().sum() and not (seen := names.unique()).str.normalize("NFC").equals(seen):
+        names = names.str.normalize("NFC")
+        sizes = names.str.len_bytes()
+    return names, sizes
 
 
 def _as_text(column: pl.Series) -> pl.Series:

@@ -14,6 +14,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -58,7 +59,7 @@ class Source:
             start = stream.read(4)
             stream.seek(0)
             if start == _PARQUET:
-                return parquet_table(self._copied(stream) if self._unpack else self._copy or Path(self.name))
+                return parquet_table(self._copied(stream) if self._unpack or self._copy else Path(self.name))
             if start in _WORKBOOKS:
                 return open_sheet(stream, layout)
         return TextTable(self._unpacked, layout.encoding, lambda text: recognise_lines(text, self.name, layout))
@@ -133,8 +134,8 @@ def _find_files(sources: Sequence[str]) -> list[str]:
             names = [source] if source == "-" or Path(source).exists() else sorted(glob.glob(source, recursive=True))  # noqa: PTH207
             if not names:
                 raise InputError("there is no such file")
-            for name in (file for name in names for file in _files_in(name)):
-                found.setdefault(os.path.realpath(name), name)
+            for file in chain.from_iterable(map(_files_in, names)):
+                found.setdefault(os.path.realpath(file), file)
     if not found:
         raise InputError("name a file to read")
     return list(found.values())

@@ -1,10 +1,12 @@
 """How hot loops are compiled, and the array types that they take."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
@@ -13,6 +15,23 @@ Flags = NDArray[np.bool_]
 Hashes = NDArray[np.uint64]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class _SayOnce(event.Listener):  # type: ignore[misc]
+    """Compiling takes a minute or so in all, which would otherwise look like a hang."""
+
+    said = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.said and compiling.data["dispatcher"].stats.cache_path:
+            self.said = True
+            logging.getLogger(__name__).info("Compiling for this machine. That is done once; later runs start quickly.")
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _SayOnce())
 
 
 def compiled(function: _Function) -> _Function:

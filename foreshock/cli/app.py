@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from foreshock.cli.logs import start_logging
 from foreshock.errors import ForeshockError, InputError
 from foreshock.text import printable
 
@@ -33,6 +34,7 @@ def _foreshock(
 
 
 def main() -> None:
+    start_logging("text")
     try:
         app(prog_name="foreshock")
     except ForeshockError as error:

@@ -1,12 +1,13 @@
 """Progress and notes on standard error."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from foreshock.feedback import Feedback
+from foreshock.feedback import SILENT, Feedback
 from foreshock.text import printable
 
 # Markup is off because keys and labels pass through here.
@@ -15,7 +16,11 @@ results = Console(markup=False, emoji=False, highlight=False)
 
 
 def note(text: str) -> None:
-    errors.print("\n".join(map(printable, text.split("\n"))))
+    logging.getLogger("foreshock").info("%s", text)
+
+
+NOTES = Feedback(SILENT.progress, note)
+"""For services, which have no progress to show."""
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 import typer
 from pydantic.fields import FieldInfo
 
+from foreshock.cli.logs import start_logging
 from foreshock.errors import InputError
 from foreshock.settings import Settings, flag, load_settings
 from foreshock.settings.fields import Group
@@ -40,6 +41,7 @@ def with_options(*wanted: type[Group] | str) -> Callable[[_Command], _Command]:
         def invoke(config: Path | None, **arguments: Any) -> None:
             given = {parameter.name: arguments.pop(parameter.name) for parameter in flags}
             settings = load_settings(config, **{name: value for name, value in given.items() if value is not None})
+            start_logging(settings.log_format)
             command(settings=settings, **arguments)
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]

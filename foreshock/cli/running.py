@@ -1,15 +1,17 @@
 """Commands that stream files."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from foreshock.cli.console import note, results, terminal_feedback
+from foreshock.cli.console import NOTES, note, terminal_feedback
 from foreshock.cli.options import Sources, required, with_options
 from foreshock.cli.signals import stop_requests
-from foreshock.errors import ForeshockError
-from foreshock.settings import Settings
+from foreshock.cli.summaries import print_planted, print_summary
+from foreshock.errors import ForeshockError, InputError
+from foreshock.settings import Settings, make_settings
 from foreshock.settings.delivery import Delivery
 from foreshock.settings.fitting import Fitting
 from foreshock.settings.reading import Reading
@@ -17,28 +19,72 @@ from foreshock.settings.retraining import Retraining
 from foreshock.settings.risk import Risk
 from foreshock.settings.running import Running
 from foreshock.settings.serving import Serving
-from foreshock.text import printable
 
 commands = typer.Typer()
 
+_Planted = Sequence[dict[str, Any]]
+
 
 @commands.command()
-@with_options("out", "follow", Reading, Fitting, Running, Risk, Retraining, Delivery, Serving)
+@with_options("out", "seed", Serving)
+def demo(settings: Settings) -> None:
+    """Run the whole job on a simulated fleet with planted incidents. Results go to --out, or foreshock-demo."""
+    from foreshock.connectors.reading import write_events
+    from foreshock.demo.fleet import DAYS, PUMPS, WARMUP_DAYS, simulate_fleet
+    from foreshock.demo.marking import mark
+
+    out = settings.out or Path("foreshock-demo")
+    events, planted = simulate_fleet(settings.seed)
+    note(f"A simulated fleet: {PUMPS} pumps for {DAYS} days, with {len(planted)} incidents planted in it.")
+    # The demo's options are its own: only those of the page come from the user.
+    serving = {name: value for name, value in settings.written.items() if name in Serving.model_fields}
+    job = make_settings(warmup=f"{WARMUP_DAYS}d", false_alarms="1/d", target="trip", horizon="1h", **serving)
+    log = out / f"simulated-fleet-{settings.seed}.csv"
+    if not log.exists():
+        write_events(log, events, dated=True)
+    _run([str(log)], out, job, lambda: mark(planted, out / "alerts.jsonl"))
+
+
+@commands.command()
+@with_options("out", "follow", "log_format", Reading, Fitting, Running, Risk, Retraining, Delivery, Serving)
 def run(sources: Sources, settings: Settings) -> None:
-    """Learn from the start of a log, then stream the rest: alerts, forecasts and a report go to --out."""
-    _run(sources, required(settings.out, "--out"), settings)
+    """Learn from the start of a log, then stream the rest. Alerts, forecasts and a report go to --out."""
+    _run(sources, required(settings.out, "--out"), settings, lambda: ())
 
 
-def _run(sources: list[str], out: Path, settings: Settings) -> None:
-    from foreshock.connectors.reading import open_log
+def _run(sources: list[str], out: Path, settings: Settings, find_planted: Callable[[], _Planted]) -> None:
     from foreshock.connectors.store import Store
-    from foreshock.streams.embedded.finite import run_finite
     from foreshock.web.report import write_report
+    from foreshock.web.server import serving
 
     store = Store(settings.store or out)
-    with terminal_feedback() as feedback, open_log(sources, settings, feedback) as source, stop_requests() as stop:
-        summary = run_finite(source, out, settings, feedback, stop)
+    with serving(store, settings, NOTES) as served:
+        summary = _follow(sources, out, settings) if settings.follow else _finish(sources, out, settings)
+        planted = find_planted()
+        write_report(out, store, summary, planted)
+        print_planted(planted)
+        print_summary(summary, out)
+        if served and not settings.follow:
+            note("The page is still being served. Press Ctrl-C to stop.")
+            with stop_requests() as stop:
+                stop.wait()
+
+
+def _finish(sources: list[str], out: Path, settings: Settings) -> dict[str, Any]:
+    from foreshock.connectors.reading import open_log
+    from foreshock.streams.embedded.finite import run_finite
+
+    with terminal_feedback() as feedback, open_log(sources, settings, feedback) as source:
+        summary = run_finite(source, out, settings, feedback, stop_requests)
     if summary is None:
         raise ForeshockError("stopped before the end; the same command resumes from here")
-    write_report(out, store, summary)
-    print(summary)
+    return summary
+
+
+def _follow(sources: list[str], out: Path, settings: Settings) -> dict[str, Any]:
+    from foreshock.streams.embedded.live import run_live
+
+    if len(sources) != 1 or sources == ["-"]:
+        raise InputError("--follow takes one file")
+    with stop_requests() as stop:
+        return run_live(Path(sources[0]), out, settings, NOTES, stop)

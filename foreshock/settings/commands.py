@@ -14,5 +14,7 @@ class CommandOptions(Group):
     as_json: bool = option(False, "Print JSON.", alias="json")
     format: Literal["table", "csv", "json", "dot", "graphml"] = option("table", "How to print the graph.")
     all: bool = option(False, "Add the candidates that were rejected.")
+    log_format: Literal["text", "json"] = option("text", "How log lines are written to standard error.")
+    once: bool = option(False, "Do what is due now, wait for it, and exit.")
     keys: int = option(100, "How many keys to simulate.", ge=1)
     span: PositiveDuration | None = option(None, "How long to simulate.", "DURATION")

@@ -1,6 +1,7 @@
 """Runs a finished log: learn from the warm-up, then stream the rest. It waits for training, so it is repeatable."""
 
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -23,9 +24,16 @@ from foreshock.streams.training import train
 
 
 def run_finite(
-    source: SortedLog, out: Path, settings: Settings, feedback: Feedback, stop: Event
+    source: SortedLog,
+    out: Path,
+    settings: Settings,
+    feedback: Feedback,
+    stop_requests: Callable[[], AbstractContextManager[Event]],
 ) -> dict[str, Any] | None:
-    """The summary; or None if told to stop, in which case the same call resumes."""
+    """The summary; or None if told to stop, in which case the same call resumes.
+
+    Requests to stop are taken only while streaming, since before that there is nothing to checkpoint.
+    """
     schedule, given = Schedule.finite(settings), saved_model(settings, source.clock.dated)
     cut = _warmup_end(source, settings.warmup or ("0%" if given else "30%"))
     with claimed(out, source.fingerprint + (given.version if given else ""), settings):
@@ -37,8 +45,9 @@ def run_finite(
         with closing(Pipeline(out, settings, schedule)) as pipeline:
             run = _Run(source, cut, pipeline, settings, schedule, feedback)
             run.begin(given)
-            if not run.stream(stop):
-                return None
+            with stop_requests() as stop:
+                if not run.stream(stop):
+                    return None
             summary = pipeline.summary()
         folder.write(SUMMARY, as_json(summary))
         return summary

@@ -1,0 +1,1 @@
+"""Internal. The simulated fleet of `foreshock demo`."""

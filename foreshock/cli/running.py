@@ -32,6 +32,7 @@ def demo(settings: Settings) -> None:
     from foreshock.connectors.reading import write_events
     from foreshock.demo.fleet import DAYS, PUMPS, WARMUP_DAYS, simulate_fleet
     from foreshock.demo.marking import mark
+    from foreshock.streams.embedded.folder import make_folder
 
     out = settings.out or Path("foreshock-demo")
     events, planted = simulate_fleet(settings.seed)
@@ -39,6 +40,7 @@ def demo(settings: Settings) -> None:
     # The demo's options are its own: only those of the page come from the user.
     serving = {name: value for name, value in settings.written.items() if name in Serving.model_fields}
     job = make_settings(warmup=f"{WARMUP_DAYS}d", false_alarms="1/d", target="trip", horizon="1h", **serving)
+    make_folder(out)
     log = out / f"simulated-fleet-{settings.seed}.csv"
     if not log.exists():
         write_events(log, events, dated=True)

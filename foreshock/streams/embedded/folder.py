@@ -19,9 +19,17 @@ from foreshock.settings.risk import Risk
 from foreshock.settings.running import Running
 
 SUMMARY = "summary.json"
-_JOB = "job.json"
+_JOB, _LOCK = "job.json", ".lock"
 _SHAPING = {name for group in (Reading, Fitting, Running, Risk, Retraining) for name in group.model_fields}
 _SHAPING -= {"checkpoint_every", "retrain_timeout", "device"}
+
+
+def make_folder(out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        (out / _LOCK).touch()
+    except OSError as error:
+        raise InputError(f"cannot write to the folder {out}: {error.strerror}") from None
 
 
 @contextmanager
@@ -29,13 +37,11 @@ def claimed(out: Path, source: str, settings: Settings) -> Iterator[None]:
     """Hold the folder for the job with this source and these settings, if it is free or already that job's."""
     options = settings.model_dump(mode="json", include=_SHAPING, exclude_unset=True, warnings=False)
     job = {"source": hashlib.sha256(source.encode()).hexdigest(), "options": options}
+    make_folder(out)
     try:
-        out.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(out / ".lock").acquire(blocking=False)
+        lock = FileLock(out / _LOCK).acquire(blocking=False)
     except Timeout:
         raise InputError(f"another run is writing to {out}") from None
-    except OSError as error:
-        raise InputError(f"cannot write to the folder {out}: {error.strerror}") from None
     with lock:
         folder, store = Store(out), Store(settings.store or out)
         # A run that stopped before it had a model or a checkpoint left nothing worth keeping.

@@ -1,7 +1,7 @@
 """A Hawkes model's state, moved event by event.
 
 A row holds the key's latest instant, a mass for each trace, and the last time of each cause. A
-trace is one stage of one cause's kernels at one time scale (see `hawkes_design`); only those that
+trace is one stage of one cause's kernels at one time scale (see `design`); only those that
 some edge reads are kept. No weight enters the state, so weights can change under it.
 """
 
@@ -11,8 +11,8 @@ import numpy as np
 
 from foreshock.compiled import Flags, Floats, Ints, compiled, inlined
 from foreshock.durations import NEVER, SECOND
-from foreshock.models.graphical.hawkes_cycles import Baselines, baseline_at, baseline_over
-from foreshock.models.graphical.hawkes_design import NEGLIGIBLE, fill_drift, fill_passed
+from foreshock.models.graphical.hawkes.cycles import Baselines, baseline_at, baseline_over
+from foreshock.models.graphical.hawkes.design import NEGLIGIBLE, fill_drift, fill_passed
 
 
 class Traces(NamedTuple):

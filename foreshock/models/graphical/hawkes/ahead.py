@@ -9,9 +9,9 @@ from scipy.special import gammainc
 
 from foreshock.compiled import Floats, Ints, compiled, inlined
 from foreshock.durations import FOREVER, SECOND
-from foreshock.models.graphical.hawkes_cycles import Baselines, baseline_at, baseline_over
-from foreshock.models.graphical.hawkes_design import fill_drift, fill_passed
-from foreshock.models.graphical.hawkes_stream import Terms, Traces, moved
+from foreshock.models.graphical.hawkes.cycles import Baselines, baseline_at, baseline_over
+from foreshock.models.graphical.hawkes.design import fill_drift, fill_passed
+from foreshock.models.graphical.hawkes.stream import Terms, Traces, moved
 
 _GRID_RATIO = 1.6
 _SURVIVORS = 1e-4

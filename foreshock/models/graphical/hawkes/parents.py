@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from foreshock.compiled import Flags, Floats, Ints
-from foreshock.models.graphical.hawkes_design import Design
-from foreshock.models.graphical.hawkes_solver import Mixture, maximise
+from foreshock.models.graphical.hawkes.design import Design
+from foreshock.models.graphical.hawkes.solver import Mixture, maximise
 
 MOST_CANDIDATES = 32
 _KERNEL_PRICE = 0.2
@@ -34,7 +34,6 @@ class Rules(NamedTuple):
     allowed: Flags
     required: Flags
     most: int
-    """Causes other than the label itself."""
     threshold: float
     """The nats that a cause must gain."""
     sparsity: float = 0.0
@@ -128,9 +127,8 @@ def select(design: Design, target: Target, causes: Ints, rules: Rules) -> Parent
             if evidence[cause] < needed and not rules.required[cause]:
                 kept.remove(cause)
                 fit = _dropping(fit, cause, without)
-        others = [cause for cause in kept if cause != target.label]
-        optional = sorted((cause for cause in others if not rules.required[cause]), key=evidence.__getitem__)
-        for cause in optional[: math.ceil(max(len(others) - rules.most, 0) / 2)]:
+        optional = sorted((cause for cause in kept if not rules.required[cause]), key=evidence.__getitem__)
+        for cause in optional[: math.ceil(max(len(kept) - rules.most, 0) / 2)]:
             kept.remove(cause)
             fit = _dropping(fit, cause, _without(fit, cause))
         if len(kept) == before:

@@ -10,12 +10,12 @@ from foreshock.compiled import Floats, Ints
 from foreshock.durations import FOREVER, NEVER, SECOND, describe_duration, parse_duration
 from foreshock.errors import ForeshockError, InputError
 from foreshock.models.contract import FitOptions
-from foreshock.models.graphical import hawkes_parents as parents
 from foreshock.models.graphical.calendar import Zone, zone_table
-from foreshock.models.graphical.hawkes_cycles import HOURS, Cycles
-from foreshock.models.graphical.hawkes_design import Design, time_scales
-from foreshock.models.graphical.hawkes_parents import BACKGROUND, Parents, Rules, Target
-from foreshock.models.graphical.hawkes_penalties import MOST_GROWTH, branching, growth, lower_rank, stabilise
+from foreshock.models.graphical.hawkes import parents
+from foreshock.models.graphical.hawkes.cycles import HOURS, Cycles
+from foreshock.models.graphical.hawkes.design import Design, time_scales
+from foreshock.models.graphical.hawkes.parents import BACKGROUND, Parents, Rules, Target
+from foreshock.models.graphical.hawkes.penalties import MOST_GROWTH, branching, growth, lower_rank, stabilise
 from foreshock.models.log import EventLog
 
 TUNABLE = ("scales", "evidence", "sparsity", "low-rank")
@@ -114,6 +114,8 @@ def make_rules(log: EventLog, options: FitOptions, target: Target) -> Rules:
     allowed = np.array([(cause, effect) not in options.forbidden for cause in log.names])
     required = np.array([(cause, effect) in options.required for cause in log.names])
     most = len(log.names) if options.max_parents is None else options.max_parents
+    if required.sum() > most:
+        raise InputError(f"{required.sum()} causes of {effect} are required, but it can have at most {most}")
     return Rules(allowed, required, most, parents.evidence_needed(len(target.events), len(log.names)))
 
 

@@ -12,8 +12,8 @@ from scipy.sparse.csgraph import connected_components
 
 from foreshock.compiled import Floats
 from foreshock.errors import ForeshockError
-from foreshock.models.graphical.hawkes_parents import BACKGROUND, Regression
-from foreshock.models.graphical.hawkes_solver import maximise
+from foreshock.models.graphical.hawkes.parents import BACKGROUND, Regression
+from foreshock.models.graphical.hawkes.solver import maximise
 
 MOST_GROWTH = 0.995
 """The largest spectral radius allowed. From 1 on, cascades never die out."""

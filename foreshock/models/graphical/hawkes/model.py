@@ -19,12 +19,11 @@ from foreshock.models.contract import (
     Scores,
     State,
 )
-from foreshock.models.graphical import hawkes_ahead as ahead
-from foreshock.models.graphical import hawkes_stream as stream
 from foreshock.models.graphical.calendar import Zone
-from foreshock.models.graphical.hawkes_cycles import HOURS, Baselines
-from foreshock.models.graphical.hawkes_fit import TUNABLE, Learned, learn
-from foreshock.models.graphical.hawkes_words import Kernels, describe_cycle
+from foreshock.models.graphical.hawkes import ahead, stream
+from foreshock.models.graphical.hawkes.cycles import HOURS, Baselines
+from foreshock.models.graphical.hawkes.fit import TUNABLE, Learned, learn
+from foreshock.models.graphical.hawkes.words import Kernel, describe_cycle, summarise
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.lookahead import QUANTILE_LEVELS
 
@@ -139,9 +138,14 @@ class Hawkes(AdaptiveModel):
             explanations.append(Explanation(causes, " and ".join(ages)))
         return explanations
 
-    @cached_property
-    def _kernels(self) -> Kernels:
-        return Kernels(self.basis, self._learned.terms, self._terms.weight, self._baselines.rates, self._grid)
+    def _kernel(self, cause: int, effect: int) -> Kernel | None:
+        own = np.arange(*self._terms.of_effect[effect : effect + 2])
+        own = own[self._learned.terms[own, 1] == cause]
+        passed = (
+            self._grid.passed[:, self._learned.terms[own, 2], self._learned.terms[own, 3]] @ self._terms.weight[own]
+        )
+        cause_rate, effect_rate = self.basis.counts[[cause, effect]] / self.basis.exposure
+        return summarise(self._grid.waits, passed, cause_rate, effect_rate, self._baselines.rates[effect])
 
     def edges(self) -> list[Edge]:
         names, edges = self.basis.names, []
@@ -149,7 +153,7 @@ class Hawkes(AdaptiveModel):
             self._learned.candidates.tolist(), self._learned.evidence.tolist(), strict=True
         ):
             edge = Edge(names[cause], names[effect], nats, bool(selected))
-            kernel = self._kernels.get(cause, effect)
+            kernel = self._kernel(cause, effect) if selected else None
             edges.append(edge._replace(sign=1, lag=kernel.lag, ratio=kernel.ratio) if kernel else edge)
         return edges
 
@@ -162,7 +166,7 @@ class Hawkes(AdaptiveModel):
         for label in self._learned.cyclic:
             rules[names[label]].append(describe_cycle(baselines.hourly[label], self._timezone))
         for effect, cause in np.unique(self._learned.terms[:, :2], axis=0).tolist():
-            if kernel := self._kernels.get(cause, effect):
+            if kernel := self._kernel(cause, effect):
                 onset, lag = describe_duration(kernel.onset * SECOND), describe_duration(kernel.lag * SECOND)
                 when = f"{onset} to {lag} later" if kernel.onset > kernel.lag / 4 else f"within {lag}"
                 rules[names[effect]].append(f"{kernel.events:.3g} more for each {names[cause]}, mostly {when}.")
@@ -172,3 +176,14 @@ class Hawkes(AdaptiveModel):
 def _ints(array: Ints) -> Ints:
     """A strided or read-only array would compile the kernels again."""
     return np.require(array, np.int64, "CW")
+
+
+class HawkesKernels(Hawkes):
+    """Each edge is a mixture of gamma densities, so it can rise late, peak twice or stop abruptly.
+
+    Cost: up to twelve floats of state for each (cause, scale) in use, and a fit several times slower.
+    Weakness: as `Hawkes`, and no peak is narrower than about a third of its delay.
+    """
+
+    name = "hawkes-kernels"
+    stages = (0, 1, 3, 5, 7, 9, 11)

@@ -37,7 +37,7 @@ class Minibatch(NamedTuple):
 class Chunks:
     def __init__(self, log: EventLog, network: Network, device: torch.device, batch_events: int) -> None:
         self.network, self.device, self.batch_events = network, device, batch_events
-        self.events = int(log.scored.sum())
+        self.counts = log.counts
         self._describe_events(log)
         sizes = np.diff(log.offsets)
         pieces = -(-sizes // CHUNK)

@@ -18,7 +18,7 @@ from foreshock.models.neural.network import Memory, Steps
 _ATTENDED_EVENTS = 100_000
 
 Attention = Callable[[Memory, Steps, Tensor], Tensor]
-"""Takes also the label that follows each step, and gives [rows, steps, steps]: the weight on each earlier step."""
+"""Takes also the label that asks after each step, and gives [rows, steps, steps]: its weight on each earlier one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,30 +56,56 @@ def significant(scores: Floats) -> Flags:
 
 @torch.no_grad()
 def attention_graph(chunks: Chunks, attention: Attention, seed: int) -> Graph:
-    """Score an edge by the extra attention that the cause gets when the effect comes next, in standard errors.
+    """Score an edge by the extra attention that the cause has when the effect arrives, in standard errors.
 
-    Mean attention alone, as in the papers, mostly ranks causes by how common they are.
+    Extra, that is, over what the effect gives it at a random moment. Mean attention alone, as in
+    the papers, mostly ranks causes by how common they are.
     """
     labels = chunks.network.spec.labels
-    sums = torch.zeros(labels, labels, dtype=torch.float64, device=chunks.device)
-    squares, counts = torch.zeros_like(sums[0]), torch.zeros_like(sums[0])
+    arrivals, moments = _Means(labels, chunks.device), _Means(labels, chunks.device)
     for batch in chunks.sample(_ATTENDED_EVENTS, np.random.default_rng(seed)):
-        shares = _shares(chunks, batch, attention).double()
-        sums.index_add_(0, batch.waits.labels, shares)
-        counts.index_add_(0, batch.waits.labels, torch.ones_like(shares[:, 0]))
-        squares += shares.square().sum(0)
-    events = counts.sum().clamp(min=1)
-    means = sums.sum(0) / events
-    # The square of the typical share keeps a single coincidence of two rare labels from looking certain.
-    variances = counts[:, None] * (squares / events - means.square()) + (squares / sums.sum(0).clamp(min=1e-9)).square()
-    scores = ((sums - counts[:, None] * means) / (variances + 1e-12).sqrt()).T.cpu().numpy()
+        waits = batch.waits
+        steps = batch.waiting[waits.owners]
+        arrivals.add(waits.labels, _shares(chunks, batch, attention, steps, waits.labels), torch.ones_like(steps))
+        # Each wait stands for its length in time, and is looked at on behalf of one label drawn by lot.
+        drawn = torch.randint_like(batch.waiting, labels)
+        moments.add(drawn, _shares(chunks, batch, attention, batch.waiting, drawn), waits.lengths)
+    variances = (arrivals.variances() + moments.variances()) * (arrivals.rarity() + moments.rarity()) / 2
+    # One coincidence of two rare labels must not look certain.
+    errors = (variances + arrivals.rarity().square() + moments.rarity().square()).sqrt()
+    scores = ((arrivals.means() - moments.means()) / errors).T.contiguous().cpu().numpy()
     return Graph(scores, significant(scores), np.zeros(scores.shape, np.int64))
 
 
-def _shares(chunks: Chunks, batch: Minibatch, attention: Attention) -> Tensor:
-    """[scored events, labels]: the attention that each label had just before the event."""
-    labels, steps = batch.steps.labels, batch.waiting[batch.waits.owners]
-    following = torch.zeros_like(labels).flatten().index_copy_(0, steps, batch.waits.labels).view_as(labels)
-    weights = attention(chunks.memory(batch), batch.steps, following)
+class _Means:
+    """Running weighted means of attention, [effect, cause]."""
+
+    def __init__(self, labels: int, device: torch.device) -> None:
+        self._sums, self._squares = torch.zeros(2, labels, labels, dtype=torch.float64, device=device)
+        self._weights, self._squared_weights = torch.full((2, labels, 1), 1e-30, dtype=torch.float64, device=device)
+
+    def add(self, effects: Tensor, shares: Tensor, weights: Tensor) -> None:
+        weights = weights.double().unsqueeze(1)
+        self._sums.index_add_(0, effects, weights * shares)
+        self._squares.index_add_(0, effects, weights * shares.square())
+        self._weights.index_add_(0, effects, weights)
+        self._squared_weights.index_add_(0, effects, weights.square())
+
+    def means(self) -> Tensor:
+        return self._sums / self._weights
+
+    def variances(self) -> Tensor:
+        return (self._squares / self._weights - self.means().square()).clamp(min=0)
+
+    def rarity(self) -> Tensor:
+        """One over the effective number of observations."""
+        return self._squared_weights / self._weights.square()
+
+
+def _shares(chunks: Chunks, batch: Minibatch, attention: Attention, steps: Tensor, effects: Tensor) -> Tensor:
+    """[steps, labels]: the attention that each label has after each of the steps, from the effect given for it."""
+    labels = batch.steps.labels
+    asking = torch.zeros_like(labels).flatten().scatter_reduce_(0, steps, effects, "amax").view_as(labels)
+    weights = attention(chunks.memory(batch), batch.steps, asking)
     shares = weights.new_zeros(*labels.shape, chunks.network.spec.labels)
     return shares.scatter_add_(2, labels.unsqueeze(1).expand_as(weights), weights).flatten(0, 1)[steps]

@@ -1,16 +1,17 @@
 """Attention masked by a learned random graph (Zhang, Lipani and Yilmaz 2021)."""
 
-import math
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad, softplus
+from torch.nn.functional import gelu, pad, softplus
 
 from foreshock.errors import InputError
 from foreshock.models.contract import FitOptions
 from foreshock.models.neural.chunks import Chunks
+from foreshock.models.neural.devices import upload
 from foreshock.models.neural.graphs import Graph
 from foreshock.models.neural.layers import LabelEmbedding, SoftplusRates, TimeEmbedding, recall, trailing
 from foreshock.models.neural.model import NeuralModel
@@ -21,6 +22,8 @@ _GATE_PACE = 10.0
 """Log-odds must travel further than weights, and in fewer steps."""
 _GATE_CHUNKS = 4
 """One chunk in so many trains the gates, and never the weights."""
+_TURNS_OF_GRACE = 100
+"""The price of a gate rises over these, or it would close before the weights had learned to use it."""
 
 
 class LatentGraphNetwork(RateNetwork):
@@ -37,6 +40,8 @@ class LatentGraphNetwork(RateNetwork):
         self.label, self.age = LabelEmbedding(labels, width), TimeEmbedding(spec, width)
         self.queries = nn.Parameter(torch.randn(labels, width) / width**0.5)
         self.recency = nn.Parameter(torch.zeros(labels))
+        self.null = nn.Parameter(torch.zeros(labels))
+        self.mix = nn.Linear(width, width, bias=False)
         self.identity = nn.Parameter(torch.zeros(labels, width))
         self.curve = nn.Parameter(torch.randn(labels, width, 3) / width)
         self.positive = SoftplusRates(labels)
@@ -73,13 +78,13 @@ class LatentGraphNetwork(RateNetwork):
         def windows(values: Tensor) -> Tensor:
             return values.unfold(1, window, 1).transpose(2, 3).flatten(0, 1)
 
-        tokens = (windows(self.label((codes - 1).clamp(min=0))) + self.age(ages)).tanh()
+        tokens = (windows(self.label((codes - 1).clamp(min=0))) + 2 * self.age(ages)).tanh()
         # An empty place and the unknown label are causes of nothing.
         gates = pad(self._open(), (0, 0, 1, 1)).index_select(0, codes.flatten()).unflatten(0, codes.shape)
         scores = tokens @ self.queries.T - softplus(4 * self.recency) * (ages / self.spec.short).log1p().unsqueeze(2)
-        weights = windows(gates) * (scores + 2).clamp(max=20).exp()
-        attended = (weights.mT @ tokens) / (1 + weights.sum(1)).unsqueeze(2)
-        curves = torch.einsum("nlw,lwc->ncl", (2 * attended + self.identity).tanh(), self.curve)
+        weights = windows(gates) * scores.clamp(max=20).exp()
+        attended = (weights.mT @ tokens) / ((4 * self.null).exp() + weights.sum(1)).unsqueeze(2)
+        curves = torch.einsum("nlw,lwc->ncl", gelu(self.mix(4 * attended) + self.identity), self.curve)
         return curves.reshape(*steps.labels.shape, -1), trailing(labels, window - 1), trailing(gaps, window - 1)
 
     def rates(self, contexts: Tensor, waits: Tensor) -> Tensor:
@@ -125,11 +130,16 @@ class LatentGraph(NeuralModel):
         outer = np.arange(len(active)) % _GATE_CHUNKS == 0
         for_weights = chunks.losses(rng, active[~outer] if len(active) > 1 else active)
         for_gates = chunks.losses(rng, active[outer])
-        price = math.log(chunks.events + 1) / chunks.events
-        while True:
-            for gates_turn in (False, False, True):
-                network.requires_grad_(not gates_turn).gates.requires_grad_(gates_turn)  # type: ignore[union-attr]
-                yield next(for_gates) + price * network.log_odds().sigmoid().sum() if gates_turn else next(for_weights)
+        # In nats: what BIC asks of a parameter or two, and the noise in a gate's gradient, which must not open it.
+        events = chunks.counts.sum()
+        prices = upload(((np.log1p(events) + np.sqrt(chunks.counts)) / events).astype(np.float32), chunks.device)
+        for turn in itertools.count(1):
+            network.requires_grad_(True)
+            network.gates.requires_grad_(False)
+            yield from itertools.islice(for_weights, 2)
+            network.requires_grad_(False)
+            network.gates.requires_grad_(True)
+            yield next(for_gates) + min(turn / _TURNS_OF_GRACE, 1) * (prices * network.log_odds().sigmoid()).sum()
 
     @classmethod
     def read_graph(cls, chunks: Chunks, options: FitOptions) -> Graph:

@@ -77,10 +77,10 @@ class McnGemNetwork(RateNetwork):
         logits = self.next_label(contexts[:, : self.spec.size.width])
         return super().loss(contexts, waits) + next_label_loss(logits, waits)
 
-    def attention(self, memory: Memory, steps: Steps, following: Tensor) -> Tensor:
-        (rows, count), window = following.shape, self.spec.size.window
+    def attention(self, memory: Memory, steps: Steps, asking: Tensor) -> Tensor:
+        (rows, count), window = asking.shape, self.spec.size.window
         weights = self._attend(self.encode(memory, steps)[0].flatten(0, 1))[1].mean(1)
-        weights = weights[torch.arange(rows * count, device=weights.device), following.flatten()].view(rows, count, -1)
+        weights = weights[torch.arange(rows * count, device=weights.device), asking.flatten()].view(rows, count, -1)
         places = torch.arange(count + window - 1, device=weights.device).unfold(0, window, 1).expand(rows, -1, -1)
         return weights.new_zeros(rows, count, count + window - 1).scatter_(2, places, weights)[:, :, -count:]
 

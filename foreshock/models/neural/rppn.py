@@ -51,12 +51,12 @@ class RppnNetwork(RateNetwork):
         rates: Tensor = self.positive(self.spec.size.window * contexts.unsqueeze(1) * self._remaining(waits))
         return rates
 
-    def attention(self, memory: Memory, steps: Steps, following: Tensor) -> Tensor:
+    def attention(self, memory: Memory, steps: Steps, asking: Tensor) -> Tensor:
         _, totals, hidden, _ = self.encode(memory, steps)
         places = torch.arange(hidden.shape[1], device=hidden.device)
         fading = (self.retention ** (places[:, None] - places).clamp(min=0)).tril()
-        weights = (self.relevance.weight[following] @ hidden.mT).tanh().exp()
-        attention: Tensor = weights * fading / totals.gather(2, following.unsqueeze(2))
+        weights = (self.relevance.weight[asking] @ hidden.mT).tanh().exp()
+        attention: Tensor = weights * fading / totals.gather(2, asking.unsqueeze(2))
         return attention
 
 

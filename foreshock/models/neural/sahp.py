@@ -39,7 +39,7 @@ class SahpNetwork(AttentionNetwork):
         rates: Tensor = self.positive(self.output(torch.addcmul(base, gelu(start) - base, remaining).tanh()))
         return rates
 
-    def attention(self, memory: Memory, steps: Steps, following: Tensor) -> Tensor:
+    def attention(self, memory: Memory, steps: Steps, asking: Tensor) -> Tensor:
         """The mean over layers and heads."""
         count = steps.labels.shape[1]
         layers = self.attend(*recall(memory[1], memory[2], steps))[1]

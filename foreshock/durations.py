@@ -1,7 +1,9 @@
 """Times and durations are int64 nanoseconds; only differences become floats."""
 
 import re
+from datetime import datetime
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 from foreshock.errors import InputError
 
@@ -39,3 +41,10 @@ def describe_duration(nanoseconds: float) -> str:
     unit, name = next(((unit, name) for least, unit, name in scales if nanoseconds >= least), (UNITS["ms"], "ms"))
     amount = nanoseconds / unit
     return f"{amount:.0f} {name}" if amount >= 100 else f"{amount:.3g} {name}"
+
+
+def describe_time(time: int, dated: bool = True, timezone: str = "UTC") -> str:
+    """A time for people, to the second."""
+    if not dated:
+        return f"{time / SECOND:,.0f} s"
+    return datetime.fromtimestamp(time // SECOND, ZoneInfo(timezone)).strftime("%Y-%m-%d %H:%M:%S %Z")

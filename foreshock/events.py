@@ -20,3 +20,8 @@ class Decoded:
 
 def no_events() -> pl.DataFrame:
     return pl.DataFrame(schema=EVENTS)
+
+
+def with_clock(events: pl.DataFrame, dated: bool) -> pl.DataFrame:
+    """With `time` in a type that says what it counts from, as other tools expect."""
+    return events.cast({"time": pl.Datetime("ns", "UTC") if dated else pl.Duration("ns")})

@@ -1,11 +1,12 @@
 """Progress and notes on standard error."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
 
 from foreshock.feedback import SILENT, Feedback
 from foreshock.text import printable
@@ -21,6 +22,17 @@ def note(text: str) -> None:
 
 NOTES = Feedback(SILENT.progress, note)
 """For services, which have no progress to show."""
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    results.print("\n".join(map(printable, lines)), soft_wrap=True)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*(Column(name, overflow="fold") for name in header), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(printable, row))
+    results.print(table)
 
 
 @contextmanager

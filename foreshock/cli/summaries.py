@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rich.table import Table
-
-from foreshock.cli.console import results
+from foreshock.cli.console import print_lines, print_table
 from foreshock.durations import SECOND, describe_duration
-from foreshock.text import printable
 
 _REMARKS = {
     "rejected": "rows were rejected: see rejected.jsonl",
@@ -27,18 +24,21 @@ def print_summary(summary: dict[str, Any], out: Path) -> None:
         f"Read {summary['events']:,} events: {summary['keys']:,} keys, {summary['labels']:,} labels.",
         f"Wrote {', '.join(written)}.",
         *(f"{summary[name]:,} {remark}." for name, remark in _REMARKS.items() if summary[name]),
-        f"Report: {printable(str(out / 'report.html'))}",
+        f"Report: {out / 'report.html'}",
     ]
-    results.print("\n".join(lines), soft_wrap=True)
+    print_lines(lines)
 
 
 def print_planted(planted: Sequence[dict[str, Any]]) -> None:
     if not planted:
         return
     caught = sum(plant["caught_after"] is not None for plant in planted)
-    table = Table("Key", "Planted", "Alert", title=f"Caught {caught} of {len(planted)} planted incidents", box=None)
-    for plant in planted:
-        delay = plant["caught_after"]
-        when = f"after {describe_duration(delay * SECOND)}" if delay and delay >= 1 else "at once"
-        table.add_row(plant["key"], plant["what"], "missed" if delay is None else f"{plant['kind']}, {when}")
-    results.print(table, "")
+    print_lines([f"Caught {caught} of {len(planted)} planted incidents."])
+    print_table(("Key", "Planted", "Alert"), [(plant["key"], plant["what"], _outcome(plant)) for plant in planted])
+    print_lines([""])
+
+
+def _outcome(plant: dict[str, Any]) -> str:
+    if (delay := plant["caught_after"]) is None:
+        return "missed"
+    return f"{plant['kind']}, " + (f"after {describe_duration(delay * SECOND)}" if delay >= 1 else "at once")

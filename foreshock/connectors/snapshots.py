@@ -8,7 +8,7 @@ import polars as pl
 
 from foreshock.connectors.store import Store, as_json
 from foreshock.errors import ForeshockError
-from foreshock.events import no_events
+from foreshock.events import no_events, with_clock
 from foreshock.mutes import Mute
 
 FORMAT = 1
@@ -42,8 +42,7 @@ class Snapshots:
         name = _name(manifest.shard, manifest.sequence)
         if events.height:
             data = io.BytesIO()
-            clock = pl.Datetime("ns", "UTC") if manifest.dated else pl.Duration("ns")
-            events.cast({"time": clock}).write_parquet(data, compression="lz4", statistics=False)
+            with_clock(events, manifest.dated).write_parquet(data, compression="lz4", statistics=False)
             self._store.write(f"snapshots/{name}.parquet", data.getvalue())
         self._store.write(f"{_MANIFESTS}{name}.json", as_json({"format": FORMAT, **asdict(manifest)}))
 

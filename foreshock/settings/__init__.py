@@ -15,6 +15,7 @@ from foreshock.settings.delivery import Delivery
 from foreshock.settings.discovery import Discovery
 from foreshock.settings.fitting import Fitting
 from foreshock.settings.kafka import Kafka
+from foreshock.settings.muting import Muting
 from foreshock.settings.reading import Reading
 from foreshock.settings.retraining import Retraining
 from foreshock.settings.risk import Risk
@@ -22,7 +23,9 @@ from foreshock.settings.running import Running
 from foreshock.settings.serving import Serving
 
 
-class Settings(Reading, Fitting, Running, Risk, Retraining, Delivery, Kafka, Discovery, Serving, CommandOptions):
+class Settings(
+    Reading, Fitting, Running, Risk, Retraining, Delivery, Kafka, Discovery, Serving, Muting, CommandOptions
+):
     """All groups in one, so that one config file serves every command."""
 
     _written: dict[str, Any] = PrivateAttr(default_factory=dict)

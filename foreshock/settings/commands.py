@@ -16,5 +16,6 @@ class CommandOptions(Group):
     all: bool = option(False, "Add the candidates that were rejected.")
     log_format: Literal["text", "json"] = option("text", "How log lines are written to standard error.")
     once: bool = option(False, "Do what is due now, wait for it, and exit.")
+    hold: bool = option(False, "Keep retraining from replacing it until `models resume`.")
     keys: int = option(100, "How many keys to simulate.", ge=1)
     span: PositiveDuration | None = option(None, "How long to simulate.", "DURATION")

@@ -62,7 +62,7 @@ class Incidents:
         self.muted = 0
         self.transitions: list[Transition] = []
         self.ended: list[tuple[Incident, str]] = []
-        """Muted ones too, with `until` as their end, and why. The caller empties this and `transitions`."""
+        """Muted ones too, with `until` as their end, and why. Draining empties this and `transitions`."""
         self._agenda: list[tuple[int, int, Incident]] = []
         self._tickets = count()
 

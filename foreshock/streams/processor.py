@@ -87,6 +87,7 @@ class Processor:
     def drain(self) -> Records:
         """The records made since the last call."""
         self._flush_alerts()
+        self.fleet.incidents.ended.clear()
         records, self._records = self._records, []
         return merge(records)
 

@@ -9,6 +9,7 @@ from foreshock.connectors.store import Store, as_json
 from foreshock.errors import InputError
 from foreshock.streams.fitted import DESCRIPTION, Fitted, read_model, write_model
 
+ROLLBACK = "rollback"
 _REQUEST = "training/requested"
 _ATTEMPTS = "training/attempts/"
 
@@ -95,6 +96,16 @@ class Registry:
         if self.serving() is None:
             self.add(fitted)
             self.serve(fitted.version, reason, after=None)
+
+    def earlier_version(self) -> str | None:
+        """What a rollback returns to. One rollback after another goes further back, not to and fro."""
+        trail: list[str] = []
+        for change in self.history():
+            if change.reason == ROLLBACK and change.version in trail:
+                del trail[len(trail) - trail[::-1].index(change.version) :]
+            elif trail[-1:] != [change.version]:
+                trail.append(change.version)
+        return trail[-2] if len(trail) > 1 else None
 
     def record(self, attempt: Attempt) -> None:
         """The first record of a job stands, unless it is of a failure."""

@@ -6,6 +6,7 @@ import polars as pl
 
 from foreshock.durations import SECOND
 from foreshock.errors import InputError
+from foreshock.events import with_clock
 
 
 def write_events(path: Path, events: pl.DataFrame, dated: bool) -> None:
@@ -15,8 +16,7 @@ def write_events(path: Path, events: pl.DataFrame, dated: bool) -> None:
         raise InputError(f"cannot tell the format of {path}; end its name in .csv, .jsonl or .parquet")
     try:
         if suffix == ".parquet":
-            kind = pl.Datetime("ns", "UTC") if dated else pl.Duration("ns")
-            events.with_columns(pl.col("time").cast(kind)).write_parquet(path)
+            with_clock(events, dated).write_parquet(path)
         elif suffix == ".csv":
             events.with_columns(time=time_text(events["time"], dated)).write_csv(path)
         else:

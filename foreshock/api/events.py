@@ -1,0 +1,70 @@
+"""A log in memory."""
+
+import os
+from collections.abc import Sequence
+from copy import copy
+from datetime import date
+from typing import Any, Self
+
+import polars as pl
+
+from foreshock.api.options import settings_from
+from foreshock.connectors.reading import Clock, open_log, read_frame
+from foreshock.events import REJECTED, Decoded, with_clock
+from foreshock.models.contract import Basis
+from foreshock.models.log import EventLog
+from foreshock.settings import Settings
+from foreshock.settings.reading import Reading
+from foreshock.streams.logs import build_log
+
+Time = str | float | date
+"""Written like the log's times, as ISO 8601, or as a `datetime`."""
+_Path = str | os.PathLike[str]
+
+
+class Events:
+    """Events in time order, with how they were read. `read_events` makes them."""
+
+    def __init__(self, decoded: Decoded, clock: Clock, settings: Settings) -> None:
+        self._table, self._rejected = decoded.events.sort("time", maintain_order=True), decoded.rejected
+        self._clock, self._settings = clock, settings
+
+    def __len__(self) -> int:
+        return self._table.height
+
+    def __repr__(self) -> str:
+        return f"<Events: {len(self):,}, times as {self._clock.description}>"
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        """`key`, `label` and `time`, which is a UTC datetime, or a duration on the log's own clock."""
+        return with_clock(self._table, self._clock.dated)
+
+    @property
+    def rejected(self) -> pl.DataFrame:
+        """The rows that were set aside: `source`, `position`, `reason` and `raw`."""
+        return self._rejected
+
+    def split(self, time: Time) -> tuple[Self, Self]:
+        """The events before this time, and those from it on."""
+        position = self._table["time"].search_sorted(self._parse(time, "time"), "left")
+        before, rest = copy(self), copy(self)
+        before._table, rest._table = self._table[:position], self._table[position:]
+        return before, rest
+
+    def _parse(self, time: Time, argument: str) -> int:
+        return self._clock.parse(time.isoformat() if isinstance(time, date) else str(time), argument)
+
+    def _log(self, basis: Basis | None = None) -> EventLog:
+        return build_log(self._table, self._settings, self._clock.dated, basis)
+
+
+def read_events(source: _Path | Sequence[_Path] | Any, **options: object) -> Events:
+    """Read a path, a glob, a list of them, or a polars or pandas frame. The options are those of reading."""
+    settings = settings_from(options, Reading)
+    if not isinstance(source, str | os.PathLike | list | tuple):
+        return Events(*read_frame(source, settings), settings)
+    paths = source if isinstance(source, list | tuple) else [source]
+    with open_log([os.fspath(path) for path in paths], settings) as log:
+        decoded = Decoded(log.slice(0, log.count), pl.concat([REJECTED.to_frame(), *log.rejected()]))
+        return Events(decoded, log.clock, settings)

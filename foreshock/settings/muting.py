@@ -1,0 +1,17 @@
+"""Options of a new mute."""
+
+from typing import Literal
+
+from foreshock.settings.fields import Group, PositiveDuration, option
+
+
+class Muting(Group):
+    starting: str | None = option(None, "When it begins, in event time. Default: now.", "TIME")
+    lasting: PositiveDuration | None = option(None, "How long it lasts.", "DURATION")
+    every: PositiveDuration | None = option(
+        None, "Repeat it at this interval. Whole days follow the clocks of --timezone.", "DURATION"
+    )
+    stops: Literal["alerts", "learning", "both"] | None = option(
+        None, "What it stops. Default: both, or alerts alone where a label is given."
+    )
+    reason: str = option("", "A note for whoever reads the list.", "TEXT")

@@ -45,7 +45,8 @@ class Baselines(NamedTuple):
 def baseline_at(baselines: Baselines, row: int, time: int) -> float:
     rate: float = baselines.rates[row]
     if baselines.cyclic[row]:
-        rate = baselines.hourly[row, time_of_week(baselines.changes, baselines.offsets, time)[0] // HOUR]
+        # An hour holds its end and not its start, like every stretch of time.
+        rate = baselines.hourly[row, time_of_week(baselines.changes, baselines.offsets, time - 1)[0] // HOUR]
     return rate
 
 
@@ -74,7 +75,7 @@ class Cycles:
     """Finds each label's daily or weekly shape, judged on days and weeks that it was not learned from."""
 
     def __init__(self, log: EventLog, zone: Zone) -> None:
-        self.zone, hours = zone, zone.local(log.times) // HOUR
+        self.zone, hours = zone, zone.local(log.times - 1) // HOUR
         starts, ends = zone.local(log.starts), zone.local(log.ends)
         grid = np.arange(starts.min() // HOUR, ends.max() // HOUR + 1)
         seconds = np.maximum(_covered(starts, grid) - _covered(ends, grid), 0)

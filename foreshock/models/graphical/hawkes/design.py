@@ -8,11 +8,13 @@ hold a key's whole past exactly. Stage 0 alone is the exponential kernel.
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from foreshock.compiled import Flags, Floats, Ints, compiled, inlined
+from foreshock.compiled import Flags, Floats, Ints
 from foreshock.durations import SECOND
+from foreshock.models.graphical.history import kernel, step
 from foreshock.models.log import EventLog
 
 _SCALE_RATIO = 3
@@ -31,28 +33,32 @@ def time_scales(log: EventLog) -> Floats:
     return np.geomspace(shortest / SECOND, longest / SECOND, min(steps + 1, _MOST_SCALES))
 
 
-@inlined
-def fill_drift(scales: Floats, seconds: float, drift: Floats) -> None:
-    """`drift[scale, d]`: the share of mass that moves exactly `d` stages in this time."""
+class Transit(NamedTuple):
+    """Scratch space for what one wait does to mass, as [scales, d] shares of it."""
+
+    scales: Floats
+    drift: Floats
+    """That moves exactly `d` stages."""
+    passed: Floats
+    """That moves more than `d` stages."""
+
+    @classmethod
+    def of(cls, scales: Floats, depth: int) -> Self:
+        return cls(scales, np.zeros((len(scales), depth)), np.zeros((len(scales), depth)))
+
+
+@step
+def let_pass(transit: Transit, seconds: float) -> None:
+    scales, drift, passed = transit
     for scale in range(len(scales)):
         steps = seconds / scales[scale]
         share = math.exp(-steps) if steps < 80 else 0.0
-        drift[scale, 0] = share
+        gone = 1 - share if steps > 1e-4 else steps * (1 - steps / 2 * (1 - steps / 3))
+        drift[scale, 0], passed[scale, 0] = share, gone
         for d in range(1, drift.shape[1]):
             share *= steps / d
-            drift[scale, d] = share
-
-
-@inlined
-def fill_passed(scales: Floats, seconds: float, drift: Floats, passed: Floats) -> None:
-    """`passed[scale, d]`: the share that moves more than `d` stages, given the drift for the same time."""
-    for scale in range(len(scales)):
-        steps = seconds / scales[scale]
-        share = 1 - drift[scale, 0] if steps > 1e-4 else steps * (1 - steps / 2 * (1 - steps / 3))
-        passed[scale, 0] = share
-        for d in range(1, drift.shape[1]):
-            share = max(share - drift[scale, d], 0.0)
-            passed[scale, d] = share
+            gone = max(gone - share, 0.0)
+            drift[scale, d], passed[scale, d] = share, gone
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +85,11 @@ class Design:
     @cached_property
     def exposures(self) -> Floats:
         """[labels, kernels]: the mass that each label's events release while their keys are observed."""
-        log = self.log
-        released = np.zeros((len(log.names), len(self.scales), self.stages[-1] + 1))
-        _release(log.labels, log.times, log.starts[log.rows], log.ends[log.rows], self.scales, released)
+        log, transit = self.log, self._transit()
+        released = np.zeros((len(log.names), *transit.drift.shape))
+        for sign, bounds in [(1.0, log.ends), (-1.0, log.starts)]:
+            waits = bounds[log.rows] - log.times
+            _release(log.labels[waits > 0], waits[waits > 0] / SECOND, sign, transit, released)
         return released[:, :, self.stages].reshape(len(log.names), -1)
 
     def sample(self, label: int, rng: np.random.Generator) -> tuple[Ints, float]:
@@ -108,54 +116,59 @@ class Design:
 
     def fill(self, causes: Ints, events: Ints, values: Floats) -> None:
         """Set `values[cause * kernels + kernel, event]`, all zero so far, to that kernel's sum at the event."""
-        rows, times = self.log.rows[events], self.log.times[events]
+        rows, times, transit = self.log.rows[events], self.log.times[events], self._transit()
         for position, cause in enumerate(causes):
             block = values[position * self.kernels : (position + 1) * self.kernels]
-            _convolve(*self._columns[cause], rows, times, self.scales, self.stages, block)
+            _convolve(*self._columns[cause], rows, times, self.stages, transit, np.zeros_like(transit.drift), block)
+
+    def _transit(self) -> Transit:
+        return Transit.of(self.scales, self.stages[-1] + 1)
 
 
-@compiled
-def _release(labels: Ints, times: Ints, starts: Ints, ends: Ints, scales: Floats, released: Floats) -> None:
-    drift, passed = np.zeros(released.shape[1:]), np.zeros(released.shape[1:])
-    for event in range(len(times)):
-        for sign, bound in ((1, ends[event]), (-1, starts[event])):
-            if bound > times[event]:
-                fill_drift(scales, (bound - times[event]) / SECOND, drift)
-                fill_passed(scales, (bound - times[event]) / SECOND, drift, passed)
-                for scale in range(len(scales)):
-                    for stage in range(released.shape[2]):
-                        released[labels[event], scale, stage] += sign * passed[scale, stage]
+@kernel
+def _release(labels: Ints, waits: Floats, sign: float, transit: Transit, released: Floats) -> None:
+    for event in range(len(labels)):
+        let_pass(transit, waits[event])
+        for scale in range(released.shape[1]):
+            for stage in range(released.shape[2]):
+                released[labels[event], scale, stage] += sign * transit.passed[scale, stage]
 
 
-@compiled
+@kernel
 def _convolve(
-    cause_rows: Ints, cause_times: Ints, rows: Ints, times: Ints, scales: Floats, stages: Ints, values: Floats
+    cause_rows: Ints,
+    cause_times: Ints,
+    rows: Ints,
+    times: Ints,
+    stages: Ints,
+    transit: Transit,
+    mass: Floats,
+    values: Floats,
 ) -> None:
     """Merge one cause's events with the effect's. Sequences that lack either cost next to nothing."""
-    depth = stages[-1] + 1
-    mass, drift = np.zeros((len(scales), depth)), np.zeros((len(scales), depth))
+    scales, drift = transit.scales, transit.drift
     cause, row, latest = 0, -1, 0
     for event in range(len(times)):
         while cause < len(cause_rows) and cause_rows[cause] < rows[event]:
             cause += 1
         while cause < len(cause_rows) and cause_rows[cause] == rows[event] and cause_times[cause] < times[event]:
             # An endless wait clears what the previous sequence left.
-            fill_drift(scales, (cause_times[cause] - latest) / SECOND if row == rows[event] else 1e30, drift)
+            let_pass(transit, (cause_times[cause] - latest) / SECOND if row == rows[event] else 1e30)
             for scale in range(len(scales)):
-                for stage in range(depth - 1, -1, -1):
+                for stage in range(mass.shape[1] - 1, -1, -1):
                     mass[scale, stage] = _arriving(mass, drift, scale, stage)
                 mass[scale, 0] += 1
             row, latest = rows[event], cause_times[cause]
             cause += 1
         if row == rows[event]:
-            fill_drift(scales, (times[event] - latest) / SECOND, drift)
+            let_pass(transit, (times[event] - latest) / SECOND)
             for scale in range(len(scales)):
                 for position in range(len(stages)):
                     arriving = _arriving(mass, drift, scale, stages[position])
                     values[scale * len(stages) + position, event] = arriving / scales[scale]
 
 
-@inlined
+@step
 def _arriving(mass: Floats, drift: Floats, scale: int, stage: int) -> float:
     total = 0.0
     for d in range(stage + 1):

@@ -1,12 +1,13 @@
 """The multivariate Hawkes process: every event adds to the rates of the labels that it excites."""
 
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from foreshock.compiled import Flags, Floats, Ints
-from foreshock.durations import SECOND, describe_duration
+from foreshock.durations import NEVER, SECOND, describe_duration
 from foreshock.models.contract import (
     AdaptiveModel,
     Basis,
@@ -20,8 +21,9 @@ from foreshock.models.contract import (
     State,
 )
 from foreshock.models.graphical.calendar import Zone
-from foreshock.models.graphical.hawkes import ahead, stream
+from foreshock.models.graphical.hawkes import ahead, branching, stream
 from foreshock.models.graphical.hawkes.cycles import HOURS, Baselines
+from foreshock.models.graphical.hawkes.design import Transit
 from foreshock.models.graphical.hawkes.fit import TUNABLE, Learned, learn
 from foreshock.models.graphical.hawkes.words import Kernel, describe_cycle, summarise
 from foreshock.models.log import Batch, EventLog
@@ -31,6 +33,8 @@ _PRIOR_EVENTS = 0.5
 _LEAST_RATIO = 1.1
 _MOST_CAUSES = 3
 _NO_FLAGS = np.zeros(0, np.bool_)
+_NO_TALLYING = stream.Tallying(_NO_FLAGS, 0, np.zeros((2, 0)))
+_Item = TypeVar("_Item", bound=np.generic)
 
 
 class Hawkes(AdaptiveModel):
@@ -53,7 +57,8 @@ class Hawkes(AdaptiveModel):
         shapes[learned.cyclic] = learned.shapes
         zone = Zone(learned.zone_changes, learned.zone_offsets)
         self._baselines = Baselines.of(np.r_[rates, basis.floor_rate], shapes, zone)
-        self._traces, self._terms = stream.lay_out(learned.scales, learned.terms, weights, basis.unknown)
+        self._traces, self._terms = stream.lay_out(learned.terms, weights, learned.scales, basis.unknown)
+        self._depth = int(self._traces.stage.max(initial=0)) + 1
 
     @classmethod
     def fit(cls, log: EventLog, options: FitOptions) -> Self:
@@ -73,39 +78,51 @@ class Hawkes(AdaptiveModel):
         return int(self._traces.last_seen.max()) + 1
 
     def advance(self, state: State, batch: Batch, keep: Flags | None = None) -> Scores:
-        return self._advance(state, batch, _NO_FLAGS if keep is None else keep, _NO_FLAGS, 0, np.zeros((2, 0)))
+        return self._advance(state, batch, _NO_FLAGS if keep is None else keep, _NO_TALLYING)
 
-    def _advance(self, state: State, batch: Batch, keep: Flags, counted: Flags, since: int, tallies: Floats) -> Scores:
-        kept = np.empty((np.count_nonzero(keep), self.width), np.int64)
-        model = self._traces, self._terms, self._baselines
-        own, total, integral = stream.advance(*model, state, *map(_ints, batch), keep, kept, counted, since, tallies)
-        return Scores(own, total, integral, kept)
+    def _advance(self, state: State, batch: Batch, keep: Flags, tallying: stream.Tallying) -> Scores:
+        scores, kept = np.zeros((3, len(batch.rows))), np.empty((np.count_nonzero(keep), self.width), np.int64)
+        given = state, state.view(np.float64), Batch(*map(_plain, batch)), _plain(keep)
+        stream.advance(self._traces, self._terms, self._baselines, self._transit(), *given, kept, tallying, scores)
+        return Scores(scores[0], scores[1], scores[2], kept)
 
     def intensities(self, state: State, times: Ints) -> Floats:
-        times = _ints(times)
-        return stream.intensities(self._terms, self._baselines, stream.flows(self._traces, state, times), times)
+        return self._look_ahead(state, times, by_label=True)[1]
 
     def integral(self, state: State, times: Ints) -> Floats:
-        return stream.integral(self._traces, self._baselines, state, _ints(times))
+        return self._look_ahead(state, times, by_label=False)[0]
+
+    def _look_ahead(self, state: State, times: Ints, by_label: bool) -> tuple[Floats, Floats, Floats]:
+        (mass, latest), rows = _opened(state), len(state)
+        rates, flows = (np.empty((rows, size * by_label)) for size in (self.basis.unknown + 1, len(self._traces.scale)))
+        given, found = (mass, np.where(latest == NEVER, times, latest), _plain(times)), (np.empty(rows), rates, flows)
+        stream.look_ahead(self._traces, self._terms, self._baselines, self._transit(), *given, *found)
+        return found
+
+    def _transit(self) -> Transit:
+        """New for each call, so that threads can share a model."""
+        return Transit.of(self._learned.scales, self._depth)
 
     @cached_property
     def _grid(self) -> ahead.Grid:
-        return ahead.Grid.over(self._traces.scales, self._traces.depth)
+        return ahead.Grid.over(self._learned.scales, self._depth)
 
     def waits(self, state: State, levels: Floats) -> Floats:
-        return ahead.waits(self._traces, self._baselines, self._grid, state, levels)
+        seconds, scratch = np.full(levels.shape, np.inf), (self._transit(), self._transit().drift)
+        ahead.waits(self._traces, self._baselines, self._grid, *scratch, *_opened(state), _plain(levels), seconds)
+        return seconds
 
     def forecast(self, state: State, factors: Floats, top: int) -> Forecast:
-        chances = ahead.chances(self._traces, self._terms, self._baselines, self._grid, state, factors)
+        chances, scratch = np.zeros((len(state), self.basis.unknown)), self._transit()[1:]
+        given = *_opened(state), _plain(factors), self._learned.cyclic
+        ahead.chances(self._traces, self._terms, self._baselines, self._grid, *scratch, *given, chances)
         labels = np.argsort(-chances, axis=1, kind="stable")[:, :top]
         waits = self.waits(state, QUANTILE_LEVELS / factors[:, None])
         return Forecast(labels, np.take_along_axis(chances, labels, 1), waits)
 
     def simulate(self, state: State, until: Ints, rng: np.random.Generator, limit: int) -> Batch:
-        order = np.argsort(self._terms.trace, kind="stable")
-        starts = np.searchsorted(self._terms.trace[order], np.arange(len(self._traces.scale) + 1))
-        model = self._traces, self._terms, ahead.Offspring(order, starts), self._baselines
-        drawn = Batch(*ahead.simulate(*model, state, until, rng, limit).T.copy())
+        model = self._traces, branching.Offspring.of(self._traces, self._terms, self._baselines), self._baselines
+        drawn = Batch(*branching.simulate(*model, *_opened(state), _plain(until), rng, int(limit)).T.copy())
         self.advance(state, drawn)
         return drawn
 
@@ -115,15 +132,14 @@ class Hawkes(AdaptiveModel):
         return self._learned.tallies.copy()
 
     def tally(self, state: State, batch: Batch, counted: Flags, since: int, tallies: Floats) -> None:
-        self._advance(state, batch, _NO_FLAGS, counted, since, tallies)
+        self._advance(state, batch, _NO_FLAGS, stream.Tallying(_plain(counted), int(since), tallies))
 
     def with_tallies(self, tallies: Floats) -> Self:
         return type(self)(self.basis, self._learned._replace(tallies=tallies.copy()), self._timezone)
 
     def explain(self, state: State, times: Ints, labels: Ints) -> list[Explanation]:
         """A cause stands for all recent events of its label, and carries the time of the latest."""
-        terms, flows = self._terms, stream.flows(self._traces, state, times)
-        totals = stream.intensities(terms, self._baselines, flows, times)
+        terms, (_, totals, flows) = self._terms, self._look_ahead(state, times, by_label=True)
         explanations = []
         for row, label in enumerate(labels):
             own, rate = slice(*terms.of_effect[label : label + 2]), totals[row, label]
@@ -139,11 +155,9 @@ class Hawkes(AdaptiveModel):
         return explanations
 
     def _kernel(self, cause: int, effect: int) -> Kernel | None:
-        own = np.arange(*self._terms.of_effect[effect : effect + 2])
-        own = own[self._learned.terms[own, 1] == cause]
-        passed = (
-            self._grid.passed[:, self._learned.terms[own, 2], self._learned.terms[own, 3]] @ self._terms.weight[own]
-        )
+        own = slice(*self._terms.of_effect[effect : effect + 2])
+        _, causes, scales, stages = self._learned.terms[own].T
+        passed = self._grid.passed[:, scales, stages] @ (self._terms.weight[own] * (causes == cause))
         cause_rate, effect_rate = self.basis.counts[[cause, effect]] / self.basis.exposure
         return summarise(self._grid.waits, passed, cause_rate, effect_rate, self._baselines.rates[effect])
 
@@ -173,11 +187,6 @@ class Hawkes(AdaptiveModel):
         return rules
 
 
-def _ints(array: Ints) -> Ints:
-    """A strided or read-only array would compile the kernels again."""
-    return np.require(array, np.int64, "CW")
-
-
 class HawkesKernels(Hawkes):
     """Each edge is a mixture of gamma densities, so it can rise late, peak twice or stop abruptly.
 
@@ -187,3 +196,13 @@ class HawkesKernels(Hawkes):
 
     name = "hawkes-kernels"
     stages = (0, 1, 3, 5, 7, 9, 11)
+
+
+def _plain(array: NDArray[_Item]) -> NDArray[_Item]:
+    """A strided or read-only array would compile the kernels again."""
+    return np.require(array, requirements="CW")
+
+
+def _opened(state: State) -> tuple[Floats, Ints]:
+    """The state as floats, and each row's latest instant."""
+    return _plain(state).view(np.float64), state[:, 0].copy()

@@ -9,18 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.compiled import Flags, Floats, Ints, compiled, inlined
+from foreshock.compiled import Flags, Floats, Ints
 from foreshock.durations import NEVER, SECOND
 from foreshock.models.graphical.hawkes.cycles import Baselines, baseline_at, baseline_over
-from foreshock.models.graphical.hawkes.design import NEGLIGIBLE, fill_drift, fill_passed
+from foreshock.models.graphical.hawkes.design import NEGLIGIBLE, Transit, let_pass
+from foreshock.models.graphical.history import kernel, step
+from foreshock.models.log import Batch
 
 
 class Traces(NamedTuple):
     """Ordered by cause, scale and stage."""
 
-    scales: Floats
-    depth: int
     scale: Ints
+    speed: Floats
+    """One over the scale's seconds."""
     stage: Ints
     outgoing: Floats
     """The weights of all terms that read the trace, summed."""
@@ -40,7 +42,15 @@ class Terms(NamedTuple):
     """Where each label's terms start."""
 
 
-def lay_out(scales: Floats, terms: Ints, weights: Floats, labels: int) -> tuple[Traces, Terms]:
+class Tallying(NamedTuple):
+    """What `advance` is to count; see `AdaptiveModel.tally`. With no flags at all, nothing."""
+
+    counted: Flags
+    since: int
+    tallies: Floats
+
+
+def lay_out(terms: Ints, weights: Floats, scales: Floats, labels: int) -> tuple[Traces, Terms]:
     """From terms as sorted rows of (effect, cause, scale, stage). A term's trace needs all stages before it."""
     effects, causes, scale, stage = terms.T
     chains, chain = np.unique(causes * len(scales) + scale, return_inverse=True)
@@ -52,9 +62,8 @@ def lay_out(scales: Floats, terms: Ints, weights: Floats, labels: int) -> tuple[
     of_cause = np.searchsorted(trace_cause, codes)
     return (
         Traces(
-            scales,
-            int(lengths.max(initial=1)),
             trace_scale,
+            1 / scales[trace_scale],
             np.arange(count) - np.repeat(firsts, lengths),
             np.bincount(trace, weights, count).astype(np.float64),
             of_cause,
@@ -64,43 +73,33 @@ def lay_out(scales: Floats, terms: Ints, weights: Floats, labels: int) -> tuple[
     )
 
 
-@inlined
-def _released(traces: Traces, mass: Floats, row: int, passed: Floats) -> float:
-    total = 0.0
-    for trace in range(len(traces.scale)):
-        total += traces.outgoing[trace] * moved(mass, row, trace, traces.stage[trace], passed, traces.scale[trace])
-    return total
-
-
-@inlined
-def moved(mass: Floats, row: int, trace: int, stage: int, shares: Floats, scale: int) -> float:
+@step
+def moved(traces: Traces, mass: Floats, row: int, trace: int, shares: Floats) -> float:
     """With drift as `shares`, the mass that will be in a trace; with passed, the mass that will have left it."""
-    total = mass[row, 1 + trace] * shares[scale, 0]
-    for d in range(1, stage + 1):
-        total += mass[row, 1 + trace - d] * shares[scale, d]
+    scale = traces.scale[trace]
+    total: float = mass[row, 1 + trace] * shares[scale, 0]
+    if shares.shape[1] > 1:
+        for d in range(1, traces.stage[trace] + 1):
+            total += mass[row, 1 + trace - d] * shares[scale, d]
     return total
 
 
-@compiled
+@kernel
 def advance(
     traces: Traces,
     terms: Terms,
     baselines: Baselines,
+    transit: Transit,
     state: Ints,
-    rows: Ints,
-    labels: Ints,
-    times: Ints,
+    mass: Floats,
+    batch: Batch,
     keep: Flags,
     kept: Ints,
-    counted: Flags,
-    since: int,
-    tallies: Floats,
-) -> Floats:
-    """[own, total, integral] for each event. `keep` and `counted` may be empty."""
-    scales, trace_scale, trace_stage = traces.scales, traces.scale, traces.stage
-    mass, scores = state.view(np.float64), np.zeros((3, len(rows)))
-    drift, passed = np.zeros((len(scales), traces.depth)), np.zeros((len(scales), traces.depth))
-    speeds, flow = 1 / scales, np.zeros(len(trace_scale))
+    tallying: Tallying,
+    scores: Floats,
+) -> None:
+    """Fill [own, total, integral] scores, all zero so far. `mass` is the state seen as floats; `keep` may be empty."""
+    (rows, labels, times), (counted, since, tallies) = batch, tallying
     everything, first, copies = len(baselines.rates) - 1, 0, 0
     while first < len(rows):
         row, time, end = rows[first], times[first], first + 1
@@ -108,30 +107,29 @@ def advance(
             end += 1
         latest = time if state[row, 0] == NEVER else state[row, 0]
         if len(counted) and counted[first] and time > since:
-            _tally_wait(traces, terms, baselines, mass, row, latest, since, time, tallies)
-        fill_drift(scales, (time - latest) / SECOND, drift)
-        fill_passed(scales, (time - latest) / SECOND, drift, passed)
-        scores[2, first] = baseline_over(baselines, everything, latest, time) + _released(traces, mass, row, passed)
-        total = baseline_at(baselines, everything, time)
-        for trace in range(len(flow) - 1, -1, -1):
-            left = moved(mass, row, trace, trace_stage[trace], drift, trace_scale[trace])
+            _tally_wait(traces, terms, baselines, transit, mass, row, latest, max(latest, since), time, tallies)
+        let_pass(transit, (time - latest) / SECOND)
+        total, integral = baseline_at(baselines, everything, time), baseline_over(baselines, everything, latest, time)
+        for trace in range(len(traces.scale) - 1, -1, -1):
+            integral += traces.outgoing[trace] * moved(traces, mass, row, trace, transit.passed)
+            left = moved(traces, mass, row, trace, transit.drift)
             mass[row, 1 + trace] = left if left > NEGLIGIBLE else 0.0
-            flow[trace] = left * speeds[trace_scale[trace]]
-            total += traces.outgoing[trace] * flow[trace]
+            total += traces.outgoing[trace] * left * traces.speed[trace]
+        scores[2, first] = integral
         for event in range(first, end):
             label = labels[event]
             own = background = baseline_at(baselines, label, time)
             for term in range(terms.of_effect[label], terms.of_effect[label + 1]):
-                own += terms.weight[term] * flow[terms.trace[term]]
+                own += _added(traces, terms, mass, row, term)
             scores[0, event], scores[1, event] = own, total
             if len(counted) and counted[event] and label < everything - 1:
                 tallies[0, label] += background / own
                 for term in range(terms.of_effect[label], terms.of_effect[label + 1]):
-                    tallies[0, everything - 1 + term] += terms.weight[term] * flow[terms.trace[term]] / own
-            for trace in range(traces.of_cause[label], traces.of_cause[label + 1]):
-                if trace_stage[trace] == 0:
-                    mass[row, 1 + trace] += 1
-                    state[row, traces.last_seen[label]] = time
+                    tallies[0, everything - 1 + term] += _added(traces, terms, mass, row, term) / own
+        for event in range(first, end):
+            for trace in range(traces.of_cause[labels[event]], traces.of_cause[labels[event] + 1]):
+                mass[row, 1 + trace] += traces.stage[trace] == 0
+                state[row, traces.last_seen[labels[event]]] = time
         state[row, 0] = time
         for event in range(first, min(end, len(keep))):
             if keep[event]:
@@ -139,67 +137,61 @@ def advance(
                     kept[copies, column] = state[row, column]
                 copies += 1
         first = end
-    return scores
 
 
-@compiled
+@step
+def _added(traces: Traces, terms: Terms, mass: Floats, row: int, term: int) -> float:
+    trace = terms.trace[term]
+    rate: float = terms.weight[term] * mass[row, 1 + trace] * traces.speed[trace]
+    return rate
+
+
+@step
 def _tally_wait(
     traces: Traces,
     terms: Terms,
     baselines: Baselines,
+    transit: Transit,
     mass: Floats,
     row: int,
     latest: int,
-    since: int,
-    time: int,
+    start: int,
+    end: int,
     tallies: Floats,
 ) -> None:
-    labels, start = len(baselines.rates) - 2, max(latest, since)
+    labels = len(baselines.rates) - 2
     for label in range(labels):
-        tallies[1, label] += baseline_over(baselines, label, start, time) / baselines.rates[label]
-    drift, passed = np.empty((len(traces.scales), traces.depth)), np.empty((len(traces.scales), traces.depth))
-    for sign, bound in ((1, time), (-1, start)):
-        if bound > latest:
-            fill_drift(traces.scales, (bound - latest) / SECOND, drift)
-            fill_passed(traces.scales, (bound - latest) / SECOND, drift, passed)
-            for term, trace in enumerate(terms.trace):
-                tallies[1, labels + term] += sign * moved(
-                    mass, row, trace, traces.stage[trace], passed, traces.scale[trace]
-                )
-
-
-@compiled
-def flows(traces: Traces, state: Ints, times: Ints) -> Floats:
-    """[rows, traces]: mass leaving each trace per second."""
-    mass, result = state.view(np.float64), np.zeros((len(state), len(traces.scale)))
-    drift = np.zeros((len(traces.scales), traces.depth))
-    for row in range(len(state)):
-        fill_drift(traces.scales, (times[row] - state[row, 0]) / SECOND, drift)
-        for trace, scale in enumerate(traces.scale):
-            result[row, trace] = moved(mass, row, trace, traces.stage[trace], drift, scale) / traces.scales[scale]
-    return result
-
-
-@compiled
-def intensities(terms: Terms, baselines: Baselines, flow: Floats, times: Ints) -> Floats:
-    rates = np.empty((len(flow), len(baselines.rates) - 1))
-    for row in range(len(flow)):
-        for label in range(rates.shape[1]):
-            rates[row, label] = baseline_at(baselines, label, times[row])
+        tallies[1, label] += baseline_over(baselines, label, start, end) / baselines.rates[label]
+    for side in range(1 + (start > latest)):
+        let_pass(transit, ((start if side else end) - latest) / SECOND)
         for term in range(len(terms.trace)):
-            rates[row, terms.effect[term]] += terms.weight[term] * flow[row, terms.trace[term]]
-    return rates
+            tallies[1, labels + term] += (1 - 2 * side) * moved(traces, mass, row, terms.trace[term], transit.passed)
 
 
-@compiled
-def integral(traces: Traces, baselines: Baselines, state: Ints, times: Ints) -> Floats:
-    mass, result = state.view(np.float64), np.zeros(len(state))
-    drift, passed = np.zeros((len(traces.scales), traces.depth)), np.zeros((len(traces.scales), traces.depth))
-    for row in range(len(state)):
-        time = times[row]
-        latest = time if state[row, 0] == NEVER else state[row, 0]
-        fill_drift(traces.scales, (time - latest) / SECOND, drift)
-        fill_passed(traces.scales, (time - latest) / SECOND, drift, passed)
-        background = baseline_over(baselines, len(baselines.rates) - 1, latest, time)
-        result[row] = background + _released(traces, mass, row, passed)
-    return result
+@kernel
+def look_ahead(
+    traces: Traces,
+    terms: Terms,
+    baselines: Baselines,
+    transit: Transit,
+    mass: Floats,
+    latest: Ints,
+    times: Ints,
+    integrals: Floats,
+    rates: Floats,
+    flows: Floats,
+) -> None:
+    """Fill in each row's integral and, where they have columns, its labels' rates and the flow out of its traces."""
+    for row in range(len(mass)):
+        let_pass(transit, (times[row] - latest[row]) / SECOND)
+        integral = baseline_over(baselines, len(baselines.rates) - 1, latest[row], times[row])
+        for trace in range(len(traces.scale) - 1, -1, -1):
+            integral += traces.outgoing[trace] * moved(traces, mass, row, trace, transit.passed)
+        integrals[row] = integral
+        if rates.shape[1]:
+            for trace in range(len(traces.scale)):
+                flows[row, trace] = moved(traces, mass, row, trace, transit.drift) * traces.speed[trace]
+            for label in range(rates.shape[1]):
+                rates[row, label] = baseline_at(baselines, label, times[row])
+            for term in range(len(terms.trace)):
+                rates[row, terms.effect[term]] += terms.weight[term] * flows[row, terms.trace[term]]

@@ -33,6 +33,13 @@ def _several(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _listen_address(value: object) -> tuple[str, int]:
+    host, _, port = str(value).rpartition(":")
+    if not port.isdecimal() or not 0 < int(port) < 2**16:
+        raise ValueError(f"{value!r} is neither a port nor HOST:PORT")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
 _Item = TypeVar("_Item")
 
 Duration = Annotated[int, BeforeValidator(_duration)]
@@ -40,3 +47,5 @@ Duration = Annotated[int, BeforeValidator(_duration)]
 PositiveDuration = Annotated[int, BeforeValidator(_positive_duration)]
 Repeatable = Annotated[tuple[_Item, ...], NoDecode, BeforeValidator(_several)]
 """A flag that can be given several times; a list or a single value in the config."""
+ListenAddress = Annotated[tuple[str, int], NoDecode, BeforeValidator(_listen_address)]
+"""Written `[HOST:]PORT`. Without a host it is loopback."""

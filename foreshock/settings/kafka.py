@@ -1,7 +1,71 @@
-"""Options of the Kafka services."""
+"""Options of live streams: a followed file, and the Kafka services."""
 
-from foreshock.settings.fields import Group
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, SecretStr, model_validator
+
+from foreshock.settings.fields import Group, ListenAddress, PositiveDuration, Repeatable, option
+
+_BROKER = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\]):([0-9]{1,5})", re.ASCII)
 
 
-class Kafka(Group):
-    pass
+def _brokers(text: str) -> str:
+    brokers = [broker.strip() for broker in text.split(",")]
+    # The value is not repeated, since people paste addresses with passwords in them.
+    if not all((match := _BROKER.fullmatch(broker)) and 0 < int(match[2]) < 2**16 for broker in brokers):
+        raise ValueError("write HOST:PORT, with commas between several")
+    return ",".join(brokers)
+
+
+def _topic(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,249}", name, re.ASCII):
+        raise ValueError(f"{name!r} is not a topic's name")
+    return name
+
+
+class Live(Group):
+    metrics: ListenAddress | None = option(
+        None, "Serve /metrics, /livez and /readyz here; the host defaults to 127.0.0.1.", "[HOST:]PORT"
+    )
+    idle_after: PositiveDuration = option(
+        "10s", "Wall-clock quiet after which a partition or file stops holding time back.", "DURATION"
+    )
+    stalled_after: Literal["never"] | PositiveDuration = option(
+        "5m", "Wall-clock quiet of all sources that raises source_stalled.", "DURATION|never"
+    )
+    max_ahead: PositiveDuration = option("10m", "Reject events dated further ahead of the wall clock.", "DURATION")
+    wall_clock: bool = option(False, "While sources are idle, move event time on with the wall clock.")
+
+
+class Connection(Group):
+    brokers: Annotated[str, AfterValidator(_brokers)] = option(
+        "127.0.0.1:9092", "Brokers to begin with, separated by commas.", "HOST:PORT"
+    )
+    tls: bool = option(False, "Connect with TLS. The other --tls options imply it.")
+    tls_ca: Path | None = option(None, "PEM file of the authorities to trust. Default: the system's.")
+    tls_cert: Path | None = option(None, "PEM file of this client's certificate.")
+    tls_key: Path | None = option(None, "PEM file of its key, if that is not in --tls-cert.")
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = option("PLAIN", "How to log in.")
+    sasl_user: str | None = option(None, "Log in as this user, with FORESHOCK_SASL_PASSWORD.", "NAME")
+    sasl_password: SecretStr | None = option(None, "The password of --sasl-user.", "CONFIG")
+
+    @model_validator(mode="after")
+    def _credentials_are_whole(self) -> Self:
+        if bool(self.sasl_user) != bool(self.sasl_password):
+            raise ValueError("--sasl-user and FORESHOCK_SASL_PASSWORD go together")
+        if self.tls_key and not self.tls_cert:
+            raise ValueError("--tls-key needs --tls-cert")
+        return self
+
+
+class Kafka(Live, Connection):
+    topic: Repeatable[Annotated[str, AfterValidator(_topic)]] = option(
+        (), "A topic of events in JSON; repeat for several. Default: NAME.events.", "TOPIC"
+    )
+    session_timeout: PositiveDuration = option(
+        "20s", "How long a worker may be unheard before the others take over.", "DURATION"
+    )
+    from_start: bool = option(False, "Begin with the oldest record, not with the next new one.")
+    speed: float | None = option(None, "Send this many times faster than the log's clock. Default: at once.", gt=0)

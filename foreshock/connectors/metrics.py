@@ -1,0 +1,139 @@
+"""Prometheus metrics, and the routes that tell whether a service is well. No metric has a label for a key."""
+
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
+from threading import Thread
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    Info,
+    MetricsHandler,
+    ProcessCollector,
+    disable_created_metrics,
+)
+
+from foreshock.errors import InputError
+
+READY_WITHIN, ALIVE_WITHIN = 30.0, 300.0
+"""Seconds in which every loop must have turned. The second leaves room for compiling on a first start."""
+ALERT_KINDS = "burst", "silence", "unexpected", "new_label", "risk", "source_stalled"
+_LATENCIES = 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300
+
+
+class Health:
+    """Each of a service's loops beats whenever it turns."""
+
+    def __init__(self, *loops: str) -> None:
+        self._started = time.monotonic()
+        self._beats: dict[str, float | None] = dict.fromkeys(loops)
+
+    def beat(self, loop: str) -> None:
+        self._beats[loop] = time.monotonic()
+
+    def unready(self) -> list[str]:
+        return [loop for loop, beat in self._beats.items() if not beat or time.monotonic() - beat > READY_WITHIN]
+
+    def stalled(self) -> list[str]:
+        return [loop for loop, beat in self._beats.items() if time.monotonic() - (beat or self._started) > ALIVE_WITHIN]
+
+
+class Metrics:
+    """Those that every service has: of its process, and of the trainings that it starts."""
+
+    def __init__(self, *loops: str) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry, self.health = CollectorRegistry(), Health(*loops)
+        ProcessCollector(registry=self.registry)
+        self.trainings = self._counter("trainings", "Trainings that ended.", outcome=("promoted", "refused", "failed"))
+        self.training = self._gauge("training", "1 while a training runs.")
+
+    def _counter(self, name: str, text: str, **labels: tuple[str, ...]) -> Counter:
+        counter = Counter(f"foreshock_{name}", text, list(labels), registry=self.registry)
+        # A series that is born at 1 shows no increase, so every one starts at 0.
+        for values in labels.values():
+            for value in values:
+                counter.labels(value)
+        return counter
+
+    def _gauge(self, name: str, text: str, start: float = 0) -> Gauge:
+        gauge = Gauge(f"foreshock_{name}", text, registry=self.registry)
+        gauge.set(start)
+        return gauge
+
+
+class StreamMetrics(Metrics):
+    """Of a worker or a followed file. Each is about this process and the shards that it holds."""
+
+    def __init__(self, *loops: str) -> None:
+        super().__init__(*loops)
+        unknown = float("nan")
+        self.events = self._counter("events", "Events taken, late ones included.")
+        self.rejected = self._counter("rejected", "Messages or rows set aside.")
+        self.late = self._counter("late_events", "Events that came behind the watermark, and were not scored.")
+        self.missed = self._counter("missed_offsets", "Offsets of a source that were gone before they were read.")
+        self.alerts = self._counter("alerts", "Incidents that fired.", kind=ALERT_KINDS)
+        self.muted = self._counter("muted_alerts", "Incidents that a mute held back.")
+        self.evicted = self._counter("evicted_keys", "Keys dropped to stay within --max-keys.")
+        self.undelivered = self._gauge("alerts_undelivered", "Alerts that a receiver has yet to accept.")
+        self.source_lag = self._gauge("source_lag_messages", "Messages not yet read from the sources.")
+        self.journal_lag = self._gauge("journal_lag_blocks", "Blocks in the journal that are not yet scored.")
+        self.watermark_delay = self._gauge("watermark_delay_seconds", "Wall clock less the watermark.", unknown)
+        self.checkpoint_age = self._gauge("checkpoint_age_seconds", "Age of the oldest work not in a checkpoint.")
+        self.shards = self._gauge("shards", "Shards held.")
+        self.keys = self._gauge("keys", "Keys held.")
+        self.state_bytes = self._gauge("state_bytes", "Size of the keys' state.")
+        self.warming = self._gauge("warming", "1 while a shard has no model yet.")
+        self.model_age = self._gauge("model_age_seconds", "Time since the serving model last changed.", unknown)
+        self.model = Info("foreshock_model", "The model that serves.", registry=self.registry)
+        self.latency = Histogram(
+            "foreshock_latency_seconds",
+            "From reading a block of events to delivering its records.",
+            buckets=_LATENCIES,
+            registry=self.registry,
+        )
+
+
+@contextmanager
+def exposing(metrics: Metrics, address: tuple[str, int] | None) -> Iterator[None]:
+    """Serve from a thread of its own, so that a stalled loop is reported and does not just go unanswered."""
+    if address is None:
+        yield
+        return
+    probes = {"/livez": metrics.health.stalled, "/readyz": metrics.health.unready}
+
+    class Handler(MetricsHandler):
+        registry = metrics.registry
+        timeout = 10
+
+        def do_GET(self) -> None:
+            path = self.path.partition("?")[0]
+            if path == "/metrics":
+                super().do_GET()
+            elif path not in probes:
+                self.send_error(404)
+            else:
+                loops = probes[path]()
+                self.send_response(503 if loops else 200)
+                self.send_header("Content-Type", "text/plain")
+                self.end_headers()
+                self.wfile.write(f"not turning: {', '.join(loops)}\n".encode() if loops else b"ok\n")
+
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+
+    try:
+        server = Server(address, Handler)
+    except OSError as error:
+        raise InputError(f"--metrics: cannot listen on {address[0]}:{address[1]}: {error.strerror}") from None
+    with server:
+        Thread(target=server.serve_forever, name="metrics", daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()

@@ -59,6 +59,8 @@ class Cascades:
         self.piece_of = np.repeat(np.arange(len(self._firsts)), self.lengths)
         self.pieces = np.unique(self.piece_of[informative])
         """Those with something to predict."""
+        self.continued = self._leads + self.lengths > 1
+        """For each piece, whether anything follows its source."""
 
     def split(self, pieces: Ints, events: int) -> list[Ints]:
         """Into groups of about so many events."""
@@ -86,7 +88,7 @@ def log_likelihood(generator: Generator, markers: Markers, batch: Minibatch) -> 
     windows, outcomes, sizes = batch.windows, batch.outcomes, batch.sizes
     hidden = generator.encode(windows, markers, sizes, windows.ages.new_zeros(sizes[0], WIDTH))
     realised, background = windows.markers[:, 0], markers.background[outcomes.markers]
-    columns = realised, outcomes.markers, background, *generator.branches(hidden, realised, markers)
+    columns = realised, outcomes.markers, background, *generator.branches(hidden, windows.markers, markers)
     leaves, walked = None, []
     for marker, following, by_chance, *fields in zip(*(column.split(sizes) for column in columns), strict=True):
         branches = Branches(*fields)

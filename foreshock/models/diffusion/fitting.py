@@ -118,6 +118,7 @@ class Lessons:
         held_out = int(len(pieces) * min(_HELD_OUT, _JUDGED_EVENTS / events))
         self._judged = [cascades.minibatch(group) for group in cascades.split(pieces[:held_out], 4096)]
         self._folds[0] = self._folds[0][held_out:]
+        self._imitable = held_out > 0 and cascades.continued[pieces[held_out:]].any()
         self.epoch_steps = sum(len(cascades.split(fold, self._batch_events)) for fold in self._folds)
 
     def by_likelihood(self, steps: int, learning_rate: float, options: FitOptions) -> None:
@@ -131,8 +132,7 @@ class Lessons:
 
     def by_imitation(self, steps: int, critic: Critic, options: FitOptions) -> None:
         """The weights change only if held-out cascades become likelier."""
-        followed = any(len(batch.sizes) > 1 for batch in self._judged)
-        if not (steps and followed) or (options.time_budget is not None and options.time_budget <= 0):
+        if not (steps and self._imitable) or (options.time_budget is not None and options.time_budget <= 0):
             return
         before = self.held_out_loss()
         batches = ((markers, batch) for markers, batch in self._minibatches() if len(batch.sizes) > 1)

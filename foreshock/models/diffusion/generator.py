@@ -40,7 +40,7 @@ class Generator(nn.Module):
         self.as_effect = LabelEmbedding(shape.embedded, WIDTH)
         self.traits = nn.Linear(2, WIDTH)
         self.edge_terms = nn.Parameter(torch.tensor([1.0, 0.0, 0.0]))
-        self.walk_head = perceptron(WIDTH + 3)
+        self.walk_head = perceptron(WIDTH + 4)
         self.time_head = perceptron(timing.OUTPUTS)
         # The walk starts out as the edges' counts alone would have it.
         with torch.no_grad():
@@ -73,10 +73,14 @@ class Generator(nn.Module):
             chosen = scores.argsort(dim=1, descending=True, stable=True)[:, : self.shape.descendants]
         return candidates.gather(1, chosen), children.gather(1, chosen)
 
-    def branches(self, hidden: Tensor, causes: Tensor, markers: Markers) -> Branches:
+    def branches(self, hidden: Tensor, recent: Tensor, markers: Markers) -> Branches:
+        """`recent` is each event's window of markers, its own first."""
+        causes = recent[:, 0]
         effects, children = self.descendants(causes, markers)
-        context, elsewhere, stay, restart = self.walk_head(hidden).split([WIDTH, 1, 1, 1], 1)
+        context, again, elsewhere, stay, restart = self.walk_head(hidden).split([WIDTH, 1, 1, 1, 1], 1)
         scores = self._affinities(self.as_cause(markers.embeddings[causes]) + context, effects, children, markers)
+        # Some cascades never come back to a marker, and others keep doing so.
+        scores = scores + again * (effects[:, :, None] == recent[:, None]).any(2)
         uncounted = (markers.offspring[causes] - children.sum(1)).clamp(min=1)
         chances = torch.cat([scores, uncounted.log()[:, None] + elsewhere], 1).softmax(1)
         return Branches(pad(effects, (0, 1), value=NOBODY), chances, stay[:, 0].sigmoid(), restart[:, 0].sigmoid())

@@ -87,7 +87,7 @@ def roll_out(generator: Generator, markers: Markers, real: Minibatch) -> Rollout
     for size in real.sizes[1:]:
         windows = Windows(*(column[:size] for column in windows))
         hidden, latest = generator.encode(windows, markers, [size], hidden[:size]), windows.markers[:, 0]
-        branches, timing = generator.branches(hidden, latest, markers), generator.timing(hidden)
+        branches, timing = generator.branches(hidden, windows.markers, markers), generator.timing(hidden)
         if leaves is None:
             leaves = Leaves.of_source(branches)
         else:

@@ -187,7 +187,7 @@ class Lantern(Model):
         )
         carried = torch.from_numpy(self._layout.hidden(state)[events.rows[firsts[packing.runs]]])
         hidden = self._generator.encode(windows, self._markers, packing.sizes, carried)[np.argsort(packed)]
-        _, *branches = self._generator.branches(hidden, torch.from_numpy(events.labels), self._markers)
+        _, *branches = self._generator.branches(hidden, torch.from_numpy(markers), self._markers)
         return streaming.Arrivals(*(column.contiguous().numpy() for column in (hidden, *branches)))
 
     def _forecast(self, state: State, factors: Floats, top: int) -> Forecast:

@@ -10,12 +10,12 @@ from foreshock.compiled import Floats, Ints
 from foreshock.durations import FOREVER, NEVER, SECOND, describe_duration, parse_duration
 from foreshock.errors import ForeshockError, InputError
 from foreshock.models.contract import FitOptions
-from foreshock.models.graphical.calendar import Zone, zone_table
-from foreshock.models.graphical.hawkes import parents
+from foreshock.models.graphical.calendar import Zone
 from foreshock.models.graphical.hawkes.cycles import HOURS, Cycles
 from foreshock.models.graphical.hawkes.design import Design, time_scales
-from foreshock.models.graphical.hawkes.parents import BACKGROUND, Parents, Rules, Target
-from foreshock.models.graphical.hawkes.penalties import MOST_GROWTH, branching, growth, lower_rank, stabilise
+from foreshock.models.graphical.hawkes.parents import BACKGROUND, Effect, Parents, Selection, evidence_needed, select
+from foreshock.models.graphical.hawkes.penalties import lower_rank, stabilise
+from foreshock.models.graphical.search import Search, Target
 from foreshock.models.log import EventLog
 
 TUNABLE = ("scales", "evidence", "sparsity", "low-rank")
@@ -71,62 +71,54 @@ def _amount(options: FitOptions, name: str) -> float | None:
 
 
 def learn(log: EventLog, options: FitOptions, stages: tuple[int, ...]) -> Learned:
-    tuning, labels = Tuning.of(log, options), len(log.names)
+    tuning, search = Tuning.of(log, options), Search(log, options)
     plain = Design(log, tuning.scales, np.array([0]))
     design = Design(log, tuning.scales, np.array(stages)) if stages != (0,) else plain
-    cycles = Cycles(log, zone_table(options.timezone)) if log.dated else None
-    rng = np.random.default_rng(options.seed)
-    found, shares, swings = [], np.ones(labels), np.zeros((labels, HOURS))
-    for label in range(labels):
-        options.feedback.progress("Fitting Hawkes kernels", label / labels)
-        target, swings[label] = make_target(plain, cycles, label, rng)
-        rules = make_rules(log, options, target)._replace(sparsity=tuning.sparsity)
-        rules = rules if tuning.evidence is None else rules._replace(threshold=tuning.evidence)
-        found.append(find_parents(plain, design, target, rules))
-        shares[label] = target.share
+    cycles = Cycles(log, search.zone) if log.dated else None
+
+    def fit_label(target: Target) -> tuple[Parents, float, Floats]:
+        effect, swing = effect_of(plain, cycles, target)
+        needed = evidence_needed(len(effect.events), len(log.names)) if tuning.evidence is None else tuning.evidence
+        most = target.most_parents(len(log.names), len(log.names))
+        selection = Selection(target.required, most, needed, tuning.sparsity)
+        return _find_parents(plain, design, effect, causes_of(plain, effect, target), selection), effect.share, swing
+
+    found, shares, swings = zip(*search.each_label(fit_label, "Fitting Hawkes kernels"), strict=True)
     fits = [each.regression for each in found]
     if tuning.low_rank:
-        fits = lower_rank(fits, shares, tuning.low_rank)
-    if (radius := growth(branching(fits))[0]) > MOST_GROWTH:
-        options.feedback.note(f"Hawkes cascades would never die out (spectral radius {radius:.2f}); they were damped.")
-        fits = stabilise(fits, shares)
-    learned = _assembled(
-        design, cycles, [each._replace(regression=fit) for each, fit in zip(found, fits, strict=True)], swings
-    )
+        fits = lower_rank(fits, np.array(shares), tuning.low_rank)
+    fits = stabilise(fits, np.array(shares))
+    final = [each._replace(regression=fit) for each, fit in zip(found, fits, strict=True)]
+    learned = _assembled(design, cycles, final, np.array(swings))
     if not all(np.isfinite(array).all() for array in learned):
         raise ForeshockError("the Hawkes fit is not finite")
     return learned
 
 
-def make_target(design: Design, cycles: Cycles | None, label: int, rng: np.random.Generator) -> tuple[Target, Floats]:
+def effect_of(design: Design, cycles: Cycles | None, target: Target) -> tuple[Effect, Floats]:
     """The label with its backgrounds, and how far its cycle swings above its lowest hour (zero without one)."""
-    events, share = design.sample(label, rng)
+    events, share = design.sample(target.label, np.random.default_rng([target.search.options.seed, target.label]))
     exposure = max(design.log.exposure, design.log.resolution / SECOND)
     if cycles is None or (shape := cycles.shape(events)) is None:
-        return Target(label, events, share, np.ones((1, len(events))), np.array([exposure])), np.zeros(HOURS)
+        return Effect(events, share, np.ones((1, len(events))), np.array([exposure])), np.zeros(HOURS)
     swing = shape - shape.min()
     backgrounds = np.array([np.ones(len(events)), swing[cycles.hours(events)]])
-    return Target(label, events, share, backgrounds, np.array([exposure, swing @ cycles.exposure])), swing
+    return Effect(events, share, backgrounds, np.array([exposure, swing @ cycles.exposure])), swing
 
 
-def make_rules(log: EventLog, options: FitOptions, target: Target) -> Rules:
-    effect = log.names[target.label]
-    allowed = np.array([(cause, effect) not in options.forbidden for cause in log.names])
-    required = np.array([(cause, effect) in options.required for cause in log.names])
-    most = len(log.names) if options.max_parents is None else options.max_parents
-    if required.sum() > most:
-        raise InputError(f"{required.sum()} causes of {effect} are required, but it can have at most {most}")
-    return Rules(allowed, required, most, parents.evidence_needed(len(target.events), len(log.names)))
+def causes_of(design: Design, effect: Effect, target: Target) -> Ints:
+    """The candidates that ever share a key with the label, and those required."""
+    met = design.companions(effect.events)
+    return np.array([cause for cause in target.candidates if met[cause] or cause in target.required], np.int64)
 
 
-def find_parents(plain: Design, design: Design, target: Target, rules: Rules) -> Parents:
+def _find_parents(plain: Design, design: Design, effect: Effect, causes: Ints, selection: Selection) -> Parents:
     """Shapes cost far more than exponentials, so only causes that show with the latter are tried with them."""
-    causes = parents.screen(plain, target, rules)
     if design is plain:
-        return parents.select(plain, target, causes, rules)
-    lenient = rules._replace(threshold=min(rules.threshold, _WORTH_SHAPING), most=len(causes))
-    rough = parents.select(plain, target, causes, lenient)
-    shaped = parents.select(design, target, np.array(rough.selected, np.int64), rules)
+        return select(plain, effect, causes, selection)
+    lenient = selection._replace(threshold=min(selection.threshold, _WORTH_SHAPING), most=len(causes))
+    rough = select(plain, effect, causes, lenient)
+    shaped = select(design, effect, np.array(rough.selected, np.int64), selection)
     return shaped._replace(evidence=rough.evidence | shaped.evidence)
 
 

@@ -21,7 +21,7 @@ from foreshock.models.contract import (
     State,
 )
 from foreshock.models.graphical.calendar import Zone
-from foreshock.models.graphical.hawkes import ahead, branching, stream
+from foreshock.models.graphical.hawkes import ahead, sampling, stream
 from foreshock.models.graphical.hawkes.cycles import HOURS, Baselines
 from foreshock.models.graphical.hawkes.design import Transit
 from foreshock.models.graphical.hawkes.fit import TUNABLE, Learned, learn
@@ -121,8 +121,8 @@ class Hawkes(AdaptiveModel):
         return Forecast(labels, np.take_along_axis(chances, labels, 1), waits)
 
     def simulate(self, state: State, until: Ints, rng: np.random.Generator, limit: int) -> Batch:
-        model = self._traces, branching.Offspring.of(self._traces, self._terms, self._baselines), self._baselines
-        drawn = Batch(*branching.simulate(*model, *_opened(state), _plain(until), rng, int(limit)).T.copy())
+        model = self._traces, sampling.Offspring.of(self._traces, self._terms, self._baselines), self._baselines
+        drawn = Batch(*sampling.simulate(*model, *_opened(state), _plain(until), rng, int(limit)).T.copy())
         self.advance(state, drawn)
         return drawn
 

@@ -1,7 +1,8 @@
 """Chooses the causes of one label in a Hawkes model, by the likelihood that is lost without each."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,17 +11,15 @@ from foreshock.compiled import Flags, Floats, Ints
 from foreshock.models.graphical.hawkes.design import Design
 from foreshock.models.graphical.hawkes.solver import Mixture, maximise
 
-MOST_CANDIDATES = 32
 _KERNEL_PRICE = 0.2
 """Of each kernel beyond a cause's first, as a share of the evidence that a cause needs."""
 BACKGROUND = -1
 """The cause of a column that is not a kernel."""
 
 
-class Target(NamedTuple):
+class Effect(NamedTuple):
     """A label to explain, and what explains it apart from other events."""
 
-    label: int
     events: Ints
     share: float
     """Of the label's scored events, that `events` holds."""
@@ -30,9 +29,10 @@ class Target(NamedTuple):
     """The integral of each background."""
 
 
-class Rules(NamedTuple):
-    allowed: Flags
-    required: Flags
+class Selection(NamedTuple):
+    """What decides which causes stay."""
+
+    required: Sequence[int]
     most: int
     threshold: float
     """The nats that a cause must gain."""
@@ -69,36 +69,18 @@ def evidence_needed(events: int, labels: int) -> float:
     return math.log(max(events, 1)) / 2 + math.log(labels) + 1
 
 
-def screen(design: Design, target: Target, rules: Rules) -> Ints:
-    """The causes that are worth a joint fit: by a score test against the label's own past, where there are many."""
-    causes = np.flatnonzero(rules.allowed & design.companions(target.events) | rules.required)
-    if len(causes) <= MOST_CANDIDATES:
-        return causes
-    alone = regress(design, target, np.array([target.label]), 0)
-    inverse, promise = 1 / alone.best.rates[:-1], []
-    for group in np.array_split(causes, math.ceil(len(causes) / MOST_CANDIDATES)):
-        values = np.zeros((len(group) * design.kernels, len(target.events)))
-        design.fill(group, target.events, values)
-        values *= inverse
-        excess = values.sum(axis=1) - design.exposures[group].ravel() * target.share
-        spread = np.sqrt(np.einsum("ij,ij->i", values, values)) + 1e-100
-        promise.append((excess / spread).reshape(len(group), -1).max(axis=1))
-    rank = np.where(rules.required[causes] | (causes == target.label), np.inf, np.concatenate(promise))
-    return np.sort(causes[np.argsort(-rank, kind="stable")[: max(MOST_CANDIDATES, np.isinf(rank).sum())]])
-
-
-def regress(design: Design, target: Target, causes: Ints, sparsity: float) -> Regression:
+def _regress(design: Design, effect: Effect, causes: Ints, sparsity: float) -> Regression:
     """Fit all kernels of these causes at once."""
-    first, events = len(target.exposures), len(target.events)
+    first, events = len(effect.exposures), len(effect.events)
     values = np.zeros((first + len(causes) * design.kernels, events + 1))
-    values[:first, :events] = target.backgrounds
+    values[:first, :events] = effect.backgrounds
     # One imagined event that nothing caused keeps the constant rate above zero.
     values[0, events] = 1
-    design.fill(causes, target.events, values[first:])
+    design.fill(causes, effect.events, values[first:])
     exposures = design.exposures[causes]
-    costs = np.r_[target.exposures, exposures.ravel() + sparsity] * target.share
+    costs = np.r_[effect.exposures, exposures.ravel() + sparsity] * effect.share
     # A kernel that falls almost wholly outside the time observed could take any weight.
-    observed = np.r_[target.exposures > 0, (exposures > 0.02 * exposures.max(axis=1, keepdims=True)).ravel()]
+    observed = np.r_[effect.exposures > 0, (exposures > 0.02 * exposures.max(axis=1, keepdims=True)).ravel()]
     start = np.zeros(len(costs))
     start[0] = (events + 1) / costs[0]
     owners = np.r_[np.full(first, BACKGROUND), np.repeat(causes, design.kernels)]
@@ -107,12 +89,12 @@ def regress(design: Design, target: Target, causes: Ints, sparsity: float) -> Re
     return Regression(owners, kernels, values, costs, maximise(values, costs, start, observed))
 
 
-def select(design: Design, target: Target, causes: Ints, rules: Rules) -> Parents:
+def select(design: Design, effect: Effect, causes: Ints, selection: Selection) -> Parents:
     """Fit all candidates together, then drop those that the others make up for, weakest first."""
-    fit = regress(design, target, causes, rules.sparsity)
+    fit = _regress(design, effect, causes, selection.sparsity)
     evidence = {cause: _most_lost(fit, cause) for cause in causes.tolist()}
     kept = sorted(
-        (c for c in evidence if evidence[c] >= rules.threshold or rules.required[c]), key=evidence.__getitem__
+        (c for c in evidence if evidence[c] >= selection.threshold or c in selection.required), key=evidence.__getitem__
     )
     if len(kept) < len(causes):
         fit = _refitted(fit.narrowed(np.isin(fit.causes, [BACKGROUND, *kept])))
@@ -123,16 +105,16 @@ def select(design: Design, target: Target, causes: Ints, rules: Rules) -> Parent
             without = _without(fit, cause)
             evidence[cause] = max(fit.best.score - without.score, 0)
             kernels = np.count_nonzero(fit.best.weights[fit.causes == cause])
-            needed = rules.threshold * (1 + _KERNEL_PRICE * max(kernels - 1, 0))
-            if evidence[cause] < needed and not rules.required[cause]:
+            needed = selection.threshold * (1 + _KERNEL_PRICE * max(kernels - 1, 0))
+            if evidence[cause] < needed and cause not in selection.required:
                 kept.remove(cause)
                 fit = _dropping(fit, cause, without)
-        optional = sorted((cause for cause in kept if not rules.required[cause]), key=evidence.__getitem__)
-        for cause in optional[: math.ceil(max(len(kept) - rules.most, 0) / 2)]:
+        optional = sorted((cause for cause in kept if cause not in selection.required), key=evidence.__getitem__)
+        for cause in optional[: math.ceil(max(len(kept) - selection.most, 0) / 2)]:
             kept.remove(cause)
             fit = _dropping(fit, cause, _without(fit, cause))
         if len(kept) == before:
-            return Parents(_pruned(fit, rules.threshold * _KERNEL_PRICE), sorted(kept), evidence)
+            return Parents(_pruned(fit, selection.threshold * _KERNEL_PRICE), sorted(kept), evidence)
 
 
 def _pruned(fit: Regression, price: float) -> Regression:
@@ -170,9 +152,9 @@ def _without(fit: Regression, cause: int) -> Mixture:
 
 
 def _dropping(fit: Regression, cause: int, best: Mixture) -> Regression:
-    return Regression(fit.causes, fit.kernels, fit.values, fit.costs, best).narrowed(fit.causes != cause)
+    return replace(fit, best=best).narrowed(fit.causes != cause)
 
 
 def _refitted(fit: Regression) -> Regression:
     best = maximise(fit.values, fit.costs, fit.best.weights, np.ones(len(fit.costs), np.bool_))
-    return Regression(fit.causes, fit.kernels, fit.values, fit.costs, best)
+    return replace(fit, best=best)

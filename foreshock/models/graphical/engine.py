@@ -180,12 +180,17 @@ class RuleModel(AdaptiveModel):
             ]
         return sentences
 
-    def _set_rates(self) -> None:
+    def _estimate_cells(self) -> Floats:
+        """Each cell's rate, from the tallies."""
         (counts, seconds), owners = self._parts.arrays["tallies"], self._parts.arrays["owners"]
         learned = (np.append(self.basis.counts, 0) + 0.5) / self.basis.exposure
         means = (np.bincount(owners, counts) + 0.5) / (np.bincount(owners, seconds) + 0.5 / learned)
         cells = smoothed(counts, seconds, means[owners])
         cells[-1] = self.basis.floor_rate
+        return cells
+
+    def _set_rates(self) -> None:
+        cells = self._estimate_cells()
         self._cell_rates, self._rates = cells, rates_of(self._layout, cells)
         self._ranked = np.lexsort((-self._rates.resting[0, :-1], self._rates.steady[:-1]))
 

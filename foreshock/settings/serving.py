@@ -1,7 +1,37 @@
 """Options of the live page."""
 
-from foreshock.settings.fields import Group
+import ipaddress
+import re
+from typing import Self
+
+from pydantic import SecretStr, model_validator
+
+from foreshock.settings.fields import Group, ListenAddress, option
+
+_TOKEN = re.compile(r"[!-~]{16,}")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 class Serving(Group):
-    pass
+    serve: ListenAddress | None = option(
+        None, "Serve the live page here. The host is 127.0.0.1 unless given.", "[HOST:]PORT"
+    )
+    serve_token: SecretStr | None = option(None, "What readers of the live page must present.", "CONFIG")
+    serve_without_token: bool = option(False, "Let anyone who can reach --serve read the page.")
+
+    @model_validator(mode="after")
+    def _guard(self) -> Self:
+        if self.serve_token is not None and not _TOKEN.fullmatch(self.serve_token.get_secret_value()):
+            raise ValueError("FORESHOCK_SERVE_TOKEN must be at least 16 ASCII characters, with no spaces")
+        if self.serve and not (is_loopback(self.serve[0]) or self.serve_token or self.serve_without_token):
+            raise ValueError(
+                f"--serve {self.serve[0]} shows your events to the network: "
+                "set FORESHOCK_SERVE_TOKEN, or give --serve-without-token"
+            )
+        return self

@@ -58,10 +58,14 @@ class Archive:
         while watermark - self._stored[0][1] > self._schedule.retention:
             self._snapshots.remove(self._index, self._stored.pop(0)[0])
 
-    def save(self) -> dict[str, Any]:
+    def uncut(self) -> tuple[int, pl.DataFrame]:
+        """The sequence that the next part will have, and its events so far."""
         self._events = [pl.concat(self._events, rechunk=True)]
+        return self._sequence, self._events[0]
+
+    def save(self) -> dict[str, Any]:
         place = {"sequence": self._sequence, "next_cut": self._next_cut, "stored": self._stored, "dated": self.dated}
-        return {"events": self._events[0], "alerting": self._alerting, **place}
+        return {"events": self.uncut()[1], "alerting": self._alerting, **place}
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._events, self._held = [saved["events"]], saved["events"].height

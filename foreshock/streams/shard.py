@@ -23,7 +23,7 @@ class Shard:
     def __init__(self, settings: Settings, schedule: Schedule, store: Store, index: int, shards: int) -> None:
         self.processor = Processor(settings, shards)
         self.archive = Archive(self.processor, Snapshots(store), schedule, index, shards)
-        self.overview = Overview(self.processor, store, settings, index, shards)
+        self.overview = Overview(self.processor, self.archive, store, settings, index, shards)
         self._registry = Registry(store)
         self.serial = 0
         """Of the registry's change that is in force here."""

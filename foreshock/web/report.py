@@ -1,11 +1,33 @@
-"""The self-contained page that a finite run leaves."""
+"""The self-contained page that a finite run leaves: the live page, with the API's answers inside it."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from foreshock.connectors.store import Store
+from foreshock.web.deployment import Deployment
+from foreshock.web.page import render
+
+_INCIDENT_STORIES, _KEY_STORIES = 16, 8
 
 
 def write_report(out: Path, store: Store, summary: dict[str, Any], planted: Sequence[dict[str, Any]] = ()) -> None:
     """`planted` is given by the demo: each has `key`, `kind`, `label`, `t`, `what` and `caught_after`."""
+    deployment = Deployment(store, reuse=float("inf"))
+    incidents, keys = deployment.incidents(), deployment.keys()
+    strongest = sorted([*incidents["open"], *incidents["resolved"]], key=lambda incident: -incident["score"])
+    moments: list[tuple[str, float | None]] = [(i["key"], i["t"]) for i in strongest[:_INCIDENT_STORIES] if i["key"]]
+    moments += [(plant["key"], plant["t"] + (plant["caught_after"] or 0)) for plant in planted]
+    moments += [(row["key"], None) for row in keys["keys"][:_KEY_STORIES]]
+    data = {
+        "status": deployment.status(),
+        "incidents": incidents,
+        "keys": keys,
+        "graph": deployment.graph(),
+        "models": deployment.models(),
+        "stories": [story for story in deployment.stories(list(dict.fromkeys(moments))) if story["lanes"]],
+        "summary": summary,
+        "planted": list(planted),
+    }
+    title = "Foreshock report: a simulated fleet" if planted else "Foreshock report"
+    Store(out).write("report.html", render(title, "report", data).encode())

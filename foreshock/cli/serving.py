@@ -1,0 +1,31 @@
+"""The command that shows a deployment from its store."""
+
+import typer
+
+from foreshock.cli.console import NOTES
+from foreshock.cli.options import required, with_options
+from foreshock.cli.signals import stop_requests
+from foreshock.settings import Settings
+from foreshock.settings.serving import Serving
+
+commands = typer.Typer()
+
+_USUAL_PORT = 8750
+
+
+@commands.command()
+@with_options("store", "log_format", Serving)
+def serve(settings: Settings) -> None:
+    """Serve the live page of the deployment or run in --store, at 127.0.0.1:8750 unless --serve is given."""
+    from foreshock.connectors.store import Store
+    from foreshock.web.server import serving
+
+    store = Store(required(settings.store, "--store"))
+    if not store.list(""):
+        NOTES.note(f"There is nothing in {store.place} yet. The page fills once a run or a worker uses that store.")
+    with stop_requests() as stop, serving(store, settings if settings.serve else _at_usual_port(settings), NOTES):
+        stop.wait()
+
+
+def _at_usual_port(settings: Settings) -> Settings:
+    return settings.changed(serve=_USUAL_PORT)

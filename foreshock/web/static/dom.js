@@ -1,0 +1,75 @@
+// Elements, and the pieces that every view is made of. Strings only ever become text nodes.
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes ?? {})) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name === "style") Object.assign(element.style, value);
+    else if (value != null && value !== false) element.setAttribute(name, value);
+  }
+  element.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  return element;
+}
+
+function make(create, selector, attributes, children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = fill(create(tag), attributes, children);
+  if (classes.length) element.classList.add(...classes);
+  return element;
+}
+
+/** h("a.quiet", {href}, "text", otherElement) */
+export const h = (selector, attributes, ...children) =>
+  make((tag) => document.createElement(tag), selector, attributes, children);
+
+export const svg = (selector, attributes, ...children) =>
+  make((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag), selector, attributes, children);
+
+export function masthead(subtitle, ...rest) {
+  const mark = svg("svg.mark", { viewBox: "0 0 28 20" }, svg("path", { d: "M1 11h6l2-3 2 5 2-2h2l3-9 3 16 2-7h4" }));
+  return h("header", {}, h("div.brand", {}, mark, h("b", {}, "Foreshock"), h("span", {}, subtitle)), ...rest);
+}
+
+/** `aside` stands to the right of the title. */
+export const card = (title, aside, ...content) =>
+  h("section.card", {}, h("div.heading", {}, h("h2", {}, title), h("div.aside", {}, aside)), ...content);
+
+export const tile = (name, value, remark) =>
+  h("div.tile", {}, h("span", {}, name), h("b", {}, value), h("small", {}, remark));
+
+export const empty = (...text) => h("p.empty", {}, ...text);
+
+/** A heading that starts with "#" is of a column of numbers. */
+export function table(headings, rows) {
+  const align = (column) => ({ class: headings[column].startsWith("#") ? "number" : null });
+  const head = h("tr", {}, headings.map((heading, column) => h("th", align(column), heading.replace(/^#/, ""))));
+  const body = rows.map((row) => h("tr", {}, row.map((cell, column) => h("td", align(column), cell))));
+  return h("div.scroll", {}, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
+}
+
+const redraw = new ResizeObserver((entries) => entries.forEach(({ target }) => requestAnimationFrame(target.fit)));
+
+/** A box whose content is `draw(width)`, drawn again whenever its width changes. */
+export function fitted(draw) {
+  const box = h("div.fitted");
+  let drawnAt = 0;
+  box.fit = () => {
+    if (!box.isConnected) redraw.unobserve(box);
+    else if (box.clientWidth !== drawnAt) box.replaceChildren(draw((drawnAt = box.clientWidth)));
+  };
+  redraw.observe(box);
+  return box;
+}
+
+/** Replace what is in a container, without the jump that drawing a frame later would cause. */
+export function show(container, ...content) {
+  const top = window.scrollY;
+  container.replaceChildren(...content.flat().filter(Boolean));
+  container.querySelectorAll(".fitted").forEach((box) => box.fit());
+  window.scrollTo(0, top);
+}
+
+/** The address of a view. Names travel as parameters, so that none can make it another kind of link. */
+export function address(view, parameters = {}) {
+  const given = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value != null));
+  return `#${view}${given.size ? `?${given}` : ""}`;
+}

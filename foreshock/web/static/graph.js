@@ -1,0 +1,144 @@
+// The dependency graph and its rules.
+
+import { address, card, empty, fitted, h, svg, table } from "dom";
+import { count, duration, figure, plural, sentence, shorten } from "format";
+import { forest, neighbourhood } from "layout";
+import { legend } from "plot";
+
+const [MOST_LABELS, MOST_EDGES, MOST_NEIGHBOURS, MOST_ROWS] = [120, 400, 40, 40];
+const FEW_EDGES = 30;
+const [ROOMY, TIGHT] = [{ row: 56, gap: 84 }, { row: 32, gap: 40 }];
+const NODE_HEIGHT = 24;
+const ruler = document.createElement("canvas").getContext("2d");
+
+const tone = (edge) => (edge.sign < 0 ? "lowers" : "raises");
+const effectOf = (edge) => (edge.ratio === null ? (edge.sign ? tone(edge) : "") : `×${figure(edge.ratio, 2)}`);
+const labelLink = (label) => h("a", { href: address("graph", { label }) }, label);
+
+/** Where the way from a node's centre towards a point leaves its box. */
+function border(node, [x, y]) {
+  const share = Math.min((node.width / 2 + 2) / Math.abs(x - node.x), (NODE_HEIGHT / 2 + 2) / Math.abs(y - node.y));
+  return [node.x + share * (x - node.x), node.y + share * (y - node.y)];
+}
+
+function route(from, to, straight) {
+  if (straight) {
+    const [start, end] = [from.x + from.width / 2, to.x - to.width / 2 - 2];
+    return `M${start},${from.y}C${(start + end) / 2},${from.y} ${(start + end) / 2 - 6},${to.y} ${end - 6},${to.y}H${end}`;
+  }
+  if (from === to) return `M${from.x + 8},${from.y - NODE_HEIGHT / 2}c6,-17 -22,-17 -16,-1`;
+  // It bows to one side, so that it misses the labels in between and the edge that comes back.
+  const [dx, dy] = [to.x - from.x, to.y - from.y];
+  const bow = Math.min(0.35, 70 / Math.hypot(dx, dy));
+  const control = [(from.x + to.x) / 2 + bow * dy, (from.y + to.y) / 2 - bow * dx];
+  return `M${border(from, control)}Q${control} ${border(to, control)}`;
+}
+
+function draw(edges, focus, width) {
+  ruler.font = `12px ${getComputedStyle(document.body).fontFamily}`;
+  const labels = [...new Set(edges.flatMap((edge) => [edge.cause, edge.effect]))];
+  const few = focus !== undefined || edges.length <= FEW_EDGES;
+  const name = (label) => shorten(label, few ? 32 : 20);
+  const widthOf = (label) => Math.max(ruler.measureText(name(label)).width + 20, 36);
+  const { nodes, trunks, height } =
+    focus === undefined ? forest(labels, edges, widthOf, width - 4, few ? ROOMY : TIGHT) : neighbourhood(focus, edges, widthOf, width);
+  const at = new Map(nodes.map((node) => [node.label, node]));
+  const paths = edges.map((edge) =>
+    svg(
+      "path.edge",
+      { d: route(at.get(edge.cause), at.get(edge.effect), trunks.has(edge) && edge.cause !== edge.effect), class: `${tone(edge)} ${few || trunks.has(edge) ? "" : "minor"}` },
+      svg("title", {}, `${edge.cause} → ${edge.effect} ${effectOf(edge)}`),
+    ));
+  const lags = [...trunks].filter((edge) => few && edge.lag && edge.cause !== edge.effect).map((edge) => {
+    const [from, to] = [at.get(edge.cause), at.get(edge.effect)];
+    const place = edge.effect === focus
+      ? { x: from.x + from.width / 2 + 8, y: from.y - 6 }
+      : { x: to.x - to.width / 2 - 12, y: to.y + (to.y > from.y ? 15 : -6), "text-anchor": "end" };
+    return svg("text.lag", place, duration(edge.lag));
+  });
+  const light = (label) => {
+    const near = edges.filter((edge, index) => paths[index].classList.toggle("lit", edge.cause === label || edge.effect === label));
+    boxes.forEach((box, index) => box.classList.toggle("lit", near.some((edge) => [edge.cause, edge.effect].includes(nodes[index].label))));
+    root.classList.toggle("dimmed", label !== null);
+  };
+  const boxes = nodes.map(({ label, x, y, width }) =>
+    svg(
+      "a.node",
+      { href: address("graph", { label }), "aria-current": label === focus, onmouseenter: () => light(label), onmouseleave: () => light(null) },
+      svg("rect", { x: x - width / 2, y: y - NODE_HEIGHT / 2, width, height: NODE_HEIGHT, rx: 6 }),
+      svg("text", { x, y: y + 4, "text-anchor": "middle" }, name(label)),
+      svg("title", {}, label),
+    ));
+  const heads = ["raises", "lowers"].map((id) =>
+    svg("marker", { id, class: id, viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse", orient: "auto" },
+      svg("path", { d: "M0,0L8,4L0,8Z" })));
+  const root = svg("svg.graph", { width, height: height + 32, viewBox: `-2 -16 ${width} ${height + 32}` }, svg("defs", {}, heads), paths, lags, boxes);
+  return root;
+}
+
+/** As many of the strongest edges as can be read. */
+function drawable(edges) {
+  const labels = new Set();
+  const chosen = edges.filter(({ cause, effect }) => {
+    const fits = labels.size + !labels.has(cause) + !labels.has(effect) <= MOST_LABELS;
+    if (fits) labels.add(cause).add(effect);
+    return fits;
+  });
+  return chosen.slice(0, MOST_EDGES);
+}
+
+export function graphCard(graph) {
+  if (graph.remark) return card("Dependency graph", null, empty(`${sentence(graph.remark)}.`));
+  const edges = drawable(graph.edges);
+  if (!edges.length) return card("Dependency graph", null, empty("No label was found to change the rate of another."));
+  return card(
+    "Dependency graph",
+    legend([["raises the rate of", "raises"], ["lowers it", "lowers"]]),
+    fitted((width) => draw(edges, undefined, width)),
+    h(
+      "p.note",
+      {},
+      edges.length < graph.total_edges ? `The strongest ${count(edges.length)} of ` : "",
+      `${plural(graph.total_edges, "dependency", "dependencies")} among ${plural(graph.total_labels, "label")}. `,
+      edges.length > FEW_EDGES ? "Each label hangs from its strongest cause; point at one to see the rest. " : "",
+      "They show what predicts what, and are no proof of cause.",
+    ),
+  );
+}
+
+const edgeTable = (edges) =>
+  table(
+    ["Cause", "Effect", "#Rate", "#Within", "#Evidence"],
+    edges.map((edge) => [labelLink(edge.cause), labelLink(edge.effect), effectOf(edge), edge.lag && duration(edge.lag), edge.score && figure(edge.score)]),
+  );
+
+function rulesCard(labels, most) {
+  const rows = labels.slice(0, MOST_ROWS).map(({ label, events, rules }) =>
+    h("li", {}, labelLink(label), h("span.muted", {}, ` ${plural(events, "event")}`),
+      rules.slice(0, most).map((rule) => h("p", {}, rule)),
+      rules.length > most && h("small", {}, h("a", { href: address("graph", { label }) }, `${rules.length - most} more`))));
+  return card("Rules", firstOf(labels), rows.length ? h("ul.rules", {}, rows) : empty("No label matches."));
+}
+
+const firstOf = (rows) => rows.length > MOST_ROWS && `${MOST_ROWS} of ${count(rows.length)}`;
+
+export const graphView = {
+  needs: () => ({ graph: {} }),
+  search: "Find a label",
+  draw({ graph }, { label, q = "" }) {
+    if (!graph.labels.length) return graphCard(graph);
+    const wanted = (name) => (label === undefined ? name.toLowerCase().includes(q.toLowerCase()) : name === label);
+    const edges = graph.edges.filter((edge) => wanted(edge.cause) || wanted(edge.effect));
+    const labels = graph.labels.filter((entry) => wanted(entry.label));
+    const picture =
+      label === undefined
+        ? !q && graphCard(graph)
+        : card(label, h("a", { href: address("graph") }, "Back to the whole graph"), fitted((width) => draw(edges.slice(0, MOST_NEIGHBOURS), label, width)));
+    return [
+      picture,
+      h("div.columns.even", {},
+        rulesCard(labels, label === undefined ? 2 : Infinity),
+        card("Strongest dependencies", firstOf(edges), edges.length ? edgeTable(edges.slice(0, MOST_ROWS)) : empty("None."))),
+    ];
+  },
+};

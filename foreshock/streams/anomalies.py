@@ -11,6 +11,7 @@ from foreshock.streams.fleet import Fleet
 from foreshock.streams.incidents import NEW_NORMAL, Incident
 from foreshock.streams.pace import Pace
 from foreshock.streams.reasons import give_reasons, give_roots
+from foreshock.streams.shifts import Shifts
 from foreshock.streams.stretch import Stretch
 
 
@@ -18,6 +19,7 @@ class Anomalies:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._detectors = [detector(fleet.columns) for detector in DETECTORS]
+        self._shifts = Shifts(fleet.columns)
         fleet.columns.add("alerting_until", np.array(NEVER))
 
     def serve(self, model: Model, pace: Pace, thresholds: dict[str, float]) -> None:
@@ -32,27 +34,36 @@ class Anomalies:
         until = np.full(len(stretch.rows), NEVER)
         events, fired = [], []
         for event, rank, evidence in self._hits(stretch, learnable):
-            until[event] = max(until[event], evidence.until)
             detector, senior = self._detectors[rank], tuple(other.kind for other in self._detectors[:rank])
             if alert := self._fleet.incidents.report(evidence, detector.cumulative, senior):
                 alert.clause = detector.describe(alert.label, alert.observed, alert.expected, alert.span)
                 events.append(event)
                 fired.append(alert)
+            until[event] = max(until[event], evidence.until)
         if fired:
             at = np.array(events)
             give_reasons(fired, self._model, stretch.states_before(at), stretch.batch.labels[at])
             give_roots(fired, self._model, self._fleet.labels, *stretch.recent(at, self._fleet.history))
         return _within_incidents(self._fleet.columns["alerting_until"], stretch.rows, stretch.times, until)
 
+    def watch_for_shifts(self, stretch: Stretch, troubled: Flags) -> None:
+        gaps = stretch.times - stretch.previous
+        self._shifts.watch(stretch.rows, gaps, stretch.scores.integral, troubled, self._pace.patience)
+
     def accept_the_lasting(self, time: int) -> None:
-        """An incident that has gone on for too long becomes its key's normal."""
-        cumulative = {detector.kind: detector.cumulative for detector in self._detectors}
-        for incident in list(self._fleet.incidents.open.values()):
-            if incident.kind in cumulative and time - incident.opened > self._pace.patience:
-                if cumulative[incident.kind] and incident.label is None:
-                    self._fleet.factors.accept(incident.row, incident.observed, incident.expected)
-                self._fleet.columns["alerting_until"][incident.row] = NEVER
-                self._fleet.incidents.close(incident, time, NEW_NORMAL)
+        """Trouble that has gone on for too long becomes its key's normal."""
+        fleet = self._fleet
+        rows, factors = self._shifts.take_lasting(self._pace.patience)
+        shape, rate = fleet.factors.lagged(rows)
+        fleet.factors.accept(rows, factors)
+        fleet.columns["alerting_until"][rows] = NEVER
+        for row, rise in zip(rows.tolist(), (factors * rate / shape).tolist(), strict=True):
+            for detector in self._detectors:
+                if incident := fleet.incidents.find((row, detector.kind, ""), time):
+                    if incident.label is not None:
+                        excess = incident.observed / incident.expected / rise
+                        detector.accept(row, fleet.labels.names.index(incident.label), excess)
+                    fleet.incidents.close(incident, time, NEW_NORMAL)
 
     def _hits(self, stretch: Stretch, learnable: Flags) -> list[tuple[int, int, Incident]]:
         """Each piece of evidence that reaches its threshold, by event and then by its detector's rank."""

@@ -1,12 +1,12 @@
 """Turns a budget of false alarms into thresholds, from how detectors scored on held-out data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
-from foreshock.compiled import Floats, Ints
+from foreshock.compiled import Floats, Ints, compiled
 from foreshock.durations import NEVER
 from foreshock.models.contract import Model
 from foreshock.models.log import EventLog
@@ -26,6 +26,7 @@ _TAIL = 30
 _EXACT_DECAY, _PRIOR_PEAKS = 1 / np.log(10), 8
 """How the tail would decay if scores were exact, and how many peaks that belief is worth."""
 _IMPLAUSIBLE = 0.002
+_NEAR_PEAK = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,10 @@ class Calibration:
             peaks[silence.KIND] = _highest(np.r_[found[silence.KIND][log.scored], unended])
         judged = log.times[log.scored]
         return cls(peaks, len(judged), int(log.ends.max() - judged.min()) if len(judged) else 0)
+
+    def below(self, ceilings: dict[str, float]) -> Self:
+        """Without the peaks that are known to be real incidents."""
+        return replace(self, peaks={kind: p[p < ceilings.get(kind, np.inf)] for kind, p in self.peaks.items()})
 
     def thresholds(self, budget: Budget) -> dict[str, float]:
         """Kinds share the budget equally; what one cannot use goes to the others."""
@@ -132,10 +137,18 @@ def _highest(scores: Floats) -> Floats:
 
 
 def _episode_peaks(log: EventLog, scores: Floats, reaches: Ints) -> Floats:
-    """High scores of one key that reach back to each other would be one incident, so they count once."""
-    highest = _highest(scores[log.scored])
-    if len(highest) == 0:
-        return highest
-    high = np.flatnonzero(log.scored & (scores >= highest[min(len(highest) - 1, max(log.scored.sum() // 20, _TAIL))]))
-    apart = (np.diff(log.rows[high]) != 0) | (np.diff(log.times[high]) > reaches[high][1:])
-    return np.sort(np.maximum.reduceat(scores[high], np.r_[0, np.flatnonzero(apart) + 1]))[::-1].copy()
+    events = np.flatnonzero(log.scored & (scores > 0))
+    return _highest(_merge_episodes(log.rows[events], log.times[events], scores[events], reaches[events]))
+
+
+@compiled
+def _merge_episodes(rows: Ints, times: Ints, scores: Floats, reaches: Ints) -> Floats:
+    """Scores of one key that reach back to a high one would be one incident. The first takes their peak; others, 0."""
+    peaks, first, last_high = np.zeros(len(rows)), 0, NEVER
+    for event in range(len(rows)):
+        if rows[event] != rows[first] or times[event] - last_high > reaches[event]:
+            first = event
+        peaks[first] = max(peaks[first], scores[event])
+        if scores[event] >= _NEAR_PEAK * peaks[first]:
+            last_high = times[event]
+    return peaks

@@ -8,7 +8,8 @@ from foreshock.streams.columns import Columns, Table, blank
 
 # Evidence is `recent` at first and settles over an eighth of a half-life. Detectors see only
 # what has settled, so that a key's slow decline is not absorbed as it happens.
-_ROW = np.dtype([(f"{stage}_{what}", "f8") for stage in ("recent", "settled") for what in ("observed", "expected")])
+_EVIDENCE = [f"{stage}_{what}" for stage in ("recent", "settled") for what in ("observed", "expected")]
+_ROW = np.dtype([(name, "f8") for name in ("prior_mean", *_EVIDENCE)])
 _SETTLING = 8
 
 
@@ -27,12 +28,12 @@ class Factors:
     def __init__(self, columns: Columns) -> None:
         self._columns = columns
         self.prior_shape = 1.0
-        columns.add("factors", blank(_ROW))
+        columns.add("factors", blank(_ROW, prior_mean=1))
 
     def lagged(self, rows: Ints) -> tuple[Floats, Floats]:
         """Shape and rate of the settled posterior. They change only in `turn` and `accept`."""
-        table = self._columns["factors"]
-        return self.prior_shape + table["settled_observed"][rows], self.prior_shape + table["settled_expected"][rows]
+        found, prior = self._columns["factors"].take(rows), self.prior_shape
+        return prior + found["settled_observed"], prior / found["prior_mean"] + found["settled_expected"]
 
     def learn(self, rows: Ints, integrals: Floats, counted: Flags) -> Floats:
         """Take in the counted events, and give each event's factor just after it."""
@@ -50,12 +51,10 @@ class Factors:
             settled[:] = (settled + recent * (1 - staying)) * remembered
             recent *= staying * remembered
 
-    def accept(self, row: int, observed: float, expected: float) -> None:
-        """Make an incident the key's normal. `expected` includes the key's factor so far."""
-        shape, rate = self.lagged(np.array([row]))
-        ratio = observed / expected * float(shape[0] / rate[0])
-        weight = max(observed, self.prior_shape)
-        self._columns["factors"][row] = (0, 0, weight - self.prior_shape, weight / ratio - self.prior_shape)
+    def accept(self, rows: Ints, factors: Floats) -> None:
+        """Make these factors the keys' normal, in place of the fleet's and of all that they showed before."""
+        self._columns["factors"][rows] = blank(_ROW)
+        self._columns["factors"]["prior_mean"][rows] = factors
 
 
 @compiled
@@ -67,5 +66,5 @@ def _learn(table: Table, rows: Ints, integrals: Floats, counted: Flags, shape: f
             row["recent_observed"] += 1
             row["recent_expected"] += integrals[event]
         observed = shape + row["recent_observed"] + row["settled_observed"]
-        factors[event] = observed / (shape + row["recent_expected"] + row["settled_expected"])
+        factors[event] = observed / (shape / row["prior_mean"] + row["recent_expected"] + row["settled_expected"])
     return factors

@@ -10,6 +10,7 @@ from foreshock.durations import FOREVER
 from foreshock.mutes import Mute
 
 NO_ROW = -1
+_INTERVALS_TO_RESOLVE = 5
 RETIRED, NEW_NORMAL = "the key was retired", "it is the new normal"
 
 
@@ -146,11 +147,14 @@ class Incidents:
 
 
 def _absorb(incident: Incident, evidence: Incident, cumulative: bool) -> None:
-    incident.until = max(incident.until, evidence.until)
     if cumulative:
+        # Evidence that has been coming at some interval gets several such intervals to come again.
+        interval = (evidence.opened - incident.opened) * evidence.observed / incident.observed
+        evidence.until = max(evidence.until, evidence.opened + int(_INTERVALS_TO_RESOLVE * interval))
         # Separate windows are independent, so their p-values multiply.
         incident.score += evidence.score
         incident.observed += evidence.observed
         incident.expected += evidence.expected
     elif evidence.score > incident.score:
         incident.score, incident.observed, incident.expected = evidence.score, evidence.observed, evidence.expected
+    incident.until = max(incident.until, evidence.until)

@@ -80,6 +80,7 @@ class Scorer:
         targets = fleet.labels.matching(self._settings.target)[labels]
         counted = stretch.scored & ((learnable & ~in_incident) | targets)
         factors = fleet.factors.learn(rows, stretch.scores.integral, counted)
+        self._anomalies.watch_for_shifts(stretch, in_incident & learnable)
         self._learner.observe(stretch.before, stretch.batch, counted)
         self.silences.schedule(stretch.touched)
         if due is None or not due.any():
@@ -155,6 +156,7 @@ class Scorer:
         half_lives = fitted.pace.epoch / (half_life if isinstance(half_life, int) else fitted.pace.memory)
         self._learner.turn(half_lives, since=time if open_ended else NEVER)
         fleet.factors.turn(half_lives, forget=half_life != "never")
+        self.silences.turn(half_lives)
         self._share_model(fitted)
         self._anomalies.accept_the_lasting(time)
         self.silences.retire_the_gone(time)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from foreshock.compiled import Flags, Ints
+from foreshock.compiled import Flags, Floats, Ints
 from foreshock.durations import FOREVER, NEVER
 from foreshock.models.contract import Model, State
 from foreshock.streams.detectors import silence
@@ -12,12 +12,17 @@ from foreshock.streams.pace import Pace
 from foreshock.streams.reasons import give_reasons
 from foreshock.streams.stretch import Stretch
 
+_LEEWAY, _MOST_STEPS = 2.0, 10
+"""For each recent silence that chance does not explain, the next must be this many times as long."""
+
 
 class Silences:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self.deadlines = silence.Deadlines(fleet.columns)
         fleet.columns.add("silent", np.array(False))
+        fleet.columns.add("past_silences", np.array(0.0))
+        fleet.columns.add("leeway", np.array(1.0))
 
     def serve(self, model: Model, pace: Pace, threshold: float | None) -> None:
         """Deadlines that are already set stay, so that a new model raises no flood."""
@@ -41,7 +46,7 @@ class Silences:
         # A key's first event here has its deadline stored. For later ones the integral shows which to work out.
         firsts = stretch.predecessors < 0
         stored = np.where(firsts, self.deadlines.of(rows), FOREVER)
-        shape, rate = self._fleet.factors.lagged(rows)
+        shape, rate = self._factors(rows)
         long = np.flatnonzero(~firsts & (stretch.scores.integral * shape >= rate * self._threshold * np.log(10)))
         long = long[stretch.scores.integral[long] >= silence.level(self._threshold, shape[long], rate[long])]
         events = np.union1d(np.flatnonzero(stored < times), long)
@@ -78,19 +83,31 @@ class Silences:
         for evidence in self._evidence(self._fleet.state[rows], rows, deadlines):
             self._fleet.incidents.report(evidence)
 
+    def turn(self, half_lives: float) -> None:
+        """Let an epoch pass. A key that keeps falling silent and coming back gets longer before the next alert."""
+        past, rows = self._fleet.columns["past_silences"], np.flatnonzero(self._fleet.columns["past_silences"])
+        past *= 0.5**half_lives
+        events = self._fleet.factors.lagged(rows)[0] - self._fleet.factors.prior_shape
+        by_chance = 1 + 2 * events * 10.0 ** -(self._threshold or 0)
+        self._fleet.columns["leeway"][rows] = _LEEWAY ** np.clip(past[rows] - by_chance, 0, _MOST_STEPS)
+
     def retire_the_gone(self, time: int) -> None:
         """A key that stays silent for as long as the model's whole memory has stopped for good."""
         for incident in self._fleet.incidents.open.values():
             if incident.kind == silence.KIND and time - incident.opened > max(self._pace.memory, self._pace.patience):
                 self._fleet.keys.retire(incident.row, time - 1)
 
+    def _factors(self, rows: Ints) -> tuple[Floats, Floats]:
+        shape, rate = self._fleet.factors.lagged(rows)
+        return shape, rate * self._fleet.columns["leeway"][rows]
+
     def _deadlines(self, states: State, rows: Ints, threshold: float) -> Ints:
-        return silence.deadlines(self._model, states, silence.level(threshold, *self._fleet.factors.lagged(rows)))
+        return silence.deadlines(self._model, states, silence.level(threshold, *self._factors(rows)))
 
     def _evidence(self, states: State, rows: Ints, deadlines: Ints) -> list[Incident]:
         if len(rows) == 0:
             return []
-        shape, rate = self._fleet.factors.lagged(rows)
+        shape, rate = self._factors(rows)
         integrals = self._model.integral(states, deadlines)
         codes = self._model.forecast(states, shape / rate, 1).labels[:, 0]
         figures = silence.score(integrals, shape, rate), integrals * shape / rate, deadlines - states[:, 0]
@@ -106,6 +123,7 @@ class Silences:
 
     def _end(self, row: int, time: int, score: float, expected: float) -> None:
         self._fleet.columns["silent"][row] = False
+        self._fleet.columns["past_silences"][row] += 1
         if incident := self._fleet.incidents.find((row, silence.KIND, ""), time):
             incident.score, incident.expected = max(incident.score, score), max(incident.expected, expected)
             self._fleet.incidents.close(incident, time, "events have resumed")

@@ -58,6 +58,9 @@ class Detector(ABC):
     def inspect(self, seen: Observations, threshold: float, pace: Pace, resolution: int) -> Evidence:
         """The result must not depend on how the stream is cut into calls."""
 
+    def accept(self, row: int, label: int, excess: float) -> None:  # noqa: B027 - not every detector can
+        """Take it as normal that this key has `excess` times the expected share of this label."""
+
     @staticmethod
     @abstractmethod
     def describe(label: str | None, observed: float, expected: float, span: int) -> str:

@@ -41,6 +41,13 @@ class Burst(Detector):
         limits = threshold, pace.patience / SECOND, resolution / SECOND
         return Evidence(*_inspect(self.columns["burst"], seen, *limits))
 
+    def accept(self, row: int, label: int, excess: float) -> None:
+        record = self.columns["burst"][row]
+        for slot in np.flatnonzero(record["labels"] == label):
+            count, expected = record["windows"][slot, _USUAL_COUNT:] + _HABIT_PRIOR
+            habit = max(count / expected, 1) * excess
+            record["windows"][slot] = 0, 0, 0, _HABIT_MEMORY, (_HABIT_MEMORY + _HABIT_PRIOR) / habit - _HABIT_PRIOR
+
     @staticmethod
     def describe(label: str | None, observed: float, expected: float, span: int) -> str:
         events = "events" if label is None else f"{label} events"
@@ -111,7 +118,8 @@ def _inspect(
         if row["labels"][slot] == label:
             # A label's own integral is not on offer, so its present rate stands for the whole wait.
             seconds = (time - row["times"][slot]) / SECOND
-            _extend(row, slot, min(own[event] * factor * seconds, _SURGE), seconds, habit, patience, learnable[event])
+            awaited = min(own[event] * factor * seconds, _SURGE / habit)
+            _extend(row, slot, awaited, seconds, habit, patience, learnable[event])
         row["labels"][slot], row["times"][slot] = label, time
 
         # A coarse clock hides up to one step of waiting, so a zero gap is no evidence by itself.

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from foreshock.connectors.snapshots import Snapshots
 from foreshock.connectors.store import Store
@@ -18,6 +18,8 @@ from foreshock.streams.versions import Attempt, Registry, Serving
 
 _JUDGED = 0.25
 """The most of the window that is kept from the challenger to judge it on."""
+_REAL = 2
+"""What scores this many times the serving threshold is no false alarm, so an outage cannot dull the next model."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ def _challenge(champion: Fitted, window: Window, cut: int, settings: Settings) -
     challenger = train(
         past.log(settings, incidents=False), settings, start=start, whole=past.log(settings, incidents=True)
     )
+    ceilings = {kind: _REAL * score for kind, score in champion.calibration.thresholds(challenger.budget).items()}
+    challenger = replace(challenger, calibration=challenger.calibration.below(ceilings))
     old, new = (window.log(settings, f.model.basis, incidents=False).since(cut - 1) for f in (champion, challenger))
     if old.scored.sum() < FEWEST_EVENTS:
         raise ForeshockError("nearly all the latest events were muted or alerting, so there is nothing to judge on")

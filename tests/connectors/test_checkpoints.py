@@ -1,0 +1,52 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from foreshock.connectors import checkpoints
+from foreshock.connectors.checkpoints import Checkpoints
+from foreshock.connectors.store import Store
+from foreshock.errors import ForeshockError
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Five were saved; gives those that were kept."""
+    for position in range(5):
+        Checkpoints(Store(tmp_path), "owner").save(position, {"position": position})
+    return sorted((tmp_path / "checkpoints" / "owner").iterdir())
+
+
+def load(tmp_path):
+    return Checkpoints(Store(tmp_path), "owner").load()
+
+
+def test_values_arrays_and_tables_come_back_exactly(tmp_path):
+    array, table = np.arange(12).reshape(3, 4)[:, ::2], pl.DataFrame({"key": ["Größe", ""], "time": [1, 2**62]})
+    Checkpoints(Store(tmp_path), "owner").save(1, {"deep": [{"array": array, "table": table}], "big": 2**64 - 1})
+    tree = load(tmp_path)
+    assert (tree["deep"][0]["array"].tolist(), tree["big"]) == (array.tolist(), 2**64 - 1)
+    assert tree["deep"][0]["table"].equals(table)
+
+
+def test_a_few_are_kept_and_the_newest_is_loaded(tmp_path, saved):
+    assert (len(saved), load(tmp_path)) == (3, {"position": 4})
+
+
+@pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-3], lambda data: data[:-2] + b"77"])
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path, saved, damage, caplog):
+    saved[-1].write_bytes(damage(saved[-1].read_bytes()))
+    assert load(tmp_path) == {"position": 3}
+    assert saved[-1].name in caplog.text
+
+
+def test_it_never_starts_afresh_because_all_are_damaged(tmp_path, saved):
+    for path in saved:
+        path.write_bytes(b"nothing")
+    with pytest.raises(ForeshockError, match="every checkpoint"):
+        load(tmp_path)
+
+
+def test_a_newer_format_is_refused_and_not_taken_for_damage(tmp_path, saved, monkeypatch):
+    monkeypatch.setattr(checkpoints, "FORMAT", 0)
+    with pytest.raises(ForeshockError, match="upgrade Foreshock"):
+        load(tmp_path)

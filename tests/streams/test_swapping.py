@@ -1,0 +1,66 @@
+import gc
+import tracemalloc
+from dataclasses import replace
+
+import polars as pl
+from polars.testing import assert_frame_equal
+
+from foreshock.records import merge
+from tests.logs import chain_events
+from tests.streaming import burst, chain_model, eventful, feed, firing, serving
+
+OPTIONS = {"forecast_every": "event", "half_life": "never", "false_alarms": "0.0001"}
+
+
+def twin(number=1):
+    """The same model under another version."""
+    return replace(chain_model(), origin=replace(chain_model().origin, events=number))
+
+
+def swapped_at(seconds, events, first, second):
+    processor = serving(first, **OPTIONS)
+    before = feed(processor, [event for event in events if event[2] < seconds], until=seconds)
+    processor.activate(second)
+    return before, feed(processor, [event for event in events if event[2] >= seconds])
+
+
+def test_state_is_rebuilt_from_history_so_a_swap_to_a_twin_changes_no_record():
+    events = eventful()
+    before, after = swapped_at(10_000, events, chain_model(), twin())
+    unswapped, swapped = feed(serving(**OPTIONS), events), merge([before, after])
+    assert after.forecasts["model"].unique().to_list() == [twin().version]
+    assert_frame_equal(swapped.forecasts.drop("model"), unswapped.forecasts.drop("model"))
+    assert_frame_equal(swapped.alerts.drop("model"), unswapped.alerts.drop("model"))
+
+
+def test_a_new_model_knows_what_happened_just_before_the_swap():
+    events = [("unit-0", "tick", 0), ("unit-0", "spark", 100), ("unit-0", "tick", 102)]
+    _, after = swapped_at(101, events, chain_model("poisson"), chain_model())
+    assert after.forecasts["next"][0][0]["label"] == "fire"
+
+
+def test_an_open_incident_survives_a_swap_and_no_flood_follows():
+    events = [*chain_events(), *burst("unit-1", 6_000, count=40)]
+    before, after = swapped_at(6_040, events, chain_model("poisson"), chain_model())
+    (incident,) = firing(before, key="unit-1").filter(pl.col("t") > 6_000)["incident"]
+    assert after.alerts.filter(incident=incident)["status"].to_list() == ["resolved"]
+    assert firing(after).filter(pl.col("t") < 9_000).is_empty()
+
+
+def test_a_hundred_swaps_leave_memory_flat():
+    processor, events = serving(**OPTIONS), chain_events(keys=3_000, seconds=300)
+    feed(processor, events)
+
+    def memory_after(swaps):
+        for number in swaps:
+            processor.activate(twin(number))
+            processor.drain()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        early, late = memory_after(range(1, 11)), memory_after(range(11, 101))
+    finally:
+        tracemalloc.stop()
+    assert late - early < processor.fleet.nbytes / 20

@@ -19,7 +19,7 @@ from foreshock.streams.pace import Pace
 
 _LOWEST_THRESHOLD = 2.0
 """What happens one time in a hundred is no anomaly, whatever the budget."""
-_AIM = 0.8
+_AIM = 0.9
 """Thresholds are estimates, and overspending is the worse mistake."""
 _TAIL = 30
 """Peaks from which the tail is extrapolated, where the budget allows fewer than this."""

@@ -1,5 +1,100 @@
-"""Commands that run on Kafka."""
+"""The services, and the commands that feed and read their topics."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
 
 import typer
 
+from foreshock.cli.console import NOTES, note, terminal_feedback
+from foreshock.cli.options import Sources, required, with_options
+from foreshock.cli.signals import stop_requests
+from foreshock.errors import InputError
+from foreshock.settings import Settings
+from foreshock.settings.delivery import Delivery
+from foreshock.settings.fitting import Fitting
+from foreshock.settings.kafka import Connection, Live
+from foreshock.settings.reading import Reading
+from foreshock.settings.retraining import Retraining
+from foreshock.settings.risk import Risk
+from foreshock.settings.running import Running
+from foreshock.settings.serving import Serving
+from foreshock.text import printable
+
 commands = typer.Typer()
+
+_Output = StrEnum("_Output", ["alerts", "forecasts", "risks", "rejected"])
+
+
+@commands.command()
+@with_options(
+    "topic",
+    "session_timeout",
+    "log_format",
+    Connection,
+    Reading,
+    Fitting,
+    Running,
+    Risk,
+    Retraining,
+    Live,
+    Delivery,
+    Serving,
+)
+def worker(settings: Settings) -> None:
+    """Score the events in Kafka topics, and publish alerts, forecasts and risks. More workers share the load."""
+    with stop_requests() as stop:
+        from foreshock.connectors.store import Store
+        from foreshock.streams.kafka.worker import run_worker
+        from foreshock.web.server import serving
+
+        store = Store(required(settings.store, "--store"))
+        with serving(store, settings, NOTES):
+            run_worker(store, settings, stop)
+
+
+@commands.command()
+@with_options(
+    "store", "once", "metrics", "log_format", "warmup", "ties", "key_ends", "timezone", Fitting, Risk, Retraining
+)
+def trainer(settings: Settings) -> None:
+    """Retrain from the snapshots in --store, and promote a model only if it is better. It needs no broker."""
+    with stop_requests() as stop:
+        from foreshock.connectors.store import Store
+        from foreshock.streams.retraining.service import run_trainer
+
+        run_trainer(Store(required(settings.store, "--store")), settings, NOTES, stop)
+
+
+@commands.command()
+@with_options("name", "topic", "speed", Connection, Reading)
+def produce(sources: Sources, settings: Settings) -> None:
+    """Send a log to a topic in time order, as JSON with the fields key, label and time."""
+    from foreshock.connectors.kafka import tools
+    from foreshock.connectors.kafka.topics import administering
+    from foreshock.connectors.reading import open_log
+
+    if len(settings.topic) > 1:
+        raise InputError("produce writes to one --topic")
+    with administering(settings) as admin:
+        (topic,) = admin.sources()
+    with terminal_feedback() as feedback, open_log(sources, settings, feedback) as log:
+        tools.produce(log, topic, settings, feedback)
+    note(f"Sent {log.count:,} events to {topic.name}.")
+
+
+@commands.command()
+@with_options("name", "from_start", "once", Connection)
+def tail(output: Annotated[_Output, typer.Argument(help="Which records.")], settings: Settings) -> None:
+    """Print a deployment's records as they come, as JSON Lines. With --once, print those there are and exit."""
+    from foreshock.connectors.kafka import tools
+    from foreshock.connectors.kafka.topics import administering, own_topic
+
+    with administering(settings) as admin:
+        topic = admin.require(own_topic(settings, output))
+    # JSON leaves some control characters as they are, and they must not steer a terminal.
+    show = printable if sys.stdout.isatty() else str
+    with stop_requests() as stop:
+        for values in tools.tail(topic, settings, stop):
+            sys.stdout.writelines(show(value.decode(errors="replace")) + "\n" for value in values)
+            sys.stdout.flush()

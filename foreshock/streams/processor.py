@@ -49,8 +49,8 @@ class Processor:
         """Events wait for the watermark. One already behind it enters the state at once, unscored."""
         late = self._room.add(events)
         self.counts.update(events=events.height, late=late.height)
-        if events.height and (stall := self.fleet.incidents.open.get(_STALL)):
-            self.fleet.incidents.close(stall, self._now(), "events have resumed")
+        if events.height:
+            self.resume()
         if late.height:
             self._take(self._arrange(late), late=True)
             self._settle(self.watermark)
@@ -83,6 +83,11 @@ class Processor:
         """Say that no source has had an event for this long on the wall clock."""
         clause = f"No source has had an event for {describe_duration(quiet_for)}"
         self.fleet.incidents.report(Incident(_STALL[1], "", 0, None, self._now(), FOREVER, 0, 0, 0, 0, clause=clause))
+
+    def resume(self) -> None:
+        """Say that some source has events again, if perhaps none for this shard."""
+        if stall := self.fleet.incidents.open.get(_STALL):
+            self.fleet.incidents.close(stall, self._now(), "events have resumed")
 
     def drain(self) -> Records:
         """The records made since the last call."""

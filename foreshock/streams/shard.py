@@ -18,7 +18,7 @@ from foreshock.streams.versions import Registry
 
 
 class Shard:
-    """Its records and snapshots are a function of the calls to `take`, `activate`, `mute` and `stall`."""
+    """Its records and snapshots are a function of the calls to `take`, `activate`, `mute`, `stall` and `resume`."""
 
     def __init__(self, settings: Settings, schedule: Schedule, store: Store, index: int, shards: int) -> None:
         self.processor = Processor(settings, shards)
@@ -61,6 +61,9 @@ class Shard:
     def stall(self, quiet_for: int) -> None:
         """Tell one shard only, so that a deployment raises one alert."""
         self.processor.stall(quiet_for)
+
+    def resume(self) -> None:
+        self.processor.resume()
 
     def drain(self) -> Records:
         records = self.processor.drain()

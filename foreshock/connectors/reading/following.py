@@ -49,8 +49,10 @@ class _Place:
 class Follower:
     """Follows CSV or JSON Lines. `position` resumes it, also if the file was rotated in between."""
 
-    def __init__(self, path: str | Path, reading: Reading, position: dict[str, Any] | None = None) -> None:
-        self._path, self._layout = Path(path), reading.layouts(str(path))[0]
+    def __init__(
+        self, path: str | Path, reading: Reading, position: dict[str, Any] | None = None, max_ahead: int | None = None
+    ) -> None:
+        self._path, self._layout, self._max_ahead = Path(path), reading.layouts(str(path))[0], max_ahead
         if codecs.decode(b"\n", self._layout.encoding, "replace") != "\n":
             raise InputError(f"--follow cannot read {self._layout.encoding}; convert the file to utf-8")
         position = position or {"place": {}, "clock": None, "format": None, "latest": None}
@@ -212,7 +214,8 @@ class Follower:
         if clock is None:
             times = time_column(rows, columns)
             clock = settle_clock(times, self._layout, lambda: count_dates(times))
-        decoded = RowDecoder(columns, self._layout.label_prefix, clock, self._zone).decode(rows, str(self._path))
+        decoder = RowDecoder(columns, self._layout.label_prefix, clock, self._zone, self._max_ahead)
+        decoded = decoder.decode(rows, str(self._path))
         if len(decoded.events):
             self.clock = clock
         return decoded

@@ -22,8 +22,8 @@ class MessageDecoder:
     and an hour that the clocks repeat is taken as its first pass.
     """
 
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+    def __init__(self, reading: Reading, max_ahead: int | None = None) -> None:
+        self._reading, self._max_ahead = reading, max_ahead
         self._decoders: dict[str, RowDecoder] = {}
         self._dated_lead: int | None = None
         # Wrong options must show now, since `decode` never raises.
@@ -40,7 +40,7 @@ class MessageDecoder:
         if not values:
             return nothing()
         if source not in self._decoders:
-            self._decoders[source] = _decoder(self._reading.layouts(source)[0])
+            self._decoders[source] = replace(_decoder(self._reading.layouts(source)[0]), max_ahead=self._max_ahead)
         decoder = self._decoders[source]
         decoded = decoder.decode(parse_objects(values, positions, decoder.columns.used, skip_blank=False), source)
         if count := len(decoded.events):

@@ -1,7 +1,8 @@
 """Makes events of rows, whatever format they came in."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol, cast
 
 import polars as pl
@@ -10,6 +11,7 @@ from foreshock.connectors.reading import limits
 from foreshock.connectors.reading.clock import Clock
 from foreshock.connectors.reading.columns import Columns
 from foreshock.connectors.reading.zones import Zone
+from foreshock.durations import describe_duration
 from foreshock.errors import InputError
 from foreshock.events import REJECTED, Decoded, no_events
 
@@ -58,12 +60,17 @@ class RowDecoder:
     label_prefix: str
     clock: Clock
     zone: Zone
+    max_ahead: int | None = None
+    """For a live source: how far ahead of the wall clock a time may be."""
 
     def decode(self, rows: Rows, source: str) -> Decoded:
         if not len(rows.positions):
             return nothing()
         written = time_column(rows, self.columns)
         times = self.clock.read(written, self.zone)
+        if self.max_ahead and (ahead := times > time.time_ns() + self.max_ahead).any():
+            fault = f"the time is more than {describe_duration(self.max_ahead)} in the future; see --max-ahead"
+            rows = replace(rows, faults=dict.fromkeys(ahead.arg_true(), fault) | rows.faults)
         keys, key_sizes = _names(rows, self.columns.key, ONLY_KEY)
         labels, label_sizes = _names(rows, self.columns.label, self.label_prefix)
         prefixed = self.label_prefix + labels if self.label_prefix and self.columns.label else labels

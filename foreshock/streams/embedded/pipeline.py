@@ -21,7 +21,7 @@ from foreshock.streams.schedule import Schedule
 from foreshock.streams.shard import Shard
 from foreshock.streams.versions import Registry
 
-_OWNER = "run"
+OWNER = "run"
 
 
 class Pipeline:
@@ -32,7 +32,7 @@ class Pipeline:
         self.registry = Registry(self.store)
         count = settings.shards or 1
         self.shards = [Shard(settings, schedule, self.store, index, count) for index in range(count)]
-        self._checkpoints = Checkpoints(self.store, _OWNER)
+        self._checkpoints = Checkpoints(self.store, OWNER)
         saved = self._checkpoints.load() or {}
         for shard, tree in zip(self.shards, saved.get("shards", ()), strict=False):
             shard.restore(tree)
@@ -41,13 +41,17 @@ class Pipeline:
         self._number: int = saved.get("number", 0)
         self._written: Counter[str] = Counter(saved.get("written"))
         self._files = FileSink(out, saved.get("sizes", {}))
-        self._sinks = [self._files, *open_sinks(settings, self.store, _OWNER)]
+        self._sinks = [self._files, *open_sinks(settings, self.store, OWNER)]
         self._threads = ThreadPoolExecutor()
         self._checkpoint_every, self._checkpointed = settings.checkpoint_every / SECOND, time.monotonic()
 
     @property
     def watermark(self) -> int:
         return self.shards[0].processor.watermark
+
+    @property
+    def undelivered(self) -> int:
+        return sum(sink.waiting for sink in self._sinks)
 
     def take(self, events: pl.DataFrame, watermark: int, dated: bool) -> None:
         def work(shard: Shard, its_events: pl.DataFrame) -> Records:
@@ -84,6 +88,7 @@ class Pipeline:
         self._checkpointed = time.monotonic()
 
     def publish(self, force: bool = False) -> None:
+        self.shards[0].overview.rejected = self._written["rejected"]
         for shard in self.shards:
             shard.overview.publish(force)
 

@@ -1,0 +1,1 @@
+"""Internal. Everything that talks to a Kafka broker."""

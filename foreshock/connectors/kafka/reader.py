@@ -1,0 +1,142 @@
+"""Reads users' topics in bulk, as one member of the group that shares their partitions."""
+
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient
+
+from foreshock.connectors.kafka.security import client_options
+from foreshock.connectors.kafka.topics import own_topic
+from foreshock.connectors.kafka.writer import is_passing
+from foreshock.durations import UNITS
+from foreshock.errors import ForeshockError
+from foreshock.settings import Settings
+
+Partition = tuple[str, int]
+
+_REBALANCING = errors.CommitFailedError, errors.IllegalStateError, errors.NoOffsetForPartitionError
+
+
+class Messages(NamedTuple):
+    offsets: list[int]
+    values: list[bytes | None]
+
+
+class Commit(NamedTuple):
+    offset: int
+    note: str
+    """Kept by the broker with the offset, for the other members to read."""
+
+
+class Standing(NamedTuple):
+    lag: int
+    as_of: float
+    """Seconds since the epoch at which the broker last said where the partition ends."""
+
+
+class Interrupted(Exception):
+    """The group is rebalancing, or a broker is away. Claim the partitions again, and go on from the commits."""
+
+
+class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, consumer: AIOKafkaConsumer, admin: AIOKafkaAdminClient, group: str) -> None:
+        self._consumer, self._admin, self._group = consumer, admin, group
+        self._claimed = False
+
+    def on_partitions_revoked(self, revoked: object) -> None:
+        self._claimed = False
+
+    def on_partitions_assigned(self, assigned: object) -> None:
+        self._claimed = False
+
+    def partitions(self, topic: str) -> int:
+        return len(self._consumer.partitions_for_topic(topic) or ())
+
+    async def claim(self) -> dict[Partition, int]:
+        """This member's partitions, each with its oldest offset. `seek` each of them before reading."""
+        self._claimed = True
+        with self._while_claimed():
+            assigned = self._consumer.assignment()
+            return dict(await self._consumer.beginning_offsets(assigned)) if assigned else {}
+
+    def seek(self, partition: Partition, offset: int) -> None:
+        with self._while_claimed():
+            self._consumer.seek(TopicPartition(*partition), offset)
+
+    def pause(self, partitions: Iterable[Partition]) -> None:
+        """These, and no others."""
+        wanted = {TopicPartition(*partition) for partition in partitions}
+        with self._while_claimed():
+            self._consumer.resume(*self._consumer.paused() - wanted)
+            self._consumer.pause(*wanted)
+
+    async def read(self, seconds: float, most: int) -> dict[Partition, Messages]:
+        with self._while_claimed():
+            fetched = await self._consumer.getmany(timeout_ms=seconds * 1000, max_records=most)
+        return {
+            partition: Messages(list(map(attrgetter("offset"), records)), list(map(attrgetter("value"), records)))
+            for partition, records in fetched.items()
+        }
+
+    async def standing(self, partition: Partition) -> Standing | None:
+        """None until the broker has answered for it."""
+        with self._while_claimed():
+            key = TopicPartition(*partition)
+            position, end = await self._consumer.position(key), self._consumer.highwater(key)
+            return None if end is None else Standing(end - position, self._consumer.last_poll_timestamp(key) / 1000)
+
+    async def commit(self, commits: Mapping[Partition, Commit]) -> None:
+        with self._while_claimed():
+            await self._consumer.commit({TopicPartition(*key): tuple(commit) for key, commit in commits.items()})
+
+    async def commits(self) -> dict[Partition, Commit]:
+        """Of the whole group."""
+        with self._while_claimed():
+            found = await self._admin.list_consumer_group_offsets(self._group)
+        return {key: Commit(offset, note or "") for key, (offset, note) in found.items() if offset >= 0}
+
+    @contextmanager
+    def _while_claimed(self) -> Iterator[None]:
+        if not self._claimed:
+            raise Interrupted
+        try:
+            yield
+        except errors.OffsetOutOfRangeError as error:
+            partition, offset = next(iter(error.args[0].items()))
+            raise ForeshockError(
+                f"{partition.topic} no longer has offset {offset} in partition {partition.partition}: "
+                "it expired unread, or the topic was made again. A restart goes on from its oldest message"
+            ) from None
+        except errors.KafkaError as error:
+            if not (isinstance(error, _REBALANCING) or is_passing(error)):
+                raise ForeshockError(f"cannot read the source topics: {error}") from None
+            raise Interrupted from error
+        if not self._claimed:
+            raise Interrupted
+
+
+@asynccontextmanager
+async def reading(settings: Settings, topics: list[str]) -> AsyncIterator[Reader]:
+    group, options = own_topic(settings, "ingest"), client_options(settings)
+    session = settings.session_timeout // UNITS["ms"]
+    tuning: dict[str, Any] = {
+        "enable_auto_commit": False,
+        "auto_offset_reset": "none",
+        "isolation_level": "read_committed",
+        "session_timeout_ms": session,
+        "heartbeat_interval_ms": min(session // 4, 1000),
+        # Idleness is judged from fetches that come back empty, so they must come back often.
+        "fetch_max_wait_ms": 200,
+        "metadata_max_age_ms": 30_000,
+    }
+    async with AsyncExitStack() as stack:
+        consumer = await stack.enter_async_context(AIOKafkaConsumer(**options, **tuning, group_id=group))
+        admin = AIOKafkaAdminClient(**options)
+        stack.push_async_callback(admin.close)
+        await admin.start()
+        reader = Reader(consumer, admin, group)
+        consumer.subscribe(topics, listener=reader)
+        yield reader

@@ -1,0 +1,38 @@
+"""The one place where connection settings become a client's options."""
+
+import ssl
+from typing import Any
+
+from foreshock.errors import InputError
+from foreshock.settings.kafka import Connection
+
+
+def client_options(settings: Connection) -> dict[str, Any]:
+    """Keywords that aiokafka and kafka-python share."""
+    context = _tls_context(settings)
+    options = {
+        "bootstrap_servers": settings.brokers.split(","),
+        "client_id": "foreshock",
+        "security_protocol": ("SASL_" if settings.sasl_user else "") + ("SSL" if context else "PLAINTEXT"),
+        "ssl_context": context,
+    }
+    if settings.sasl_password:
+        options["sasl_mechanism"], options["sasl_plain_username"] = settings.sasl_mechanism, settings.sasl_user
+        options["sasl_plain_password"] = settings.sasl_password.get_secret_value()
+    return options
+
+
+def _tls_context(settings: Connection) -> ssl.SSLContext | None:
+    if not (settings.tls or settings.tls_ca or settings.tls_cert):
+        return None
+    try:
+        context = ssl.create_default_context(cafile=settings.tls_ca)
+    except OSError as error:
+        raise InputError(f"--tls-ca: cannot use {settings.tls_ca}: {error.strerror}") from None
+    if settings.tls_cert:
+        try:
+            # An empty password makes an encrypted key an error, where OpenSSL would prompt for one.
+            context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+        except OSError as error:
+            raise InputError(f"--tls-cert needs a certificate and an unencrypted key: {error.strerror}") from None
+    return context

@@ -1,0 +1,55 @@
+"""Feeding a topic and reading one, for the commands `produce` and `tail`."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from threading import Event
+
+import polars as pl
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+
+from foreshock.connectors.kafka.security import client_options
+from foreshock.connectors.kafka.topics import Topic, reporting
+from foreshock.connectors.kafka.writer import json_messages
+from foreshock.connectors.reading import SortedLog
+from foreshock.connectors.reading.writing import time_text
+from foreshock.durations import SECOND
+from foreshock.feedback import Feedback
+from foreshock.settings import Settings
+
+_AT_ONCE = 10_000
+
+
+def produce(log: SortedLog, topic: Topic, settings: Settings, feedback: Feedback) -> None:
+    """Send the events in time order, as JSON with the fields `key`, `label` and `time`, keyed by their key."""
+    started, first = time.monotonic(), log.slice(0, 1)["time"][0]
+    options = client_options(settings) | {"linger_ms": 10, "batch_size": 128 * 1024}
+    with reporting(settings), closing(KafkaProducer(**options)) as producer:
+        for start in range(0, log.count, _AT_ONCE):
+            feedback.progress("Sending", start / log.count)
+            events = log.slice(start, _AT_ONCE)
+            values, sent = json_messages(events.with_columns(time=time_text(events["time"], log.clock.dated))), []
+            for key, value, event_time in zip(events["key"].cast(pl.Binary), values, events["time"], strict=True):
+                if settings.speed:
+                    time.sleep(max(started + (event_time - first) / SECOND / settings.speed - time.monotonic(), 0))
+                sent.append(producer.send(topic.name, value, key))
+            producer.flush()
+            for delivery in sent:
+                delivery.get()
+
+
+def tail(topic: Topic, settings: Settings, stop: Event) -> Iterator[list[bytes]]:
+    """Messages as they come, until stopped. With `once`, those that are there now. It joins no group."""
+    partitions = [TopicPartition(topic.name, index) for index in range(topic.partitions)]
+    options = client_options(settings) | {"auto_offset_reset": "earliest", "enable_auto_commit": False}
+    with reporting(settings), closing(KafkaConsumer(**options)) as consumer:
+        consumer.assign(partitions)
+        ends = consumer.end_offsets(partitions)
+        starts = consumer.beginning_offsets(partitions) if settings.from_start or settings.once else ends
+        for partition in partitions:
+            consumer.seek(partition, starts[partition])
+        while not stop.is_set():
+            if settings.once and all(consumer.position(partition) >= ends[partition] for partition in partitions):
+                return
+            fetched = consumer.poll(timeout_ms=250, max_records=_AT_ONCE)
+            yield [message.value for messages in fetched.values() for message in messages if message.value]

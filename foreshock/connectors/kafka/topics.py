@@ -1,0 +1,98 @@
+"""A deployment's topics: their names, and creating and checking them."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from kafka import KafkaAdminClient, TopicPartition, errors
+from kafka.admin import OffsetSpec
+
+from foreshock.connectors.kafka.security import client_options
+from foreshock.durations import DAY, UNITS
+from foreshock.errors import ForeshockError, InputError
+from foreshock.settings import Settings
+
+OUTPUTS = "alerts", "forecasts", "risks", "rejected"
+DEFAULT_PARTITIONS = 4
+LARGEST_WRITE = 512 * 1024
+"""Bytes in a journal record, or in a batch of output. Brokers take twice that by default."""
+
+_CONFIGS = {"journal": {"cleanup.policy": "delete", "retention.ms": str(7 * DAY // UNITS["ms"])}}
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    id: str
+    """It differs once the topic is deleted and made again, when offsets start over."""
+    partitions: int
+
+
+def own_topic(settings: Settings, kind: str) -> str:
+    return f"{settings.name}.{kind}"
+
+
+class Admin:
+    def __init__(self, client: KafkaAdminClient, settings: Settings) -> None:
+        self._client, self._settings = client, settings
+
+    def sources(self) -> list[Topic]:
+        """The topics of events. Only the default one is ever created, so that a typing slip is an error."""
+        ours = {own_topic(self._settings, kind) for kind in ("journal", *OUTPUTS)}
+        if looped := ours.intersection(self._settings.topic):
+            raise InputError(f"--topic: {looped.pop()} is written by this deployment, so it cannot be its source")
+        named = [self.require(name) for name in dict.fromkeys(self._settings.topic)]
+        return named or [self.ensure("events", DEFAULT_PARTITIONS)]
+
+    def require(self, name: str) -> Topic:
+        if topic := self._describe(name):
+            return topic
+        raise InputError(f"there is no topic {name!r} at {self._settings.brokers}")
+
+    def ensure(self, kind: str, partitions: int) -> Topic:
+        """One of the deployment's own topics. If it is missing it is made, with the broker's usual replication."""
+        name = own_topic(self._settings, kind)
+        if topic := self._describe(name):
+            return topic
+        try:
+            self._client.create_topics({name: {"num_partitions": partitions, "configs": _CONFIGS.get(kind, {})}})
+        except errors.TopicAlreadyExistsError:
+            pass
+        except (errors.AuthorizationError, errors.PolicyViolationError) as error:
+            raise InputError(f"cannot create the topic {name}, so create it by hand: {error.message}") from None
+        self._client.wait_for_topics([name])
+        return self.require(name)
+
+    def is_unwritten(self, topic: Topic) -> bool:
+        wanted = {TopicPartition(topic.name, index): OffsetSpec.LATEST for index in range(topic.partitions)}
+        return not any(end.offset for end in self._client.list_partition_offsets(wanted).values())
+
+    def _describe(self, name: str) -> Topic | None:
+        (found,) = self._client.describe_topics([name])
+        if (error := errors.for_code(found["error_code"])) is errors.UnknownTopicOrPartitionError:
+            return None
+        if found["error_code"]:
+            raise InputError(f"cannot use the topic {name!r}: {error.message}")
+        return Topic(name, str(found.get("topic_id") or ""), len(found["partitions"]))
+
+
+@contextmanager
+def administering(settings: Settings) -> Iterator[Admin]:
+    with (
+        reporting(settings),
+        closing(KafkaAdminClient(**client_options(settings), bootstrap_timeout_ms=15_000)) as client,
+    ):
+        yield Admin(client, settings)
+
+
+@contextmanager
+def reporting(settings: Settings) -> Iterator[None]:
+    """Turns kafka-python's errors into one message, in place of a line for each of its retries."""
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)
+    try:
+        yield
+    except errors.KafkaError as error:
+        raise ForeshockError(
+            f"Kafka at {settings.brokers}: {error}; check that it runs, and the --tls and --sasl options"
+        ) from None

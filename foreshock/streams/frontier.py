@@ -1,0 +1,82 @@
+"""How far a live source has got in event time, and so how far the watermark may move."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from foreshock.compiled import Ints
+from foreshock.connectors.reading.numbers import EPOCH_FLOOR
+from foreshock.durations import FOREVER, NEVER
+from foreshock.settings import Settings
+from foreshock.streams.schedule import Schedule
+
+_WITNESSES = 5
+"""A leap in time is believed once most of this many latest events have made it."""
+
+
+class Mark(NamedTuple):
+    """What is known of one source: a partition, or a file."""
+
+    watermark: int = NEVER
+    """It promises no more events before this time."""
+    first: int = FOREVER
+    latest: int = NEVER
+    """The latest time that is believed."""
+    last: int = NEVER
+    """The time of the event that arrived last."""
+    quiet: int = 0
+    """For how long on the wall clock it was seen to have nothing new."""
+
+
+class Frontier:
+    """`now` is the wall clock, which the watermark never passes."""
+
+    def __init__(self, settings: Settings, mark: Mark) -> None:
+        self._settings, self.mark = settings, mark
+        self._recent = np.full(_WITNESSES, mark.latest)
+        self._stalled_after = FOREVER if settings.stalled_after == "never" else settings.stalled_after
+        self._longest_quiet = max(settings.idle_after, settings.lateness, self._stalled_after % FOREVER)
+
+    @property
+    def stalled(self) -> bool:
+        return self.mark.quiet >= self._stalled_after
+
+    def see(self, times: Ints, now: int) -> None:
+        """Events arrived. One with a wild time must not make all that follow it late, so a leap needs witnesses."""
+        if not len(times):
+            return
+        mark, times = self.mark, np.r_[self._recent, times]
+        self._recent = times[-_WITNESSES:]
+        agreed = max(int(np.sort(self._recent)[_WITNESSES // 2]), mark.latest)
+        latest = int(times.max(where=times <= agreed + self._settings.max_ahead, initial=mark.latest))
+        watermark = max(mark.watermark, min(latest, now) - self._settings.lateness)
+        self.mark = Mark(
+            watermark, min(mark.first, int(times.min(where=times > NEVER, initial=FOREVER))), latest, int(times[-1])
+        )
+
+    def rest(self, elapsed: int, everyone: Collection[Mark], now: int) -> None:
+        """The source was seen to have nothing new, after all sources had these marks. A backlog is never rest.
+
+        An idle source keeps up with the others. Once all have been idle for the lateness, nothing more can be on time.
+        """
+        settings = self._settings
+        mark = self.mark = self.mark._replace(quiet=min(self.mark.quiet + elapsed, self._longest_quiet))
+        if mark.quiet < settings.idle_after:
+            return
+        latest = max(mark.latest, mark.last)
+        ahead = min(max(latest, *(other.latest for other in everyone)), now)
+        settled = ahead > NEVER and all(
+            other.quiet >= max(settings.idle_after, settings.lateness) for other in everyone
+        )
+        watermark = ahead + 1 if settled else ahead - settings.lateness
+        if settings.wall_clock and ahead >= EPOCH_FLOOR:
+            watermark = max(watermark, now - settings.lateness)
+        self.mark = mark._replace(latest=latest, watermark=max(mark.watermark, watermark))
+
+
+def end_of_warmup(schedule: Schedule, first: int) -> int:
+    """Time waits here for the first model, or a backlog would pass unscored while it trains."""
+    if schedule.warmup_length is not None:
+        return min(first + schedule.warmup_length, FOREVER)
+    return FOREVER if schedule.warmup_end is None else schedule.warmup_end

@@ -1,0 +1,98 @@
+"""The journal's records. Each is a line of JSON; a block's is followed by its events, as Arrow IPC."""
+
+import io
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple
+
+import polars as pl
+
+from foreshock.connectors.kafka.topics import LARGEST_WRITE
+from foreshock.durations import NEVER
+from foreshock.errors import ForeshockError
+from foreshock.events import EVENTS
+from foreshock.mutes import Mute
+
+FORMAT = 1
+PLACED_EVENTS = pl.Schema({**EVENTS, "span": pl.Int32, "offset": pl.Int64})
+"""Events with the index of their span and their offset in it, sorted by those two."""
+
+
+class Span(NamedTuple):
+    """A block has all of its shard's events from these offsets of one source partition."""
+
+    source: str
+    start: int
+    end: int
+    watermark: int
+    first: int
+    stalled: bool
+
+
+@dataclass(frozen=True)
+class Block:
+    events: pl.DataFrame
+    spans: list[Span]
+    topics: dict[str, int]
+    """Every source topic, with its number of partitions. Time waits for them all."""
+    dated: bool | None
+    read_at: float
+    """On the wall clock, for the metric of latency alone."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the store says that a shard should go by."""
+
+    serial: int
+    version: str | None
+    mutes: tuple[Mute, ...]
+    awaits_model: bool
+    """Whether time should wait at the end of the warm-up. It does not once a training has failed there."""
+
+
+def source_name(topic: str, partition: int) -> str:
+    return f"{topic}:{partition}"
+
+
+def encode_order(order: Order) -> bytes:
+    return _head("order", asdict(order))
+
+
+def encode_block(block: Block) -> list[bytes]:
+    """As many records as it takes to keep each within a broker's limit."""
+    events = block.events
+    body = events.write_ipc_stream(None, compression="lz4").getvalue() if events.height else b""
+    if len(body) > LARGEST_WRITE and events.height > 1:
+        return [record for half in _halves(block) for record in encode_block(half)]
+    return [_head("block", {name: value for name, value in vars(block).items() if name != "events"}) + body]
+
+
+def decode(record: bytes, where: str) -> Block | Order:
+    head, _, body = record.partition(b"\n")
+    try:
+        fields = json.loads(head)
+        if (written_as := fields.pop("format")) > FORMAT:
+            raise ForeshockError(f"{where} has format {written_as}, newer than {FORMAT}; upgrade Foreshock")
+        if fields.pop("kind") == "order":
+            return Order(**fields | {"mutes": tuple(Mute(**mute) for mute in fields["mutes"])})
+        events = pl.read_ipc_stream(io.BytesIO(body)) if body else PLACED_EVENTS.to_frame()
+        return Block(events, **fields | {"spans": [Span(*span) for span in fields["spans"]]})
+    except (AttributeError, KeyError, TypeError, ValueError, pl.exceptions.PolarsError):
+        raise ForeshockError(f"{where} was not written by Foreshock; nothing else may write to the journal") from None
+
+
+def _head(kind: str, fields: dict[str, object]) -> bytes:
+    return json.dumps({"format": FORMAT, "kind": kind, **fields}, separators=(",", ":")).encode() + b"\n"
+
+
+def _halves(block: Block) -> tuple[Block, Block]:
+    """The first promises nothing, since the events of the second are still to come."""
+    middle = block.events.height // 2
+    index, offset = block.events["span"][middle], block.events["offset"][middle]
+    cuts = [span.end for span in block.spans[:index]] + [offset] + [span.start for span in block.spans[index + 1 :]]
+    early = [span._replace(end=cut, watermark=NEVER) for span, cut in zip(block.spans, cuts, strict=True)]
+    late = [span._replace(start=cut) for span, cut in zip(block.spans, cuts, strict=True)]
+    return replace(block, events=block.events[:middle], spans=early), replace(
+        block, events=block.events[middle:], spans=late
+    )

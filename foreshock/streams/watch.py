@@ -1,0 +1,61 @@
+"""Shows a live stream's shards and trainings in its metrics."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Collection
+from datetime import datetime
+
+from foreshock.connectors.metrics import ALERT_KINDS, Metrics, StreamMetrics
+from foreshock.durations import NEVER, SECOND
+from foreshock.streams.retraining.trainer import Trainer, describe
+from foreshock.streams.shard import Shard
+from foreshock.streams.versions import Attempt, Serving
+
+logger = logging.getLogger(__name__)
+
+
+class Watch:
+    def __init__(self, metrics: StreamMetrics) -> None:
+        self._metrics = metrics
+        self._counters = {"events": metrics.events, "late": metrics.late, "muted": metrics.muted}
+        self._counters |= {"evicted": metrics.evicted} | {f"alerts {k}": metrics.alerts.labels(k) for k in ALERT_KINDS}
+        self._counted: dict[Shard, Counter[str]] = {}
+        self._version = ""
+
+    def see(self, shards: Collection[Shard]) -> None:
+        """All the shards held. What one had counted before it is first seen came from a checkpoint, and is left out."""
+        counted = {shard: _counts(shard) for shard in shards}
+        for shard, counts in counted.items():
+            for name, counter in self._counters.items():
+                counter.inc(counts[name] - self._counted.get(shard, counts)[name])
+        self._counted = counted
+        metrics, processors = self._metrics, [shard.processor for shard in shards]
+        metrics.shards.set(len(shards))
+        metrics.keys.set(sum(processor.fleet.keys.count("live") for processor in processors))
+        metrics.state_bytes.set(sum(processor.fleet.nbytes for processor in processors))
+        metrics.warming.set(any(processor.fitted is None for processor in processors))
+        watermark = min((shard.processor.watermark for shard in shards if shard.archive.dated), default=NEVER)
+        metrics.watermark_delay.set(float("nan") if watermark == NEVER else time.time() - watermark / SECOND)
+        fitted = processors[0].fitted if processors else None
+        if fitted and fitted.version != self._version:
+            self._version = fitted.version
+            metrics.model.info({"version": fitted.version, "model": fitted.model.name})
+            logger.info("Serving %s %s.", fitted.model.name, fitted.version)
+
+    def see_serving(self, serving: Serving | None) -> None:
+        if serving:
+            self._metrics.model_age.set(time.time() - datetime.fromisoformat(serving.at).timestamp())
+
+
+def poll_trainer(trainer: Trainer, metrics: Metrics) -> Attempt | None:
+    if result := trainer.poll():
+        metrics.trainings.labels(result.outcome).inc()
+        logger.log(logging.WARNING if result.outcome == "failed" else logging.INFO, "%s", describe(result))
+    metrics.training.set(trainer.busy)
+    return result
+
+
+def _counts(shard: Shard) -> Counter[str]:
+    fleet = shard.processor.fleet
+    return shard.processor.counts + Counter(muted=fleet.incidents.muted, evicted=fleet.keys.count("evicted"))

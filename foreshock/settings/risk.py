@@ -1,8 +1,39 @@
-"""Options of failure risk."""
+"""Options of failure risk and expected counts."""
+
+from typing import Self
+
+from pydantic import model_validator
 
 from foreshock.settings.fields import Group, PositiveDuration, Repeatable, option
 
+_ROUNDS_TO_A_HORIZON = 4
+_MOST_ROUNDS_TO_A_HORIZON = 10_000
+
 
 class Risk(Group):
-    target: Repeatable[str] = option((), "Labels whose risk is wanted.", "GLOB")
+    target: Repeatable[str] = option((), "Labels whose risk is wanted. Each GLOB gets a risk of its own.", "GLOB")
     horizon: Repeatable[PositiveDuration] = option((), "How far ahead a risk looks.", "DURATION")
+    risk_every: PositiveDuration | None = option(
+        None, "Event time between risks. Default: a quarter of the shortest horizon.", "DURATION"
+    )
+    risk_threshold: float = option(
+        0.5, "Raise an alert at this risk. It resolves when the risk falls below half of it.", "P", gt=0, le=1
+    )
+    count_over: PositiveDuration | None = option(
+        None, "Add to each forecast how many events of each label to expect in this time.", "DURATION"
+    )
+
+    @property
+    def risk_interval(self) -> int:
+        """For settings that have a horizon."""
+        return self.risk_every or max(min(self.horizon) // _ROUNDS_TO_A_HORIZON, 1)
+
+    @model_validator(mode="after")
+    def _check_risk(self) -> Self:
+        if self.target and not self.horizon:
+            raise ValueError("--target needs a --horizon, like 48h, to say how far ahead to look")
+        if self.horizon and not self.target:
+            raise ValueError("--horizon needs a --target, like 'failure_*', to say which labels to look out for")
+        if self.horizon and min(self.horizon) > _MOST_ROUNDS_TO_A_HORIZON * self.risk_interval:
+            raise ValueError(f"--risk-every may be at most {_MOST_ROUNDS_TO_A_HORIZON:,} times shorter than --horizon")
+        return self

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from foreshock.compiled import Hashes, Ints, compiled, inlined
+from foreshock.compiled import Floats, Hashes, Ints, compiled, inlined
 
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 
@@ -30,6 +30,11 @@ def record_ids(subjects: pl.Series, keys: Hashes, times: Ints) -> pl.Series:
     return pl.Series("id", digits.view("S32").ravel()).cast(pl.String)
 
 
+def uniforms(seed: int, keys: Hashes, times: Ints, counters: Ints) -> Floats:
+    """Random numbers in [0, 1) that are a function of these alone, whatever is drawn beside them."""
+    return _uniforms(np.uint64(seed % 2**64), keys, times.astype(np.uint64), counters.astype(np.uint64))
+
+
 @inlined
 def _mix(value: np.uint64) -> np.uint64:
     """SplitMix64's finaliser, a bijection."""
@@ -50,6 +55,15 @@ def _hash_slices(joined: NDArray[np.uint8], lengths: Ints) -> Hashes:
         hashes[index] = _mix(value)
         start += lengths[index]
     return hashes
+
+
+@compiled
+def _uniforms(seed: np.uint64, keys: Hashes, times: Hashes, counters: Hashes) -> Floats:
+    draws = np.empty(len(keys))
+    for index in range(len(keys)):
+        bits = _mix(_mix(_mix(keys[index] ^ seed) ^ times[index]) ^ counters[index])
+        draws[index] = (bits >> np.uint64(20)) / 2.0**44
+    return draws
 
 
 @compiled

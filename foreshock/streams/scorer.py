@@ -19,6 +19,8 @@ from foreshock.streams.forecasts import Forecaster
 from foreshock.streams.incidents import NO_ROW
 from foreshock.streams.keys import Admission
 from foreshock.streams.learning import Learner
+from foreshock.streams.risk.counts import count_columns
+from foreshock.streams.risk.paths import Outset
 from foreshock.streams.risk.rounds import RiskRounds
 from foreshock.streams.silences import Silences
 from foreshock.streams.stamps import Stamp
@@ -85,9 +87,12 @@ class Scorer:
         self.silences.schedule(stretch.touched)
         if due is None or not due.any():
             return Records().forecasts
-        rows = rows[due]
-        common = self.stamp.columns(["forecast"], fleet.keys.names[rows].tolist(), fleet.keys.hashes[rows], times[due])
-        return common.hstack(self._forecaster.columns(self.model, stretch.scores.kept, factors[due]))
+        outset = Outset(stretch.scores.kept, factors[due], fleet.keys.hashes[rows[due]], times[due])
+        common = self.stamp.columns(["forecast"], fleet.keys.names[rows[due]].tolist(), outset.keys, outset.times)
+        forecasts = common.hstack(self._forecaster.columns(self.model, outset.state, outset.factors))
+        if horizon := self._settings.count_over:
+            return forecasts.hstack(count_columns(self.model, outset, horizon, self._settings.seed))
+        return forecasts
 
     def absorb(self, admission: Admission, labels: Ints, now: int) -> None:
         """Take in late events: they change the state, but are neither judged nor learned from."""

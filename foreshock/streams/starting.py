@@ -7,6 +7,7 @@ from foreshock.errors import InputError
 from foreshock.models.registry import MODELS, model_class
 from foreshock.settings import Settings
 from foreshock.streams.fitted import Fitted, load_model
+from foreshock.streams.risk.fitting import check_risks
 from foreshock.streams.schedule import Schedule, names_saved_model
 from foreshock.streams.versions import Registry
 
@@ -24,6 +25,7 @@ def saved_model(settings: Settings, dated: bool | None = None) -> Fitted | None:
         raise InputError(f"--model: {settings.model!r} is neither a saved model nor a model's name; {hint}")
     fitted = load_model(settings.model)
     check_fits(fitted, settings, dated)
+    check_risks(fitted, settings)
     return fitted
 
 

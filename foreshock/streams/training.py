@@ -19,6 +19,7 @@ from foreshock.streams.factors import estimate_shape
 from foreshock.streams.fitted import Fitted, Origin
 from foreshock.streams.pace import Pace
 from foreshock.streams.risk.fitting import with_risks
+from foreshock.streams.risk.questions import check_targets
 
 FEWEST_EVENTS = 20
 _HELD_OUT = 0.3
@@ -30,15 +31,19 @@ def train(
     feedback: Feedback = SILENT,
     start: Model | None = None,
     whole: EventLog | None = None,
+    unattended: bool = False,
 ) -> Fitted:
     """Fit on the earlier part, calibrate alerts on the rest, then learn from all of it.
 
     `start` is a model to begin from, of the kind that the settings name. Where incidents were cut
     out of `log`, `whole` is the log with them: calibrating without its false alarms would lower the
-    thresholds at each retraining.
+    thresholds at each retraining. A target that no label matches is refused as a likely typo, unless
+    the training is `unattended`: a stream must not go without a model until its first failure.
     """
     kind = model_class(settings.model)
     _check(kind, log, settings)
+    if not unattended:
+        check_targets(log.names, settings)
     options, pace = fit_options(settings, log.names, feedback), Pace.of(whole or log)
     early, late = log.split(_HELD_OUT)
     if not (early.scored.any() and late.scored.any()):

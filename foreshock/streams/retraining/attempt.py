@@ -33,7 +33,8 @@ def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
     registry, snapshots = Registry(store), Snapshots(store)
     serving, first = registry.serving(), registry.serving(0)
     if serving is None or first is None:
-        fitted = train(Window.read(snapshots, NEVER, job.until).log(settings, incidents=True), settings)
+        log = Window.read(snapshots, NEVER, job.until).log(settings, incidents=True)
+        fitted = train(log, settings, unattended=True)
         registry.add(fitted)
         promoted = registry.serve(fitted.version, "warm-up", after=None, judged_until=job.until)
         return Attempt(job.until, job.trigger, "promoted" if promoted else "refused", "the first model", fitted.version)
@@ -57,9 +58,10 @@ def _challenge(champion: Fitted, window: Window, cut: int, settings: Settings) -
         settings = settings.model_copy(update={"false_alarms": champion.budget})
     # `auto` is to choose afresh, so it never starts from the champion.
     start = champion.model if champion.model.name == settings.model != "auto" else None
-    challenger = train(
-        past.log(settings, incidents=False), settings, start=start, whole=past.log(settings, incidents=True)
-    )
+    log, whole = past.log(settings, incidents=False), past.log(settings, incidents=True)
+    challenger = train(log, settings, start=start, whole=whole, unattended=True)
+    # A window with too few targets to learn a risk from leaves the champion's estimator in place.
+    challenger = replace(challenger, risks=champion.risks | challenger.risks)
     ceilings = {kind: _REAL * score for kind, score in champion.calibration.thresholds(challenger.budget).items()}
     challenger = replace(challenger, calibration=challenger.calibration.below(ceilings))
     old, new = (window.log(settings, f.model.basis, incidents=False).since(cut - 1) for f in (champion, challenger))

@@ -1,0 +1,133 @@
+"""A learned answer to one question: the chance for each key, and the events that raise it."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit, logit
+
+from foreshock.compiled import Floats, Ints
+from foreshock.durations import NEVER
+from foreshock.models.contract import Parts
+from foreshock.streams.risk.features import UNWATCHED, Features, Matrix, Memory
+from foreshock.streams.risk.trees import Trees
+
+Because = tuple[tuple[str, int, float], ...]
+"""Label, time and ratio, strongest first."""
+
+LEAST_RATIO = 1.5
+MOST_CAUSES = 3
+SUREST = 1e-9
+_SUSPECTS = 8
+
+
+class Member(NamedTuple):
+    """Its hazard is a sum over its sets of trees, and over equal pieces of the horizon."""
+
+    form: str
+    pieces: int
+    trees: list[Trees]
+
+    def chances(self, matrices: list[Matrix]) -> Floats:
+        """`matrices` holds the features at the start of each piece."""
+        hazards = [trees.hazards(matrix) for trees in self.trees for matrix in matrices[: self.pieces]]
+        return -np.expm1(-sum(hazards, np.zeros(len(matrices[0]))))
+
+
+def piece_starts(horizon: int, pieces: int) -> Ints:
+    return np.arange(pieces) * (horizon // pieces)
+
+
+def log_odds(chances: Floats) -> Floats:
+    return logit(np.clip(chances, SUREST, 1 - SUREST))
+
+
+def hazard(chances: Floats | float) -> Floats:
+    return -np.log1p(-np.clip(chances, SUREST, 1 - SUREST))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    horizon: int
+    features: Features
+    members: list[Member]
+    """Their chances are averaged. Those with more than one piece have the same number."""
+    calibration: tuple[float, float]
+    """Slope and intercept, on the log-odds."""
+    typical: Matrix
+    """Each feature's median."""
+    base_rate: float
+
+    def assess(self, memory: Memory, time: int, threshold: float) -> tuple[Floats, dict[int, Because]]:
+        """Every row's chance; and causes, for the rows that are well above the usual or reach the threshold."""
+        times, pieces = np.full(len(memory.latest), time), max(member.pieces for member in self.members)
+        matrices = [
+            self.features.matrix(memory, times, np.full_like(times, lead))
+            for lead in piece_starts(self.horizon, pieces)
+        ]
+        chances = self._chances(matrices)
+        raised = np.flatnonzero((hazard(chances) >= LEAST_RATIO * hazard(self.base_rate)) | (chances >= threshold))
+        causes = self._causes(memory.latest[raised], [matrix[raised] for matrix in matrices], chances[raised])
+        return chances, dict(zip(raised.tolist(), causes, strict=True))
+
+    def to_parts(self) -> Parts:
+        fields = {
+            "horizon": self.horizon,
+            "features": asdict(self.features),
+            "members": [[member.form, member.pieces, len(member.trees)] for member in self.members],
+            "calibration": list(self.calibration),
+            "base_rate": self.base_rate,
+        }
+        arrays = {"typical": self.typical}
+        for member in self.members:
+            for index, trees in enumerate(member.trees):
+                arrays |= trees.arrays(f"{member.form}/{index}/")
+        return Parts(fields, arrays)
+
+    @classmethod
+    def from_parts(cls, parts: Parts) -> Self:
+        fields, arrays = parts
+        members = [
+            Member(
+                form, pieces, [Trees(*(arrays[f"{form}/{i}/{name}"] for name in Trees._fields)) for i in range(count)]
+            )
+            for form, pieces, count in fields["members"]
+        ]
+        features, calibration = Features(**fields["features"]), tuple(fields["calibration"])
+        return cls(fields["horizon"], features, members, calibration, arrays["typical"], fields["base_rate"])
+
+    @cached_property
+    def _suspects(self) -> Ints:
+        """The watched labels that the trees gain most from. Each costs one more pass to explain."""
+        gains = np.zeros(len(self.features.cycles))
+        for trees in (trees for member in self.members for trees in member.trees):
+            subjects = self.features.subjects[trees.features]
+            np.add.at(gains, subjects[subjects != UNWATCHED], trees.gains[subjects != UNWATCHED])
+        ranked = np.argsort(-gains[:-1], kind="stable")[:_SUSPECTS]
+        return ranked[gains[ranked] > 0]
+
+    def _chances(self, matrices: list[Matrix]) -> Floats:
+        average = sum((member.chances(matrices) for member in self.members), np.zeros(1)) / len(self.members)
+        slope, intercept = self.calibration
+        return expit(slope * log_odds(average) + intercept)
+
+    def _causes(self, latest: Ints, matrices: list[Matrix], chances: Floats) -> list[Because]:
+        """A label's ratio is the rate of targets, over what it would be if that label's past were typical."""
+        ratios = np.zeros((len(latest), len(self._suspects)))
+        for rank, column in enumerate(self._suspects):
+            rows = np.flatnonzero(latest[:, column] != NEVER)
+            about = np.broadcast_to(self.features.subjects == column, (len(rows), len(self.typical))).copy()
+            # When this was the latest target too, that is the same fact told twice.
+            about[latest[rows, column] == latest[rows, -1]] |= self.features.subjects == latest.shape[1] - 1
+            otherwise = self._chances([np.where(about, self.typical, matrix[rows]) for matrix in matrices])
+            ratios[rows, rank] = hazard(chances[rows]) / hazard(otherwise)
+        ranks = np.argsort(-ratios, axis=1, kind="stable")[:, :MOST_CAUSES]
+        columns, names = self._suspects[ranks], self.features.labels
+        tops = columns, np.take_along_axis(latest, columns, 1), np.take_along_axis(ratios, ranks, 1)
+        return [
+            tuple(
+                (names[column], time, ratio) for column, time, ratio in zip(*top, strict=True) if ratio >= LEAST_RATIO
+            )
+            for top in zip(*(values.tolist() for values in tops), strict=True)
+        ]

@@ -1,0 +1,97 @@
+"""Turns what keys remember into numbers for trees. Training and serving both come through here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from foreshock.compiled import Flags, Ints
+from foreshock.durations import DAY, NEVER
+from foreshock.models.graphical.calendar import WEEK, zone_table
+from foreshock.streams.history import RECENT, History
+from foreshock.streams.risk.questions import matching
+
+Matrix = NDArray[np.float32]
+
+UNWATCHED = -1
+_UNSEEN = 1e30
+"""The age of a label that a key has never had: as good as very long ago."""
+_ACTIVITY = [RECENT - 1, RECENT - 4, 0]
+"""Places among the recent events: the latest, the fourth latest and the oldest."""
+
+
+class Lookup(NamedTuple):
+    """For each label number."""
+
+    columns: Ints
+    targets: Flags
+
+
+class Memory(NamedTuple):
+    """Of some keys, a row for each. Columns are the watched labels, and last any target."""
+
+    latest: Ints
+    gaps: Matrix
+    activity: Ints
+
+    def take(self, rows: Ints) -> "Memory":
+        return Memory(self.latest[rows], self.gaps[rows], self.activity[rows])
+
+
+@dataclass(frozen=True)
+class Features:
+    target: str
+    labels: list[str]
+    """Those watched."""
+    cycles: list[int]
+    """For each column of a `Memory`, a period, or 0."""
+    step: int
+    """Ages count whole steps of the clock, so that a moment between two ticks is like the earlier tick."""
+    timezone: str | None
+    """None on a log's own clock."""
+
+    @cached_property
+    def subjects(self) -> Ints:
+        """For each feature, the column of a `Memory` that it is about, or `UNWATCHED`."""
+        columns, general = np.arange(len(self.cycles)), len(_ACTIVITY) + 2 * bool(self.timezone) + 1
+        return np.r_[columns, np.flatnonzero(self.cycles), np.full(general, UNWATCHED), columns]
+
+    @property
+    def timing(self) -> int:
+        """So many features come first that are about when things happened. The rest are about how often."""
+        return len(self.subjects) - len(self.cycles)
+
+    def lookup(self, names: Sequence[str]) -> Lookup:
+        column_of = {name: column for column, name in enumerate(self.labels)}
+        columns = np.array([column_of.get(name, UNWATCHED) for name in names], np.int64)
+        return Lookup(columns, matching(names, self.target))
+
+    def memory(self, history: History, rows: Ints, lookup: Lookup) -> Memory:
+        seen, shape = history.sightings(rows), (len(rows), len(self.cycles))
+        latest, gaps = np.full(shape, NEVER), np.full(shape, _UNSEEN, np.float32)
+        columns, targets = lookup.columns[seen.labels], lookup.targets[seen.labels]
+        watched = columns != UNWATCHED
+        places = seen.owners[watched], columns[watched]
+        latest[places], gaps[places] = seen.times[watched], np.minimum(seen.gaps[watched], _UNSEEN)
+        np.maximum.at(latest[:, -1], seen.owners[targets], seen.times[targets])
+        np.minimum.at(gaps[:, -1], seen.owners[targets], seen.gaps[targets].astype(np.float32))
+        return Memory(latest, gaps, history.recent(rows)[1][:, _ACTIVITY])
+
+    def matrix(self, memory: Memory, times: Ints, leads: Ints) -> Matrix:
+        """As things will stand `leads` after `times`, going by what is known at `times`."""
+        then, cyclic = times + leads, np.flatnonzero(self.cycles)
+        periods = np.array(self.cycles)[cyclic] // self.step
+        clock = []
+        if self.timezone:
+            local = zone_table(self.timezone).local(then)
+            clock = [local % DAY // self.step, local % WEEK // DAY]
+
+        def ages(past: Ints, periods: Ints | None = None) -> Matrix:
+            steps = np.maximum(then[:, None] - past, 0) // self.step
+            return np.where(past == NEVER, _UNSEEN, steps if periods is None else steps % periods).astype(np.float32)
+
+        timing = [ages(memory.latest), ages(memory.latest[:, cyclic], periods), ages(memory.activity), *clock, leads]
+        return np.column_stack([*(block.astype(np.float32, copy=False) for block in timing), memory.gaps])

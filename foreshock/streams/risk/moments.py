@@ -1,0 +1,108 @@
+"""Moments in a finished log at which to ask a question, and what followed them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from foreshock.compiled import Flags, Floats, Ints, compiled
+from foreshock.durations import FOREVER, NEVER
+from foreshock.models.log import Batch, EventLog
+from foreshock.settings.running import Running
+from foreshock.streams.risk.questions import matching
+
+_ANYWHERE, _BEFORE_A_TARGET, _AFTER_AN_EVENT = 0.5, 0.25, 0.25
+
+
+class Moments(NamedTuple):
+    sequences: Ints
+    times: Ints
+    weights: Floats
+    """With these, the moments stand for all the time observed."""
+
+    def take(self, chosen: Ints | Flags) -> "Moments":
+        return Moments(self.sequences[chosen], self.times[chosen], self.weights[chosen])
+
+
+@dataclass(frozen=True, eq=False)
+class Past:
+    """A log, with what a stream would know of when its keys were live."""
+
+    log: EventLog
+    retired: Ints
+    """For each event, when its key is retired unless another comes first."""
+
+    @classmethod
+    def of(cls, log: EventLog, settings: Running) -> Self:
+        instants = np.cumsum(np.roll(log.batch.instant_ends(), 1))
+        ending = np.isin(instants, instants[matching(log.names, *settings.end_label)[log.labels]])
+        lasts = log.times + settings.key_ttl if settings.key_ttl else FOREVER
+        return cls(log, np.where(ending, log.times, lasts))
+
+    @property
+    def lives(self) -> Batch:
+        """The events, with a new row each time a key returns, since it then remembers nothing."""
+        log = self.log
+        begins = (np.diff(log.rows) != 0) | (self.retired[:-1] < log.times[1:])
+        return Batch(np.r_[0, np.cumsum(begins)], log.labels, log.times)
+
+    def places(self, sequences: Ints, times: Ints) -> Ints:
+        """Where each moment falls among the events: the index of the first after it."""
+        return _places(self.log.times, self.log.offsets, sequences, times)
+
+    def within(self, weights: Flags | Floats, sequences: Ints, after: Ints, until: Ints) -> Floats:
+        """The total weight of a sequence's events in each `(after, until]`."""
+        totals = np.r_[0.0, np.cumsum(weights)]
+        return np.subtract(totals[self.places(sequences, until)], totals[self.places(sequences, after)])
+
+    def waits(self, marked: Flags, sequences: Ints, times: Ints) -> Ints:
+        """From each moment to its sequence's next marked event, or `FOREVER`."""
+        events = np.r_[np.flatnonzero(marked), len(marked)]
+        following = events[np.searchsorted(events, self.places(sequences, times))]
+        found = following < self.log.offsets[sequences + 1]
+        return np.where(found, self.log.times[np.minimum(following, len(marked) - 1)] - times, FOREVER)
+
+    def sample(self, targets: Flags, horizon: int, size: int, rng: np.random.Generator) -> Moments:
+        """About `size` moments whose outcome is known. `targets` marks at least one event.
+
+        Moments before a target or after a rare label are the ones that teach, and may be a
+        millionth of the time. So they are drawn more often, and weigh less.
+        """
+        log = self.log
+        spans = (log.ends - log.starts).astype(np.float64)
+        sequences = rng.choice(log.sequences, int(_ANYWHERE * size), p=spans / spans.sum())
+        times = log.starts[sequences] + (rng.random(len(sequences)) * spans[sequences]).astype(np.int64)
+        coming = targets / targets.sum()
+        rarity = 1 / np.sqrt(np.bincount(log.labels)[log.labels])
+        rarity /= rarity.sum()
+        for share, chances, shift in (_BEFORE_A_TARGET, coming, -horizon), (_AFTER_AN_EVENT, rarity, 0):
+            events = rng.choice(len(chances), int(share * size), p=chances)
+            sequences = np.r_[sequences, log.rows[events]]
+            times = np.r_[times, log.times[events] + shift + rng.integers(horizon, size=len(events))]
+
+        times = np.clip(times, NEVER, FOREVER)
+        ahead = self.within(coming, sequences, times, times + horizon)
+        behind = self.within(rarity, sequences, times - horizon, times)
+        density = _ANYWHERE / spans.sum() + (_BEFORE_A_TARGET * ahead + _AFTER_AN_EVENT * behind) / horizon
+        known = times + horizon <= log.ends[sequences]
+        if not log.open_ended:
+            # A run to failure ends with its target, and would otherwise show none.
+            known |= ahead > 0
+        live = (times >= log.starts[sequences]) & (times < self.retired[self.places(sequences, times) - 1])
+        kept = known & live
+        return Moments(sequences[kept], times[kept], 1 / density[kept])
+
+
+@compiled
+def _places(event_times: Ints, offsets: Ints, sequences: Ints, times: Ints) -> Ints:
+    places = np.empty_like(times)
+    for index in range(len(times)):
+        low, high = offsets[sequences[index]], offsets[sequences[index] + 1]
+        while low < high:
+            middle = (low + high) >> 1
+            if event_times[middle] <= times[index]:
+                low = middle + 1
+            else:
+                high = middle
+        places[index] = low
+    return places

@@ -1,0 +1,37 @@
+"""Risk from the model's own intensities, for a question that no estimator has learned."""
+
+import numpy as np
+
+from foreshock.compiled import Floats
+from foreshock.durations import SECOND
+from foreshock.models.contract import Model
+from foreshock.streams.risk.estimator import LEAST_RATIO, MOST_CAUSES, Because, hazard
+from foreshock.streams.risk.paths import Outset, futures
+from foreshock.streams.risk.questions import Question, matching
+
+
+class Simulated:
+    def __init__(self, model: Model, question: Question, seed: int) -> None:
+        basis, self._horizon, self._seed = model.basis, question.horizon, seed
+        self._targets = matching(basis.names, question.target)
+        rate = max(basis.counts[self._targets].sum() / basis.exposure, basis.floor_rate)
+        self.base_rate = float(-np.expm1(-rate * question.horizon / SECOND))
+
+    def assess(self, model: Model, outset: Outset, threshold: float) -> tuple[Floats, dict[int, Because]]:
+        """As `Estimator.assess`. The model is the one given first, with the rates that it has learned since."""
+        chances = np.full(len(outset.state), self.base_rate)
+        if not self._targets.any():
+            return chances, {}
+        for some, _, hazards in futures(model, outset, self._horizon, self._seed, self._targets):
+            chances[some] = -np.expm1(-hazards).mean(axis=1)
+        raised = np.flatnonzero((hazard(chances) >= LEAST_RATIO * hazard(self.base_rate)) | (chances >= threshold))
+        state = outset.state[raised]
+        times = np.maximum(outset.times[raised], state[:, 0]) + 1
+        likeliest = np.where(self._targets, model.intensities(state, times)[:, :-1], 0).argmax(axis=1)
+        names = model.basis.names
+        return chances, {
+            row: tuple((names[label], time, ratio) for label, time, ratio in causes if ratio >= LEAST_RATIO)[
+                :MOST_CAUSES
+            ]
+            for row, (causes, _) in zip(raised.tolist(), model.explain(state, times, likeliest), strict=True)
+        }

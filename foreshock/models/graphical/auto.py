@@ -1,5 +1,6 @@
 """The default model: whichever quick model best explains the latest part of the log."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from foreshock.compiled import Floats
 from foreshock.durations import SECOND
 from foreshock.errors import InputError
+from foreshock.feedback import SILENT
 from foreshock.models.contract import FitOptions, Model
 from foreshock.models.graphical import ogem, pgem
 from foreshock.models.graphical.engine import RuleModel
@@ -44,23 +46,25 @@ class Auto(RuleModel):
     def fit(cls, log: EventLog, options: FitOptions) -> Model:
         if len(log.names) > RuleModel.max_labels:
             return _fit_lantern(log, options)
-        sample = _sample(log)
-        training, held_out = sample.split(_HELD_OUT)
-        if sample.counts.sum() < _FEWEST_EVENTS or not (training.counts.any() and held_out.counts.any()):
+        if (parts := _parts_to_compare_on(log)) is None:
             options.feedback.note(f"There are too few events to compare models on, so {_SIMPLEST} is used.")
             return cls._learn(log, options, {})
+        training, held_out = parts
         scores, choices = _compare_rules(training, held_out, options)
-        hawkes = model_class("hawkes")
+        hawkes, chosen = model_class("hawkes"), _PER_LABEL
         if len(log.names) <= hawkes.max_labels:
-            scores["hawkes"] = likelihood(hawkes.fit(training, options), held_out).total
-        serves_hawkes = scores.get("hawkes", -np.inf) > scores[_PER_LABEL] + _CLEAR_GAIN
-        options.feedback.note(_comparison(scores, choices, int(held_out.counts.sum()), serves_hawkes))
-        return hawkes.fit(log, options) if serves_hawkes else cls._learn(log, options, choices)
+            # What a candidate has to say of itself matters only if it serves.
+            trial = hawkes.fit(training, replace(options, feedback=replace(options.feedback, note=SILENT.note)))
+            scores[hawkes.name] = likelihood(trial, held_out).total
+            if scores[hawkes.name] > scores[_PER_LABEL] + _CLEAR_GAIN:
+                chosen = hawkes.name
+        options.feedback.note(_comparison(scores, choices, int(held_out.counts.sum()), chosen))
+        return cls._learn(log, options, choices) if chosen == _PER_LABEL else hawkes.fit(log, options)
 
     def refit(self, log: EventLog, options: FitOptions) -> Model:
         """Each label keeps its kind of rule. If the first log was too small to choose on, the choice is made now."""
         choices = self.to_parts().fields["learners"]
-        if not choices or len(log.names) > RuleModel.max_labels:
+        if len(log.names) > RuleModel.max_labels or (not choices and _parts_to_compare_on(log)):
             return self.fit(log, options)
         return self._learn(log, options, choices)
 
@@ -81,9 +85,18 @@ def _able(target: Target) -> dict[str, Learner]:
 def _fit_lantern(log: EventLog, options: FitOptions) -> Model:
     size = f"{len(log.names):,} labels are more than the {RuleModel.max_labels:,} that the graphical models take"
     if not is_available("lantern"):
-        raise InputError(f"{size}; the model lantern takes them, and needs the extra foreshock[neural]")
+        raise InputError(
+            f"{size}. Check that --label names the right column. "
+            "The model lantern takes them, and needs the extra foreshock[neural]"
+        )
     options.feedback.note(f"{size}, so lantern is used.")
     return model_class("lantern").fit(log, options)
+
+
+def _parts_to_compare_on(log: EventLog) -> tuple[EventLog, EventLog] | None:
+    training, held_out = _sample(log).split(_HELD_OUT)
+    enough = log.counts.sum() >= _FEWEST_EVENTS and training.counts.any() and held_out.counts.any()
+    return (training, held_out) if enough else None
 
 
 def _sample(log: EventLog) -> EventLog:
@@ -122,12 +135,12 @@ def _compare_rules(
     return scores, {label: list(_LEARNERS)[choice] for label, choice in zip(training.names, best, strict=True)}
 
 
-def _comparison(scores: dict[str, float], choices: dict[str, str], events: int, serves_hawkes: bool) -> str:
-    kinds = ", ".join(f"{list(choices.values()).count(name)} {name}" for name in _LEARNERS if name in choices.values())
-    lines = [f"Log-likelihood per event, on {events:,} held-out events:"]
+def _comparison(scores: dict[str, float], choices: dict[str, str], events: int, chosen: str) -> str:
+    tally = Counter(choices.values())
+    kinds = ", ".join(f"{tally[name]} {name}" for name in _LEARNERS if tally[name])
+    lines = [f"Log-likelihood per event (higher is better), on {events:,} held-out events:"]
     for name, score in scores.items():
-        remarks = f"  ({kinds})" * (name == _PER_LABEL) + "  chosen" * (
-            name == ("hawkes" if serves_hawkes else _PER_LABEL)
-        )
-        lines += [f"  {name:<24}{score / events:9.3f}{remarks}"] * bool(np.isfinite(score))
+        if np.isfinite(score):
+            remark = f"  ({kinds})" if name == _PER_LABEL else ""
+            lines.append(f"  {name:<24}{score / events:9.3f}{remark}{'  chosen' if name == chosen else ''}")
     return "\n".join(lines)

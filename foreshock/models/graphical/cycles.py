@@ -19,6 +19,8 @@ _CLOCKS = np.arange(0, 2 * WEEK, SLOT)
 """A fortnight, so that odd days can be checked against even ones, and odd weeks against even."""
 _LEAST_SHARE = 0.15
 """Of a split's gain, that the odd and the even periods must each show by themselves."""
+_LEAST_EXPOSURE = 0.01
+"""Of a cell's time, on each side of a split. Otherwise the clock merely fences off one long stay in a brief cell."""
 
 
 class Cycles:
@@ -83,6 +85,8 @@ class Cycles:
             inside, whole = sums[..., highs] - sums[..., lows], sums[..., -1:]
             odd, even, both = log_likelihoods(*inside) + log_likelihoods(*(whole - inside)) - log_likelihoods(*whole)
             higher = inside[0] * whole[1] > whole[0] * inside[1]
-            gains = np.where((np.minimum(odd, even) >= _LEAST_SHARE * both) & (higher[0] == higher[1]), both, 0)
+            repeats = (np.minimum(odd, even) >= _LEAST_SHARE * both) & (higher[0] == higher[1])
+            visited = (np.minimum(inside[1], whole[1] - inside[1]) >= _LEAST_EXPOSURE * whole[1])[2]
+            gains = np.where(repeats & visited, both, 0)
             best = gains.argmax()
             yield float(gains[best]), Condition(CLOCK, -1, period, int(lows[best]) * unit, int(highs[best]) * unit)

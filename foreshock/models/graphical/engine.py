@@ -3,7 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -25,15 +25,15 @@ from foreshock.models.contract import (
 )
 from foreshock.models.graphical import foreseeing, walking
 from foreshock.models.graphical.calendar import Zone, zone_table
+from foreshock.models.graphical.capacity import choose_capacity
 from foreshock.models.graphical.explaining import MOST_CAUSES, describe, find_causes
 from foreshock.models.graphical.forest import Layout, Rates, lay_out, rates_of
-from foreshock.models.graphical.history import SIZE, History, kernel, new_history, remember, row_width
+from foreshock.models.graphical.history import History, new_history, row_width
 from foreshock.models.graphical.rates import smoothed
-from foreshock.models.graphical.trees import CLOCK, EVER, KIND, LABEL, LEAF, Path, Rule, flatten, memory_needs, paths
+from foreshock.models.graphical.trees import CLOCK, EVER, KIND, LABEL, LEAF, Rule, flatten, path_to
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.lookahead import QUANTILE_LEVELS
 
-_SMALL_CAPACITY, _LARGE_CAPACITY = 50, 160
 _LARGEST_DRAW = 1 << 18
 _LISTED_SITUATIONS = 3
 
@@ -69,7 +69,8 @@ class RuleModel(AdaptiveModel):
             "zone_changes": zone.changes,
             "zone_offsets": zone.offsets,
         }
-        return cls(basis, Parts({"capacity": _capacity(nodes, log), **fields}, arrays))
+        capacity = choose_capacity(nodes, len(log.names), Batch(*map(_ints, log.batch)))
+        return cls(basis, Parts({"capacity": capacity, **fields}, arrays))
 
     def to_parts(self) -> Parts:
         return self._parts
@@ -168,9 +169,9 @@ class RuleModel(AdaptiveModel):
     def rules(self) -> dict[str, list[str]]:
         nodes, rates, (counts, seconds) = self._layout.nodes, self._cell_rates, self._parts.arrays["tallies"]
         sentences = {}
-        for name, root in zip(self.basis.names, self._layout.roots, strict=False):
+        for name, (root, end) in zip(self.basis.names, pairwise(self._layout.roots), strict=True):
             situations = defaultdict(list)
-            for leaf, _ in paths(nodes, root):
+            for leaf in np.flatnonzero(nodes[root:end, KIND] == LEAF) + root:
                 if seconds[nodes[leaf, LABEL]] > 0:
                     situations[nodes[leaf, LABEL]].append(self._situation(leaf))
             sentences[name] = [
@@ -199,16 +200,9 @@ class RuleModel(AdaptiveModel):
         labels = self.basis.unknown
         return self._layout, self._rates, new_history(self._capacity, labels), walking.new_awake(labels + 1)
 
-    @cached_property
-    def _paths(self) -> dict[int, Path]:
-        nodes = self._layout.nodes
-        return {
-            leaf: path for root in self._layout.roots if nodes[root, KIND] != LEAF for leaf, path in paths(nodes, root)
-        }
-
     def _situation(self, leaf: int) -> str:
         if leaf not in self._situations:
-            self._situations[leaf] = describe(self._paths.get(leaf, ()), self.basis.names)
+            self._situations[leaf] = describe(path_to(self._layout.nodes, self._layout.roots, leaf), self.basis.names)
         return self._situations[leaf]
 
 
@@ -229,25 +223,3 @@ def _listed(situations: list[str]) -> str:
     more = len(situations) - _LISTED_SITUATIONS
     listed = "; or ".join(situations[:_LISTED_SITUATIONS] + [f"in {more} more orders"] * (more > 0))
     return f", {listed}" if listed else ""
-
-
-def _capacity(nodes: Ints, log: EventLog) -> int:
-    """How many events a row holds: all that could matter if those are few, else twice the most that did."""
-    needs = memory_needs(nodes, len(log.names))
-    worst = int(needs[:, 1].sum())
-    if worst <= _SMALL_CAPACITY:
-        return worst
-    ceiling = min(worst, max(_LARGE_CAPACITY, int(np.count_nonzero(needs[:, 1]))))
-    peak = _peak(new_history(ceiling, len(log.names)), needs, Batch(*map(_ints, log.batch)))
-    return min(max(2 * peak, _SMALL_CAPACITY), ceiling)
-
-
-@kernel
-def _peak(history: History, needs: Ints, batch: Batch) -> int:
-    peak = 0
-    for event in range(len(batch.rows)):
-        if event > 0 and batch.rows[event] != batch.rows[event - 1]:
-            history.head[SIZE] = 0
-        remember(history, needs, batch.labels[event], batch.times[event])
-        peak = max(peak, history.head[SIZE])
-    return peak

@@ -22,6 +22,7 @@ from foreshock.models.graphical.trees import (
     SLOT,
     Condition,
     Path,
+    not_overdue,
 )
 
 MOST_CAUSES = 8
@@ -79,6 +80,8 @@ def describe(path: Path, names: Sequence[str]) -> str:
     # Tests of one age narrow it down to an interval: (kind, label, count, lag) -> (above, at most).
     ages: dict[Condition, tuple[int, int | None]] = {}
     for condition, holds in path:
+        if holds and condition == not_overdue(condition.high):
+            continue
         if condition.kind in (COUNT, LATEST, RECENT) and condition.label not in ordered:
             above, most = ages.get(subject := condition._replace(high=0), (0, None))
             window = condition.high

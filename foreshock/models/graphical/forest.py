@@ -6,6 +6,7 @@ recent events bears on it, and the resting rates of each phase are summed once. 
 only the trees that are awake.
 """
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +15,9 @@ from foreshock.compiled import Flags, Floats, Ints
 from foreshock.models.graphical.calendar import WEEK, Zone
 from foreshock.models.graphical.trees import (
     CLOCK,
-    COUNT,
     HIGH,
     KIND,
     LABEL,
-    LATEST,
     LEAF,
     LOW,
     NO,
@@ -67,20 +66,19 @@ class Rates(NamedTuple):
 
 def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Layout:
     trees = len(roots)
-    owners = np.repeat(np.arange(trees), np.diff(roots, append=len(nodes)))
-    reaches: dict[tuple[int, int], int] = {}
-    for node in np.flatnonzero(np.isin(nodes[:, KIND], (COUNT, LATEST, RECENT))):
-        pair = trees if nodes[node, KIND] == RECENT else nodes[node, LABEL], owners[node]
-        reaches[pair] = max(reaches.get(pair, 0), nodes[node, HIGH])
-    watchers = np.array([(*pair, reach) for pair, reach in sorted(reaches.items())], np.int64).reshape(-1, 3)
     slots, clock_of_phase = cut_week(nodes)
     about_events = ~np.isin(nodes[:, KIND], (LEAF, CLOCK))
     tops = np.sort(np.concatenate([roots, nodes[about_events, YES], nodes[about_events, NO]]))
     tops = tops[~about_events[tops]]
     situations = np.searchsorted(tops, np.arange(len(nodes)))
-    resting = roots
-    while about_events[resting].any():
-        resting = np.where(about_events[resting], nodes[resting, NO], resting)
+    # A tree is at rest while every test on its path of NOs fails, so no other test needs to wake it.
+    resting, reaches = roots.copy(), defaultdict[tuple[int, int], int](int)
+    for tree in np.flatnonzero(about_events[roots]).tolist():
+        while about_events[resting[tree]]:
+            test = nodes[resting[tree]]
+            pair = trees if test[KIND] == RECENT else test[LABEL], tree
+            reaches[pair], resting[tree] = max(reaches[pair], test[HIGH]), test[NO]
+    watchers = np.array([(*pair, reach) for pair, reach in sorted(reaches.items())], np.int64).reshape(-1, 3)
     return Layout(
         nodes,
         roots,

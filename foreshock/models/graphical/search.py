@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import NamedTuple, TypeVar
@@ -19,6 +19,7 @@ from foreshock.models.graphical.calendar import WEEK, zone_table
 from foreshock.models.graphical.cycles import DEPTH, Cycles
 from foreshock.models.graphical.forest import cells_by_phase, cut_week
 from foreshock.models.graphical.history import new_history
+from foreshock.models.graphical.patience import longest_waits
 from foreshock.models.graphical.rates import smoothed
 from foreshock.models.graphical.timeline import BINS, Events, Profile, Spans, Timeline, bin_windows
 from foreshock.models.graphical.trees import (
@@ -29,10 +30,12 @@ from foreshock.models.graphical.trees import (
     Condition,
     Link,
     Rule,
+    Split,
     Tree,
     flatten,
     graft,
     memory_needs,
+    not_overdue,
 )
 from foreshock.models.graphical.windows import Cut, best_window
 from foreshock.models.log import EventLog
@@ -79,7 +82,10 @@ class Search:
         self.forbidden, self.required = self._by_effect(options.forbidden), self._by_effect(options.required)
         for cause, effect in sorted(options.forbidden & options.required)[:1]:
             raise InputError(f"the edge {cause} -> {effect} is both forbidden and required")
-        self.last_ages = last_event_ages(log)
+
+    @cached_property
+    def last_ages(self) -> Spans:
+        return last_event_ages(self.log)
 
     @cached_property
     def latest_ages(self) -> Spans:
@@ -92,7 +98,7 @@ class Search:
     def each_label(self, work: Callable[["Target"], _Result], stage: str) -> list[_Result]:
         """Labels are learned apart, so the number of threads changes nothing."""
         labels, results = len(self.log.names), []
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+        pool = ThreadPoolExecutor(min(_cores(), _MOST_THREADS))
         try:
             for result in pool.map(lambda label: work(Target(self, label)), range(labels)):
                 results.append(result)
@@ -167,15 +173,19 @@ class Target:
         self._profile = self._first_profile
         tree, cells, links = learner(self)
         timeline = search.trace(self.label, tree, cells, search.flat)
-        if not cycles.possible:
-            return Rule(tree, timeline.tallies / [[1], [SECOND]], links)
         if cells > 1 and self._profile is not search.flat:
             # The cycle may have come from a cause, and then it should not weigh on the search.
             self._profile = search.profile(cycles.fortnights(timeline))
             tree, cells, links = learner(self)
             timeline = search.trace(self.label, tree, cells, search.flat)
         tallies: list[Floats] = []
-        leaves = [cycles.grow(fortnight, tallies) for fortnight in cycles.fortnights(timeline).swapaxes(0, 1)]
+        if cycles.possible:
+            leaves = [cycles.grow(fortnight, tallies) for fortnight in cycles.fortnights(timeline).swapaxes(0, 1)]
+        else:
+            leaves, tallies = list(range(cells)), list(timeline.tallies.T)
+        for cell, silence in longest_waits(tree, timeline, search.any_age).items():
+            leaves[cell] = Split(not_overdue(silence), leaves[cell], len(tallies))
+            tallies.append(np.zeros(2))
         return Rule(graft(tree, leaves), np.transpose(tallies) / [[1], [SECOND]], links)
 
     def most_parents(self, default: int, limit: int) -> int:
@@ -192,17 +202,18 @@ class Target:
 
     @cached_property
     def candidates(self) -> list[int]:
-        """The causes worth trying."""
-        if len(self._allowed) <= SHORTLIST:
-            return list(map(int, self._allowed))
-        timeline = self.search.trace(self.label, 0, 1, self._first_profile)
-        evidence = self.screen(timeline, self.search.last_ages, self._allowed).evidence
-        return sorted({*map(int, self._allowed[np.argsort(-evidence, kind="stable")[:SHORTLIST]]), *self.required})
+        """The causes worth trying. The label itself is first, to win ties with one that always shares its instant."""
+        causes = self._allowed
+        if len(causes) > SHORTLIST:
+            timeline = self.search.trace(self.label, 0, 1, self._first_profile)
+            evidence = self.screen(timeline, self.search.last_ages, causes).evidence
+            causes = causes[np.lexsort((causes != self.label, -evidence))[:SHORTLIST]]
+        return sorted({*causes.tolist(), *self.required}, key=lambda cause: (cause != self.label, cause))
 
     def screen(self, timeline: Timeline, ages: Spans, chosen: Sequence[int] | Ints, cells: int = 0) -> Screened:
         """Try each chosen age on a grid of windows, in the first `cells` cells or in all."""
         search, cells, chosen = self.search, cells or timeline.tallies.shape[1], np.asarray(chosen, np.int64)
-        longest = int(np.diff(ages.offsets)[chosen].max(initial=0))
+        longest = int((ages.offsets[chosen + 1] - ages.offsets[chosen]).max(initial=0))
         scratch = np.empty((len(timeline.segments) + longest + 1, 4), np.int64), np.zeros((BINS + 1, cells, 3))
         jointly, by_cell = np.empty((len(chosen), 3)), np.zeros((len(chosen), cells))
         grid = search.log.resolution, search.windows
@@ -224,13 +235,12 @@ class Target:
         ages, index = self.ages(subject)
         spans, resolution = ages.spans[ages.offsets[index] : ages.offsets[index + 1]], self.search.log.resolution
         cells = range(timeline.tallies.shape[1]) if cell is None else range(cell, cell + 1)
-        pieces = np.empty((len(timeline.segments) + len(spans) + 1, 4), np.int64)
-        size = loops.overlay(timeline, spans, cells.start, cells.stop, pieces)
-        return best_window(timeline, pieces[:size], cells, resolution, subject.low + resolution, self.search.cell_cost)
+        pieces = loops.pieces_of(timeline, spans, cells)
+        return best_window(timeline, pieces, cells, resolution, subject.low + resolution, self.search.cell_cost)
 
-    def rejected(self, timeline: Timeline, parents: Iterable[int]) -> list[Link]:
+    def rejected(self, timeline: Timeline, parents: Container[int]) -> list[Link]:
         """The other candidates, the best first, by what each would add to a timeline's cells."""
-        others = sorted(set(self.candidates) - set(parents))
+        others = [cause for cause in self.candidates if cause not in parents]
         found = self.screen(timeline, self.search.last_ages, others)
         rows = zip(others, found.evidence.tolist(), found.windows.tolist(), found.ratios.tolist(), strict=True)
         links = [Link(cause, evidence, False, int(window), ratio) for cause, evidence, window, ratio in rows]
@@ -242,3 +252,8 @@ class Target:
         if not search.cycles.possible:
             return search.flat
         return search.profile(search.cycles.fortnights(search.trace(self.label, 0, 1, search.flat)))
+
+
+def _cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -126,6 +126,11 @@ def overlay(timeline: Timeline, spans: Ints, first_cell: int, end_cell: int, pie
     return size
 
 
+def pieces_of(timeline: Timeline, spans: Ints, cells: range) -> Ints:
+    pieces = np.empty((len(timeline.segments) + len(spans) + 1, 4), np.int64)
+    return pieces[: overlay(timeline, spans, cells.start, cells.stop, pieces)]
+
+
 def bin_windows(resolution: int) -> Floats:
     """The widest window, in whole steps of the clock, that each bin of ages lies within."""
     bins = np.arange(1, BINS + 1)

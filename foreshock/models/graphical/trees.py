@@ -1,6 +1,6 @@
 """Decision trees over a key's recent events and the clock. A leaf names a cell, and each cell has one rate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -79,6 +79,11 @@ def within(label: int, window: int) -> Condition:
     return Condition(COUNT, label, high=window)
 
 
+def not_overdue(silence: int) -> Condition:
+    """A test of the key's silence that holds in everything seen so far, so a description leaves it out."""
+    return Condition(RECENT, other=0, high=silence)
+
+
 def graft(tree: Tree, leaves: Sequence[Tree], merge: bool = False) -> Tree:
     """Replace each cell by a tree. With `merge`, a split that no longer makes a difference is dropped."""
     if not isinstance(tree, Split):
@@ -88,7 +93,7 @@ def graft(tree: Tree, leaves: Sequence[Tree], merge: bool = False) -> Tree:
 
 
 def flatten(trees: Sequence[Tree], first_cells: Sequence[int]) -> tuple[Ints, Ints]:
-    """The nodes, each tree's in one run with parents before children, and the root of each tree."""
+    """The nodes, each tree's in one run (a node, its YES branch, its NO branch), and the root of each tree."""
     nodes: list[list[int]] = []
 
     def add(tree: Tree, first_cell: int) -> int:
@@ -107,14 +112,14 @@ def flatten(trees: Sequence[Tree], first_cells: Sequence[int]) -> tuple[Ints, In
 Path: TypeAlias = tuple[tuple[Condition, bool], ...]
 
 
-def paths(nodes: Ints, node: int, above: Path = ()) -> Iterator[tuple[int, Path]]:
-    """Each leaf below a node, with the answers that lead to it."""
-    *fields, yes, no = nodes[node].tolist()
-    if fields[KIND] == LEAF:
-        yield node, above
-    else:
-        yield from paths(nodes, yes, (*above, (Condition(*fields), True)))
-        yield from paths(nodes, no, (*above, (Condition(*fields), False)))
+def path_to(nodes: Ints, roots: Ints, leaf: int) -> Path:
+    """The answers that lead to a leaf."""
+    node, path = roots[np.searchsorted(roots, leaf, side="right") - 1], []
+    while node != leaf:
+        *fields, yes, no = nodes[node].tolist()
+        path.append((Condition(*fields), bool(leaf < no)))
+        node = yes if leaf < no else no
+    return tuple(path)
 
 
 def memory_needs(nodes: Ints, labels: int) -> Ints:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import product
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from foreshock.streams.risk.questions import check_targets
 
 FEWEST_EVENTS = 20
 _HELD_OUT = 0.3
+_MOST_EDGES = 5_000_000
 
 
 def train(
@@ -102,7 +104,10 @@ def _edges(patterns: Sequence[tuple[str, str]], names: Sequence[str], option: st
             return found
         raise InputError(f"{option}: no label matches {glob!r}")
 
-    return frozenset((cause, effect) for a, b in patterns for cause in matching(a) for effect in matching(b))
+    sides = [(matching(cause), matching(effect)) for cause, effect in patterns]
+    if (count := sum(len(causes) * len(effects) for causes, effects in sides)) > _MOST_EDGES:
+        raise InputError(f"{option} names {count:,} edges, and at most {_MOST_EDGES:,} can be held; narrow its globs")
+    return frozenset(edge for causes, effects in sides for edge in product(causes, effects))
 
 
 def _finite(log_likelihood: float, model: Model) -> float:

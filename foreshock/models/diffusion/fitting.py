@@ -1,7 +1,7 @@
 """From a log to a generator: count the edges, train by likelihood, then try imitation."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -24,6 +24,7 @@ from foreshock.models.log import EventLog
 from foreshock.models.neural.devices import choose_device, training_on
 from foreshock.models.neural.layers import start_at
 from foreshock.models.neural.training import Schedule, train
+from foreshock.models.tuning import whole_numbers
 
 LIMITS = {"epochs": (1, 10_000), "imitation": (0, 100_000), "window": (2, LONGEST_WINDOW), "descendants": (1, 256)}
 """The options that a user may set, with the least and the most of each."""
@@ -39,6 +40,8 @@ _EPOCHS, _STEPS = 30, (200, 800)
 _ROUND = 25
 _LIKELIHOOD_RATE, _IMITATION_RATE = 0.02, 0.001
 _IMITATION_STEPS = 100
+_FURTHEST_PACE = 10
+"""Weights are no use to a log whose median gap differs by more than this factor."""
 
 
 class Learned(NamedTuple):
@@ -57,7 +60,7 @@ def learn(
 ) -> Learned:
     """`earlier` is a generator to start from, with the names of its embedded markers."""
     started, rng = time.monotonic(), np.random.default_rng(options.seed % 2**64)
-    device, tuning = choose_device(options.device), _checked(options.tuning)
+    device, tuning = choose_device(options.device), whole_numbers(options.tuning, LIMITS)
     if options.required:
         raise InputError("the lantern models cannot take --require: they keep only edges that the log shows")
 
@@ -70,7 +73,11 @@ def learn(
     frequencies = np.bincount(log.labels, minlength=len(log.names))
     embedded = np.argsort(-frequencies, kind="stable")[: min((frequencies >= _EVENTS_TO_EMBED).sum(), _EMBEDDED)]
     descendants = tuning.get("descendants", min(descendants_needed(influence), _LEAVES // window))
-    unit = earlier[0].shape.unit if earlier else int(np.quantile(log.gaps, 0.5, method="lower"))
+    unit = int(np.quantile(log.gaps, 0.5, method="lower"))
+    if earlier and 1 / _FURTHEST_PACE <= earlier[0].shape.unit / unit <= _FURTHEST_PACE:
+        unit = earlier[0].shape.unit
+    else:
+        earlier = None
     shape = Shape(window, descendants, len(embedded), unit, log.resolution / unit, timing.stopping_odds(log))
 
     def within(share: float) -> FitOptions:
@@ -159,16 +166,6 @@ class Lessons:
 def _rounds(steps: int) -> tuple[int, int]:
     rounds = -(-steps // _ROUND)
     return rounds, -(-steps // rounds)
-
-
-def _checked(tuning: Mapping[str, str]) -> dict[str, int]:
-    for name, text in tuning.items():
-        if name not in LIMITS:
-            raise InputError(f"the lantern models have no option {name!r}; they have {', '.join(LIMITS)}")
-        least, most = LIMITS[name]
-        if not (text.isdecimal() and len(text) < 10 and least <= int(text) <= most):
-            raise InputError(f"the model option {name} must be a whole number from {least} to {most}, not {text!r}")
-    return {name: int(text) for name, text in tuning.items()}
 
 
 def _inherit(generator: Generator, names: list[str], earlier: Generator, earlier_names: list[str]) -> None:

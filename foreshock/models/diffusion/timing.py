@@ -67,7 +67,7 @@ class Timing(NamedTuple):
         """[cascades, k]: where the integral reaches each level, or infinity. In float64 on the CPU."""
         log_stop, log_going_on = self.log_stopping.numpy()[:, None], self.log_going_on.numpy()[:, None]
         reached = levels < -log_stop
-        given_one = levels + log_going_on - np.log1p(-np.exp(np.where(reached, levels + log_stop, -np.inf)))
+        given_one = levels + log_going_on - np.log(-np.expm1(np.where(reached, levels + log_stop, -np.inf)))
         return np.where(reached, self.mixture.waits(np.where(reached, given_one, 0)), np.inf)
 
     @torch.no_grad()

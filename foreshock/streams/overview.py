@@ -37,9 +37,10 @@ MOST_KEYS = 20_000
 MOST_OPEN, MOST_RESOLVED = 1_000, 100
 """Of resolved incidents, this many of the latest are kept, and as many of the strongest."""
 
-_MOST_WAITING_ROWS, _MOST_WAITING_BATCHES = 500_000, 500
-_REST = 50
-"""Publishing rests this many times as long as it took, so that it takes at most a fiftieth of the time."""
+_MOST_WAITING_BYTES, _MOST_WAITING_BATCHES = 16_000_000, 500
+_RECORD_BYTES = 300
+_REST = 100
+"""Publishing rests this many times as long as it took, so that it takes at most a hundredth of the time."""
 
 logger = logging.getLogger(__name__)
 
@@ -65,20 +66,20 @@ class Overview:
         self._new_times: list[Ints] = []
         self._new_alerts: list[pl.DataFrame] = []
         self._new_forecasts: list[pl.DataFrame] = []
-        self._waiting_rows = self._waiting_batches = 0
+        self._waiting_bytes = self._waiting_batches = 0
 
     def see_events(self, events: pl.DataFrame) -> None:
         """Every event that the shard takes."""
         if events.height:
             self._new_times.append(events["time"].to_numpy())
-            self._wait(events.height)
+            self._wait(self._new_times[-1].nbytes)
 
     def see_records(self, records: Records) -> None:
         """Every record that the shard emits."""
         for waiting, table in [(self._new_alerts, records.alerts), (self._new_forecasts, records.forecasts)]:
             if table.height:
                 waiting.append(table)
-                self._wait(table.height)
+                self._wait(table.height * _RECORD_BYTES)
         if (risks := records.risks).height:
             last_round = risks.slice(int(risks["t"].search_sorted(risks["t"][-1], "left")))
             self._risks = last_round.top_k(MOST_KEYS, by="p") if last_round.height > MOST_KEYS else last_round
@@ -98,10 +99,10 @@ class Overview:
         self._forecasts, self._risks = saved["forecasts"], saved["risks"]
         self._previous = time.monotonic(), self._processor.counts["events"]
 
-    def _wait(self, rows: int) -> None:
-        self._waiting_rows += rows
+    def _wait(self, size: int) -> None:
+        self._waiting_bytes += size
         self._waiting_batches += 1
-        if self._waiting_rows > _MOST_WAITING_ROWS or self._waiting_batches > _MOST_WAITING_BATCHES:
+        if self._waiting_bytes > _MOST_WAITING_BYTES or self._waiting_batches > _MOST_WAITING_BATCHES:
             self._digest()
 
     def _digest(self) -> None:
@@ -113,16 +114,16 @@ class Overview:
         if self._new_alerts:
             alerts = pl.concat(self._new_alerts, rechunk=True)
             self._incidents = _follow_incidents(self._incidents, alerts)
-            for (kind,), fired in alerts.filter(status="firing").select("kind", "t").group_by("kind"):
-                series[kind] = (np.sort(fired["t"].to_numpy()) * SECOND).astype(np.int64)
+            for kind, fired in alerts.filter(status="firing").group_by("kind").agg("t").iter_rows():
+                series[kind] = (np.sort(fired) * SECOND).astype(np.int64)
         if self._new_forecasts:
             forecasts = pl.concat([self._forecasts, *self._new_forecasts])
             self._forecasts = forecasts.filter(pl.col("key").is_last_distinct()).tail(MOST_KEYS).rechunk()
         if series:
-            counts = add_counts([self._counts, *(_count(name, times) for name, times in series.items())])
-            self._counts = counts.filter(pl.col("bucket") > self._now() // pl.col("width") - BUCKETS)
+            recent = pl.col("bucket") > self._now() // pl.col("width") - BUCKETS
+            self._counts = add_counts([self._counts, _count(series)]).filter(recent)
         self._new_times, self._new_alerts, self._new_forecasts = [], [], []
-        self._waiting_rows = self._waiting_batches = 0
+        self._waiting_bytes = self._waiting_batches = 0
 
     def _now(self) -> int:
         return max(self._span[1], self._processor.watermark)
@@ -194,7 +195,7 @@ def read_published(store: Store, name: str) -> Tree | None:
 
 
 def add_counts(tables: list[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(tables).group_by("width", "bucket", "series").sum().sort("width", "bucket", "series")
+    return pl.concat(tables).group_by("width", "bucket", "series", maintain_order=True).sum()
 
 
 class _Publication:
@@ -220,14 +221,16 @@ class _Publication:
         self._due = ended + np.clip((ended - started) * _REST * self._shards, *self._rest)
 
 
-def _count(series: str, times: Ints) -> pl.DataFrame:
+def _count(series: dict[str, Ints]) -> pl.DataFrame:
     """Sorted times in the latest buckets of every width, at a cost that hardly depends on how many they are."""
     widths = WIDTHS[:, None]
-    buckets = times[-1] // widths + np.arange(1 - BUCKETS, 2)
-    counts = np.diff(np.searchsorted(times, buckets * widths), axis=1)
-    level, place = np.nonzero(counts)
-    columns = {"width": WIDTHS[level], "bucket": buckets[level, place], "series": series, "count": counts[level, place]}
-    return pl.DataFrame(columns, COUNTS)
+    buckets = max(times[-1] for times in series.values()) // widths + np.arange(1 - BUCKETS, 2)
+    counts = np.diff([np.searchsorted(times, buckets * widths) for times in series.values()])
+    which, level, place = np.nonzero(counts)
+    names = pl.Series(list(series)).gather(which)
+    return pl.DataFrame(
+        [WIDTHS[level], buckets[level, place], names, counts[which, level, place]], COUNTS, orient="col"
+    )
 
 
 def _as_incidents(firing: pl.DataFrame) -> pl.DataFrame:

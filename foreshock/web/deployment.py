@@ -249,5 +249,5 @@ def _timelines(shards: list[Tree], first: int, now: int) -> list[Document]:
         if timelines and sum(series[EVENTS_SERIES]) < 2 * BUCKETS:
             break
         place = {"start": seconds(start * width), "width": seconds(width)}
-        timelines.append(place | {"events": series.pop(EVENTS_SERIES), "incidents": series})
+        timelines.append(place | {"events": series.pop(EVENTS_SERIES), "incidents": dict(sorted(series.items()))})
     return timelines

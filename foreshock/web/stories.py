@@ -24,7 +24,7 @@ BEFORE, AFTER = 120, 60
 LANES, STEPS = 12, 240
 _UNSEEN = 200
 """Earlier events that are replayed but not shown, so that the model's state is right from the start."""
-_MOST_READ, _MOST_PARTS = 2_000_000, 48
+_MOST_READ, _MOST_PARTS = 5_000_000, 48
 """What one search reads of the snapshots."""
 _SAMPLES = np.array([0, 1 / 256, 1 / 32, 1 / 8, 1 / 2])
 """Where steps are split after each event, in steps."""
@@ -127,8 +127,8 @@ def _rates(
     model: Model, labels: list[str], times: Ints, edges: Ints, lanes: list[str]
 ) -> tuple[list[float], dict[str, list[float]]]:
     """Mean rates per second between the edges. The total is exact; a label's is sampled, densely after events."""
-    names = pl.Series(model.basis.names, dtype=pl.String)
-    code_of = {label: code for label in set(labels) if (code := names.index_of(label)) is not None}
+    names, present = model.basis.names, set(labels)
+    code_of = {label: code for code, label in enumerate(names) if label in present}
     codes = np.array([code_of.get(label, model.basis.unknown) for label in labels])
     batch = Batch(np.zeros(len(times), np.int64), codes, times.copy())
     instants = batch.instant_ends()

@@ -6,9 +6,10 @@ import { forest, neighbourhood } from "layout";
 import { legend } from "plot";
 
 const [MOST_LABELS, MOST_EDGES, MOST_NEIGHBOURS, MOST_ROWS] = [120, 400, 40, 40];
-const FEW_EDGES = 30;
+const [FEW_EDGES, FEW_ARCS] = [30, 5];
 const [ROOMY, TIGHT] = [{ row: 56, gap: 84 }, { row: 32, gap: 40 }];
-const NODE_HEIGHT = 24;
+const [NODE_HEIGHT, MARGIN, NARROWEST] = [24, 24, 720];
+const ALONG = Array.from({ length: 19 }, (_, index) => (index + 1) / 20);
 const ruler = document.createElement("canvas").getContext("2d");
 
 const tone = (edge) => (edge.sign < 0 ? "lowers" : "raises");
@@ -21,20 +22,32 @@ function border(node, [x, y]) {
   return [node.x + share * (x - node.x), node.y + share * (y - node.y)];
 }
 
-function route(from, to, straight) {
-  if (straight) {
-    const [start, end] = [from.x + from.width / 2, to.x - to.width / 2 - 2];
-    return `M${start},${from.y}C${(start + end) / 2},${from.y} ${(start + end) / 2 - 6},${to.y} ${end - 6},${to.y}H${end}`;
-  }
-  if (from === to) return `M${from.x + 8},${from.y - NODE_HEIGHT / 2}c6,-17 -22,-17 -16,-1`;
-  // It bows to one side, so that it misses the labels in between and the edge that comes back.
+function trunk(from, to) {
+  const [start, end] = [from.x + from.width / 2, to.x - to.width / 2 - 2];
+  return `M${start},${from.y}C${(start + end) / 2},${from.y} ${(start + end) / 2 - 6},${to.y} ${end - 6},${to.y}H${end}`;
+}
+
+const loop = ({ x, y }) => `M${x + 8},${y - NODE_HEIGHT / 2}c6,-17 -22,-17 -16,-1`;
+
+/** Of a few arcs, the first that passes behind the fewest other labels. None is straight, so the way back differs. */
+function arc(from, to, nodes) {
   const [dx, dy] = [to.x - from.x, to.y - from.y];
   const bow = Math.min(0.35, 70 / Math.hypot(dx, dy));
-  const control = [(from.x + to.x) / 2 + bow * dy, (from.y + to.y) / 2 - bow * dx];
+  const controls = [1, -1.3, 1.8, -2, 2.6].map((k) => [(from.x + to.x) / 2 + k * bow * dy, (from.y + to.y) / 2 - k * bow * dx]);
+  const hidden = ([x, y]) =>
+    ALONG.filter((s) => {
+      const at = (a, b, c) => (1 - s) ** 2 * a + 2 * s * (1 - s) * b + s ** 2 * c;
+      const [px, py] = [at(from.x, x, to.x), at(from.y, y, to.y)];
+      return py < -MARGIN || nodes.some((node) =>
+        node !== from && node !== to && Math.abs(py - node.y) < NODE_HEIGHT * 0.7 && Math.abs(px - node.x) < node.width / 2 + 4);
+    }).length;
+  const counts = controls.map(hidden);
+  const control = controls[counts.indexOf(Math.min(...counts))];
   return `M${border(from, control)}Q${control} ${border(to, control)}`;
 }
 
-function draw(edges, focus, width) {
+function draw(edges, focus, room) {
+  const width = Math.max(room, NARROWEST);
   ruler.font = `12px ${getComputedStyle(document.body).fontFamily}`;
   const labels = [...new Set(edges.flatMap((edge) => [edge.cause, edge.effect]))];
   const few = focus !== undefined || edges.length <= FEW_EDGES;
@@ -43,12 +56,13 @@ function draw(edges, focus, width) {
   const { nodes, trunks, height } =
     focus === undefined ? forest(labels, edges, widthOf, width - 4, few ? ROOMY : TIGHT) : neighbourhood(focus, edges, widthOf, width);
   const at = new Map(nodes.map((node) => [node.label, node]));
-  const paths = edges.map((edge) =>
-    svg(
-      "path.edge",
-      { d: route(at.get(edge.cause), at.get(edge.effect), trunks.has(edge) && edge.cause !== edge.effect), class: `${tone(edge)} ${few || trunks.has(edge) ? "" : "minor"}` },
-      svg("title", {}, `${edge.cause} → ${edge.effect} ${effectOf(edge)}`),
-    ));
+  const crossing = edges.filter((edge) => !trunks.has(edge) && edge.cause !== edge.effect).length;
+  const faintness = focus !== undefined || crossing <= FEW_ARCS ? "" : few ? "minor" : "faint";
+  const paths = edges.map((edge) => {
+    const [from, to] = [at.get(edge.cause), at.get(edge.effect)];
+    const [d, weight] = from === to ? [loop(from), few ? "" : "minor"] : trunks.has(edge) ? [trunk(from, to), ""] : [arc(from, to, few ? nodes : []), faintness];
+    return svg("path.edge", { d, class: `${tone(edge)} ${weight}` }, svg("title", {}, `${edge.cause} → ${edge.effect} ${effectOf(edge)}`));
+  });
   const lags = [...trunks].filter((edge) => few && edge.lag && edge.cause !== edge.effect).map((edge) => {
     const [from, to] = [at.get(edge.cause), at.get(edge.effect)];
     const place = edge.effect === focus
@@ -72,8 +86,8 @@ function draw(edges, focus, width) {
   const heads = ["raises", "lowers"].map((id) =>
     svg("marker", { id, class: id, viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse", orient: "auto" },
       svg("path", { d: "M0,0L8,4L0,8Z" })));
-  const root = svg("svg.graph", { width, height: height + 32, viewBox: `-2 -16 ${width} ${height + 32}` }, svg("defs", {}, heads), paths, lags, boxes);
-  return root;
+  const root = svg("svg.graph", { width, height: height + 2 * MARGIN, viewBox: `-2 ${-MARGIN} ${width} ${height + 2 * MARGIN}` }, svg("defs", {}, heads), paths, lags, boxes);
+  return h("div.scroll", {}, root);
 }
 
 /** As many of the strongest edges as can be read. */

@@ -39,7 +39,7 @@ function caption({ state, now, dated, shards, open }) {
 }
 
 function signIn(refresh) {
-  const input = h("input", { type: "password", "aria-label": "Token", required: "", pattern: "\\s*[!-~]+\\s*" });
+  const input = h("input", { type: "password", autocomplete: "current-password", "aria-label": "Token", required: "", pattern: "\\s*[!-~]+\\s*" });
   const onsubmit = (event) => {
     event.preventDefault();
     sessionStorage.setItem(TOKEN, input.value.trim());

@@ -73,9 +73,10 @@ class PoissonNet(RuleModel):
         """The tallies are sufficient statistics, so online updates move every exponent."""
         cells = super()._estimate_cells()
         for _, own, entries, mode in self._modes():
-            rates, follows_clock = mode.rates[entries], np.bincount(entries)[entries] > 1
-            counts, seconds = self._parts.arrays["tallies"][:, own]
-            cells[own] = np.where(follows_clock, smoothed(counts, seconds, rates), rates)
+            (counts, seconds), rates = self._parts.arrays["tallies"][:, own], mode.rates[entries]
+            follows_clock = np.bincount(entries, seconds > 0)[entries] > 1
+            overdue = (seconds == 0) & (np.bincount(entries)[entries] > 1)
+            cells[own] = np.select([overdue, follows_clock], [cells[own], smoothed(counts, seconds, rates)], rates)
         return cells
 
     def _modes(self) -> Iterator[tuple[int, slice, Ints, Mode]]:
@@ -165,7 +166,7 @@ class _Trial(NamedTuple):
 
 
 def _learn(target: Target) -> tuple[Rule, tuple[tuple[Parent, ...], list[int]]]:
-    """The rule, with its causes and the entry of their table that each cell lies in. The clock may split an entry."""
+    """The rule, with its causes and the entry of their table that each cell lies in. `Target.learn` may split one."""
     parents: tuple[Parent, ...] = ()
 
     def learner(target: Target) -> Structure:

@@ -1,0 +1,74 @@
+"""The evidence of a Hawkes fit for one label's causes, with the events of neighbouring keys in view."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foreshock.compiled import Floats
+from foreshock.models.contract import Edge
+from foreshock.models.graphical.hawkes.ahead import Grid
+from foreshock.models.graphical.hawkes.cycles import Cycles
+from foreshock.models.graphical.hawkes.design import Design, time_scales
+from foreshock.models.graphical.hawkes.fit import causes_of, effect_of
+from foreshock.models.graphical.hawkes.parents import Effect, Regression, Selection, select
+from foreshock.models.graphical.hawkes.solver import maximise
+from foreshock.models.graphical.hawkes.words import summarise
+from foreshock.models.graphical.search import Search, Target
+from foreshock.models.graphs.neighbours import with_neighbours
+
+WORTH_KEEPING = 3.0
+"""Nats that keep a cause in the fit, where it can account for others even if it is not selected."""
+
+
+class Candidate(NamedTuple):
+    edge: Edge
+    """Its score adds the evidence that the same edge acts from neighbouring keys."""
+    evidence: float
+    """Within a key."""
+
+
+class Explained(NamedTuple):
+    candidates: list[Candidate]
+    fitness: float
+    """The log-likelihood, less the price of each cause and kernel."""
+    effect: Effect
+    regression: Regression
+
+
+class Additive:
+    def __init__(self, search: Search) -> None:
+        self._search, log = search, search.log
+        self._design = Design(with_neighbours(log), time_scales(log), np.array([0]))
+        self._cycles = Cycles(self._design.log, search.zone) if log.dated else None
+        self._grid = Grid.over(self._design.scales, 1)
+
+    def explain(self, target: Target) -> Explained:
+        """Only required edges are selected."""
+        search, log, design = self._search, self._search.log, self._design
+        labels, label, effect = len(log.names), target.label, effect_of(design, self._cycles, target)[0]
+        causes = causes_of(design, effect, target)
+        nearby = causes[design.companions(effect.events)[causes + labels]] + labels
+        selection = Selection(target.required, 2 * labels, WORTH_KEEPING)
+        fit, kept, evidence = select(design, effect, np.r_[causes, nearby], selection)
+
+        frequencies, candidates = (log.counts + 0.5) / effect.exposures[0], []
+        for cause in causes.tolist():
+            nats, own = evidence[cause] + evidence.get(cause + labels, 0), fit.causes == cause
+            edge = Edge(log.names[cause], log.names[label], nats, cause in target.required)
+            passed = self._grid.passed[:, fit.kernels[own], 0] @ fit.best.weights[own]
+            if kernel := summarise(self._grid.waits, passed, *frequencies[[cause, label]], fit.best.weights[0]):
+                edge = edge._replace(sign=1, lag=kernel.lag, ratio=kernel.ratio)
+            candidates.append(Candidate(edge, evidence[cause]))
+        # Of all the label's events, and without the one that the fit imagines.
+        likelihood = (np.log(fit.best.rates[:-1]).sum() - fit.best.weights @ fit.costs) / effect.share
+        prices = (search.parent_cost + search.cell_cost * np.count_nonzero(fit.causes == cause) for cause in kept)
+        fitness = likelihood - sum(min(price, evidence[cause]) for price, cause in zip(prices, kept, strict=True))
+        return Explained(candidates, float(fitness), effect, fit)
+
+    def gain_over(self, explained: Explained, label: int, rates: Floats) -> float:
+        """The nats that the kernels add to another fit, given as its rate at each of the label's scored events."""
+        log, (events, *_), fit = self._design.log, explained.effect, explained.regression
+        rates = rates[np.searchsorted(np.flatnonzero((log.labels == label) & log.scored), events)]
+        values, costs = np.vstack([rates, fit.values[:, :-1]]), np.r_[len(rates), fit.costs]
+        both = maximise(values, costs, np.eye(len(costs))[0], np.ones(len(costs), np.bool_))
+        return both.score - float(np.log(rates).sum() - len(rates))

@@ -117,7 +117,7 @@ class Overview:
             for kind, fired in alerts.filter(status="firing").group_by("kind").agg("t").iter_rows():
                 series[kind] = (np.sort(fired) * SECOND).astype(np.int64)
         if self._new_forecasts:
-            forecasts = pl.concat([self._forecasts, *self._new_forecasts])
+            forecasts = pl.concat([self._forecasts, *self._new_forecasts], how="diagonal")
             self._forecasts = forecasts.filter(pl.col("key").is_last_distinct()).tail(MOST_KEYS).rechunk()
         if series:
             recent = pl.col("bucket") > self._now() // pl.col("width") - BUCKETS
@@ -177,6 +177,7 @@ class Overview:
             "keys": pl.DataFrame({"key": names.tolist()}, {"key": pl.String}),
             "forecasts": self._forecasts,
             "risks": self._risks,
+            "now": self._now(),
             "sequence": sequence,
             "events": events,
         }

@@ -39,6 +39,7 @@ _Value = TypeVar("_Value")
 STALE_AFTER = 60
 """Seconds without a word from a shard."""
 _MOST_KEYS, _MOST_VERSIONS, _MOST_RANGES = 100, 30, 7
+_FORECAST_FIELDS = "t", "next", "wait", "horizon", "counts"
 _TOTALS = ("events", "late", "rejected", "keys", "evicted", "open", "muted")
 
 
@@ -108,7 +109,7 @@ class Deployment:
         keys = pl.DataFrame({"key": [key for key, _ in wanted]}, {"key": pl.String})
         shard_of = {key: i for i, part in enumerate(split_by_shard(keys, shards[0]["shards"])) for key in part["key"]}
         moments = [(key, now if t is None else min(int(t * SECOND), now)) for key, t in wanted]
-        found = self._archives.around(moments, shard_of, details, now)
+        found = self._archives.around(moments, shard_of, details)
         stories = []
         for (key, t), (_, moment), stretch, row in zip(wanted, moments, found, self._rows(keys), strict=True):
             incidents = self._incidents().filter(key=key).to_dicts()
@@ -152,7 +153,7 @@ class Deployment:
         return table.sort("score", "t", "incident", descending=True)
 
     def _table(self, name: str) -> pl.DataFrame:
-        return pl.concat([getattr(Records(), name), *(tree[name] for tree in self._details().values())])
+        return pl.concat([getattr(Records(), name), *(tree[name] for tree in self._details().values())], how="diagonal")
 
     def _rank_keys(self) -> pl.DataFrame:
         risks = self._table("risks").select("key", "p")
@@ -178,7 +179,7 @@ class Deployment:
             "risks": [
                 {name: risk[name] for name in ("t", "target", "horizon", "p", "because")} for risk in row["risks"]
             ],
-            "forecast": next(({name: f[name] for name in ("t", "next", "wait")} for f in row["forecasts"]), None),
+            "forecast": next(({name: f.get(name) for name in _FORECAST_FIELDS} for f in row["forecasts"]), None),
         }
 
     def _serving(self) -> str | None:

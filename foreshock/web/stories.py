@@ -47,7 +47,7 @@ class Archives:
         """What the last search read of its keys, since a page asks for the same again and again."""
 
     def around(
-        self, moments: Sequence[tuple[str, int]], shard_of: Mapping[str, int], details: Mapping[int, Tree], now: int
+        self, moments: Sequence[tuple[str, int]], shard_of: Mapping[str, int], details: Mapping[int, Tree]
     ) -> list[Stretch]:
         """For each key, the parts at its time and then their neighbours. The first moments get to read first."""
         manifests, known = self._snapshots.manifests(), self._read if self._keys == set(shard_of) else {}
@@ -66,19 +66,21 @@ class Archives:
             parts = [part for part in manifests if part.shard == shard_of[key]]
             at = next((index for index, part in enumerate(parts) if part.watermark > moment), len(parts))
             found, until = no_events(), parts[at - 1].watermark if at else NEVER
+            reached = False
             for part in parts[at:]:
                 if (found["time"] > moment).sum() > AFTER or (events := events_of(part)) is None:
                     break
                 found, until = _nearest(found, events.filter(key=key), moment), part.watermark
+                reached = True
             else:
-                tail, until = details.get(shard_of[key]), now
+                tail, reached = details.get(shard_of[key]), True
                 if tail and (not parts or tail["sequence"] > parts[-1].sequence):
-                    found = _nearest(found, tail["events"].filter(key=key), moment)
-            for part in reversed(parts[:at] if until >= moment else []):
+                    found, until = _nearest(found, tail["events"].filter(key=key), moment), tail["now"]
+            for part in reversed(parts[:at] if reached else []):
                 if (found["time"] <= moment).sum() > BEFORE or (events := events_of(part)) is None:
                     break
                 found = _nearest(found, events.filter(key=key), moment)
-            stretches.append(Stretch(found, min(until, now)))
+            stretches.append(Stretch(found, until))
         return stretches
 
     def _own(self, events: pl.DataFrame) -> pl.DataFrame:

@@ -139,6 +139,13 @@ def test_a_story_has_every_event_of_its_stretch_and_the_rates_behind_them(runnin
     assert np.array(lanes["fire"]["rates"])[sparked.astype(int)].min() > 5 * np.median(lanes["fire"]["rates"])
 
 
+def test_a_forecast_keeps_its_counts(store):
+    running = Running(store, count_over="10m", forecast_every="2h").activate()
+    latest = running.feed(chain_events()).forecasts.filter(key="unit-4").row(-1, named=True)
+    forecast = running.seen().keys("unit-4")["keys"][0]["forecast"]
+    assert (forecast["horizon"], forecast["counts"]) == (600, latest["counts"])
+
+
 def test_without_snapshots_a_key_still_has_its_forecast(store):
     running = Running(store, snapshot_every="never").activate()
     running.feed(chain_events())

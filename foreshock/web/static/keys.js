@@ -86,6 +86,10 @@ function forecastCard(page, forecast) {
     `as of ${moment(forecast.t, page.status.dated)}`,
     table(["Label", "Chance"], forecast.next.map(({ label, p }) => [label, chance(p, "expected")])),
     h("p.note", {}, "Typical wait: ", h("b", {}, wait(p50)), `. Four times in five it is between ${wait(p10)} and ${wait(p90)}.`),
+    forecast.counts && table(
+      [`In the next ${duration(forecast.horizon)}`, "#Expected", "#Likely range"],
+      forecast.counts.slice(0, 5).map((entry) => [entry.label, figure(entry.mean, 2), `${count(entry.p10)} to ${count(entry.p90)}`]),
+    ),
   );
 }
 

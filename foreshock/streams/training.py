@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import product
 
@@ -24,6 +25,8 @@ from foreshock.streams.risk.questions import check_targets
 
 FEWEST_EVENTS = 20
 _HELD_OUT = 0.3
+_TRIAL_TIME = 0.75
+"""The share of `--train-time` for the first of the two fits."""
 _MOST_EDGES = 5_000_000
 
 
@@ -50,7 +53,7 @@ def train(
     early, late = log.split(_HELD_OUT)
     if not (early.scored.any() and late.scored.any()):
         early = late = log
-    trial = start.refit(early, options) if start else kind.fit(early, options)
+    trial = (start.refit if start else kind.fit)(early, _within(options, _TRIAL_TIME))
 
     feedback.progress("Calibrating alerts", 0)
     late = late if whole is None else whole.split(_HELD_OUT)[1]
@@ -58,7 +61,7 @@ def train(
     prior_shape = _prior_shape(trial, log)
     calibration = Calibration.measure(trial, late, pace, prior_shape)
 
-    model = trial.refit(log, options)
+    model = trial.refit(log, _within(options, 1 - _TRIAL_TIME))
     _finite(likelihood(model, late).per_event, model)
     origin = Origin(len(log.times), int(log.times.min()), int(log.ends.max()), settings.ties, held_out)
     fitted = Fitted(model, origin, pace, prior_shape, calibration, settings.false_alarms)
@@ -80,6 +83,10 @@ def fit_options(settings: Settings, names: Sequence[str], feedback: Feedback = S
         tuning=dict(settings.model_option),
         feedback=feedback,
     )
+
+
+def _within(options: FitOptions, share: float) -> FitOptions:
+    return replace(options, time_budget=options.time_budget and share * options.time_budget)
 
 
 def _check(kind: type[Model], log: EventLog, settings: Settings) -> None:

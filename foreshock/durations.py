@@ -48,3 +48,10 @@ def describe_time(time: int, dated: bool = True, timezone: str = "UTC") -> str:
     if not dated:
         return f"{time / SECOND:,.0f} s"
     return datetime.fromtimestamp(time // SECOND, ZoneInfo(timezone)).strftime("%Y-%m-%d %H:%M:%S %Z")
+
+
+def describe_events(events: list[tuple[str, float]]) -> str:
+    """Labels with their ages, for people: `load 5 min ago, heat just now`."""
+    return ", ".join(
+        f"{label} {describe_duration(age)} ago" if age > 0 else f"{label} just now" for label, age in events
+    )

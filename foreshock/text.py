@@ -11,3 +11,10 @@ def printable(text: str) -> str:
 def spreadsheet_cell(text: str) -> str:
     """For CSV that people open: a leading apostrophe stops a spreadsheet from running it as a formula."""
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+
+
+def percent(chance: float) -> str:
+    """A chance for people. It never rounds to certainty."""
+    if not 0.001 <= chance <= 0.99:
+        return "under 0.1%" if chance < 0.001 else "over 99%"
+    return f"{chance:.0%}" if chance >= 0.0995 else f"{chance:.1%}"

@@ -12,7 +12,17 @@ from foreshock.text import printable
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
-for module in ("running", "modelling", "inspecting", "graphs", "kafka", "serving", "operating", "muting"):
+for module in (
+    "running",
+    "modelling",
+    "backtesting",
+    "inspecting",
+    "graphs",
+    "kafka",
+    "serving",
+    "operating",
+    "muting",
+):
     app.add_typer(import_module(f"foreshock.cli.{module}").commands)
 
 

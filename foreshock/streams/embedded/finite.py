@@ -7,6 +7,7 @@ from threading import Event
 from typing import Any
 
 from foreshock.connectors.reading import SortedLog
+from foreshock.connectors.sinks import open_sinks
 from foreshock.connectors.store import Store, as_json
 from foreshock.durations import FOREVER, is_duration, parse_duration
 from foreshock.errors import InputError
@@ -14,7 +15,7 @@ from foreshock.events import no_events
 from foreshock.feedback import Feedback
 from foreshock.settings import Settings
 from foreshock.streams.embedded.folder import SUMMARY, claimed
-from foreshock.streams.embedded.pipeline import Pipeline
+from foreshock.streams.embedded.pipeline import OWNER, Pipeline
 from foreshock.streams.fitted import Fitted
 from foreshock.streams.logs import read_log
 from foreshock.streams.retraining.trainer import Trainer, describe
@@ -35,11 +36,14 @@ def run_finite(
     Requests to stop are taken only while streaming, since before that there is nothing to checkpoint.
     """
     schedule, given = Schedule.finite(settings), saved_model(settings, source.clock.dated)
-    cut = _warmup_end(source, settings.warmup or ("0%" if given else "30%"))
+    cut = warmup_end(source, settings.warmup or ("0%" if given else "30%"))
     with claimed(out, source.fingerprint + (given.version if given else ""), settings):
         folder = Store(out)
         if folder.is_file(SUMMARY):
             feedback.note(f"This job is already finished in {out}.")
+            # Opening and closing them sends the alerts that a receiver had not taken by the end.
+            for sink in open_sinks(settings, Store(settings.store or out), OWNER):
+                sink.close()
             finished: dict[str, Any] = folder.read_json(SUMMARY)
             return finished
         with closing(Pipeline(out, settings, schedule)) as pipeline:
@@ -53,7 +57,7 @@ def run_finite(
         return summary
 
 
-def _warmup_end(source: SortedLog, warmup: str) -> int:
+def warmup_end(source: SortedLog, warmup: str) -> int:
     first, last = _time_at(source, 0), _time_at(source, source.count - 1)
     if warmup.endswith("%"):
         share = warmup.removesuffix("%").strip()
@@ -115,6 +119,7 @@ class _Run:
                 pipeline.checkpoint(only_if_due=True)
         for shard in pipeline.shards:
             shard.archive.cut()
+            shard.overview.finished = True
         pipeline.checkpoint()
         pipeline.publish(force=True)
         return True

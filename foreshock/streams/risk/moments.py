@@ -62,6 +62,12 @@ class Past:
         found = following < self.log.offsets[sequences + 1]
         return np.where(found, self.log.times[np.minimum(following, len(marked) - 1)] - times, FOREVER)
 
+    def known(self, targets: Flags, sequences: Ints, times: Ints, horizon: int) -> Flags:
+        """Whether the log shows each moment's outcome."""
+        watched = times + horizon <= self.log.ends[sequences]
+        # A run to failure ends with its target, and would otherwise show none.
+        return watched if self.log.open_ended else watched | (self.waits(targets, sequences, times) <= horizon)
+
     def sample(self, targets: Flags, horizon: int, size: int, rng: np.random.Generator) -> Moments:
         """About `size` moments whose outcome is known. `targets` marks at least one event.
 
@@ -84,12 +90,8 @@ class Past:
         ahead = self.within(coming, sequences, times, times + horizon)
         behind = self.within(rarity, sequences, times - horizon, times)
         density = _ANYWHERE / spans.sum() + (_BEFORE_A_TARGET * ahead + _AFTER_AN_EVENT * behind) / horizon
-        known = times + horizon <= log.ends[sequences]
-        if not log.open_ended:
-            # A run to failure ends with its target, and would otherwise show none.
-            known |= ahead > 0
         live = (times >= log.starts[sequences]) & (times < self.retired[self.places(sequences, times) - 1])
-        kept = known & live
+        kept = live & self.known(targets, sequences, times, horizon)
         return Moments(sequences[kept], times[kept], 1 / density[kept])
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from foreshock.compiled import Floats, Ints
-from foreshock.durations import FOREVER, NEVER, SECOND, describe_duration
+from foreshock.durations import FOREVER, NEVER, SECOND, describe_events
 from foreshock.models.contract import Model
 from foreshock.records import Records
 from foreshock.settings import Settings
@@ -19,6 +19,7 @@ from foreshock.streams.risk.paths import Outset
 from foreshock.streams.risk.questions import Question, questions
 from foreshock.streams.risk.simulated import Simulated
 from foreshock.streams.stamps import Stamp
+from foreshock.text import percent
 
 KIND = "risk"
 _RESOLVES_BELOW = 0.5
@@ -114,20 +115,8 @@ class RiskRounds:
                     fleet.incidents.close(incident, time, f"the chance fell to {percent(chance)}")
 
 
-def percent(chance: float) -> str:
-    """For people. It never claims certainty."""
-    if chance < 0.001:
-        return "under 0.1%"
-    return "over 99%" if chance > 0.99 else f"{chance:.0%}" if chance >= 0.095 else f"{chance:.1%}"
-
-
-def describe_causes(because: Because, now: int) -> str:
-    return ", ".join(
-        f"{label} {describe_duration(now - time)} ago" if time < now else f"{label} just now"
-        for label, time, _ in because
-    )
-
-
 def _describe(question: Question, chance: float, usual: float, because: Because, now: int) -> str:
     clause = f"is at risk of {question}: the chance is {percent(chance)}, against {percent(usual)} usually"
-    return f"{clause}, after {describe_causes(because, now)}" if because else clause
+    return (
+        f"{clause}, after {describe_events([(label, now - time) for label, time, _ in because])}" if because else clause
+    )

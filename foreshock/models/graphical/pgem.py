@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Self
 
+import numpy as np
+
 from foreshock.models.contract import FitOptions
 from foreshock.models.graphical.engine import RuleModel
 from foreshock.models.graphical.rates import log_likelihoods, rate_ratio
@@ -43,31 +45,61 @@ def table(windows: Mapping[int, int]) -> Tree:
 
 def learn_windows(target: Target) -> Structure:
     """Add causes while the score rises; refit each window given the others, dropping what no longer pays; repeat."""
-    most, cost = target.most_parents(_DEFAULT_PARENTS, MOST_PARENTS), target.search.parent_cost
     parents: dict[int, Link] = {}
     for cause in target.required:
         parents[cause] = _link(target, _trace(target, parents), cause)
-    settled = False
-    for rounds_left in range(_ROUNDS, -1, -1):
-        while True:
-            timeline = _trace(target, parents)
-            others = target.rejected(timeline, parents)
-            if len(parents) >= most or not rounds_left or _beyond_improving(target, timeline):
-                break
-            hopeful = [_link(target, timeline, link.cause) for link in others[:_REFINED] if link.evidence > cost / 3]
-            best = max(hopeful, key=lambda link: link.evidence, default=None)
-            if best is None or best.evidence <= cost:
-                break
-            parents[best.cause], settled = best, False
-        if settled or len(parents) < 2 or not rounds_left:
+    parents, others = _grown(target, parents)
+    for _ in range(_ROUNDS if len(parents) > 1 else 0):
+        settled = _without_stand_in(target, _refitted(target, parents))
+        parents, others = _grown(target, settled)
+        if len(parents) == len(settled):
             break
-        for cause in list(parents):
-            del parents[cause]
-            link = _link(target, _trace(target, parents), cause)
-            if link.evidence > cost or cause in target.required:
-                parents[cause] = link
-        settled = True
     return Structure(_table_of(parents), 2 ** len(parents), (*parents.values(), *others))
+
+
+def _grown(target: Target, parents: dict[int, Link]) -> tuple[dict[int, Link], list[Link]]:
+    """The forward search. Also gives the candidates left over."""
+    most, cost = target.most_parents(_DEFAULT_PARENTS, MOST_PARENTS), target.search.parent_cost
+    while True:
+        timeline = _trace(target, parents)
+        others = target.rejected(timeline, parents)
+        if len(parents) >= most or _beyond_improving(target, timeline):
+            return parents, others
+        hopeful = [_link(target, timeline, link.cause) for link in others[:_REFINED] if link.evidence > cost / 3]
+        best = max(hopeful, key=lambda link: link.evidence, default=None)
+        if best is None or best.evidence <= cost:
+            return parents, others
+        parents = parents | {best.cause: best}
+
+
+def _refitted(target: Target, parents: dict[int, Link]) -> dict[int, Link]:
+    """The backward search."""
+    for cause in list(parents):
+        parents = _without(parents, cause)
+        link = _link(target, _trace(target, parents), cause)
+        if link.evidence > target.search.parent_cost or cause in target.required:
+            parents[cause] = link
+    return parents
+
+
+def _without_stand_in(target: Target, parents: dict[int, Link]) -> dict[int, Link]:
+    """A much weaker cause may only fill the gaps that the others' windows left for it, so try refitting them alone."""
+    strongest = max((link.evidence for link in parents.values()), default=0)
+    weak = [z for z, link in parents.items() if link.evidence < strongest / 4 and z not in target.required]
+    if not weak:
+        return parents
+    fewer = _refitted(target, _without(parents, min(weak, key=lambda cause: parents[cause].evidence)))
+    return max(fewer, parents, key=lambda causes: _score(target, causes))
+
+
+def _score(target: Target, parents: Mapping[int, Link]) -> float:
+    search, tallies = target.search, target.trace(_table_of(parents), 2 ** len(parents), kept=False).tallies
+    cost = search.cell_cost * np.count_nonzero(tallies[1]) + search.parent_cost * len(parents)
+    return float(log_likelihoods(*tallies).sum() - cost)
+
+
+def _without(parents: Mapping[int, Link], cause: int) -> dict[int, Link]:
+    return {other: link for other, link in parents.items() if other != cause}
 
 
 def _table_of(parents: Mapping[int, Link]) -> Tree:

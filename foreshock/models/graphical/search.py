@@ -95,6 +95,13 @@ class Search:
     def any_age(self) -> Spans:
         return any_event_age(self.log)
 
+    @cached_property
+    def fingerprints(self) -> Floats:
+        """A number for each label, equal for those that occur at just the same instants."""
+        ends = self.log.batch.instant_ends()
+        marks = np.random.default_rng(0).random(len(ends))[np.cumsum(ends) - ends]
+        return np.bincount(self.log.labels, marks, len(self.log.names)).astype(np.float64)
+
     def each_label(self, work: Callable[["Target"], _Result], stage: str) -> list[_Result]:
         """Labels are learned apart, so the number of threads changes nothing."""
         labels, results = len(self.log.names), []
@@ -165,7 +172,10 @@ class Target:
         self.search, self.label = search, label
         self.required, self.forbidden = search.required[label], search.forbidden[label]
         self._profile = search.flat
-        self._allowed = np.setdiff1d(np.arange(len(search.log.names)), self.forbidden)
+        # A label that always shares this one's instant would pass for a cause wherever this one repeats itself.
+        allowed = search.fingerprints != search.fingerprints[label]
+        allowed[label], allowed[self.forbidden] = True, False
+        self._allowed = np.flatnonzero(allowed)
 
     def learn(self, learner: Learner) -> Rule:
         """Find the causes with the label's cycle held fixed, then let each cell follow the clock where it does."""
@@ -202,13 +212,13 @@ class Target:
 
     @cached_property
     def candidates(self) -> list[int]:
-        """The causes worth trying. The label itself is first, to win ties with one that always shares its instant."""
+        """The causes worth trying."""
         causes = self._allowed
         if len(causes) > SHORTLIST:
             timeline = self.search.trace(self.label, 0, 1, self._first_profile)
             evidence = self.screen(timeline, self.search.last_ages, causes).evidence
-            causes = causes[np.lexsort((causes != self.label, -evidence))[:SHORTLIST]]
-        return sorted({*causes.tolist(), *self.required}, key=lambda cause: (cause != self.label, cause))
+            causes = causes[np.argsort(-evidence, kind="stable")[:SHORTLIST]]
+        return sorted({*causes.tolist(), *self.required})
 
     def screen(self, timeline: Timeline, ages: Spans, chosen: Sequence[int] | Ints, cells: int = 0) -> Screened:
         """Try each chosen age on a grid of windows, in the first `cells` cells or in all."""

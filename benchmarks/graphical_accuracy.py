@@ -1,0 +1,67 @@
+"""Held-out log-likelihood and next-label accuracy of the graphical models on public logs, as Markdown tables."""
+
+import argparse
+import time
+from pathlib import Path
+
+from foreshock.connectors.reading import open_log
+from foreshock.models.contract import FitOptions
+from foreshock.models.evaluation import evaluate
+from foreshock.models.registry import MODELS, model_class, needs_torch
+from foreshock.settings import make_settings
+from foreshock.streams.logs import read_log
+
+HELD_OUT = 0.3
+LOGS = {
+    "azure_pdm": {},
+    "usgs_quakes_2018": {},
+    "pcic_18v_wireless": {},
+    "pcic_24v_microwave": {},
+    "pcic_synth_3": {},
+    "hdfs_2pct": {"ties": "ordered"},
+    "sepsis": {},
+    "gpu_cluster_faults": {},
+    "taxi": {"key_ends": "last-event"},
+    "stackoverflow": {"key_ends": "last-event"},
+    "lantern_memetracker": {"key_ends": "last-event"},
+}
+GRAPHICAL = [*(name for name in MODELS if name != "auto" and not needs_torch(name)), "auto"]
+
+
+def read(data, name):
+    settings = make_settings(**LOGS[name])
+    with open_log([str(data / name / "events.csv.gz")], settings) as source:
+        return read_log(source, settings)
+
+
+def measure(name, log):
+    """Log-likelihood and accuracy on the held-out part, and the fit's CPU-seconds."""
+    training, held_out = log.split(HELD_OUT)
+    started = time.process_time()
+    model = model_class(name).fit(training, FitOptions())
+    seconds = time.process_time() - started
+    found = evaluate(model, held_out)
+    return f"{found.log_likelihood:.3f}", f"{found.accuracy:.1%}", f"{seconds:.1f}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="a folder of NAME/events.csv.gz")
+    parser.add_argument("--logs", nargs="+", choices=LOGS, default=list(LOGS))
+    parser.add_argument("--models", nargs="+", choices=GRAPHICAL, default=GRAPHICAL)
+    arguments = parser.parse_args()
+    if arguments.data is None:
+        print("Skipped: give --data.")
+        return
+    results = {}
+    for name in arguments.logs:
+        log = read(arguments.data, name)
+        results[name] = [measure(model, log) for model in arguments.models]
+    for index, title in enumerate(["Nats per event", "Next label right", "CPU-seconds to fit"]):
+        print(f"\n| {title} | {' | '.join(arguments.models)} |\n|-|{'-:|' * len(arguments.models)}")
+        for name, row in results.items():
+            print(f"| {name} | {' | '.join(figures[index] for figures in row)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -79,8 +79,10 @@ class Design:
         return np.split(order, np.cumsum(np.bincount(self.log.labels, minlength=len(self.log.names)))[:-1])
 
     @cached_property
-    def _columns(self) -> list[tuple[Ints, Ints]]:
-        return [(self.log.rows[events], self.log.times[events]) for events in self._by_label]
+    def _decays(self) -> Floats:
+        """[events, scales]: what the wait for the next event leaves. Products of these spare every later `exp`."""
+        steps = np.maximum(np.diff(self.log.times, append=self.log.times[-1]), 0)[:, None] / (-SECOND * self.scales)
+        return np.exp(np.maximum(steps, -200, out=steps), out=steps)
 
     @cached_property
     def exposures(self) -> Floats:
@@ -115,11 +117,13 @@ class Design:
         return np.divmod(np.unique(self.log.rows * len(self.log.names) + self.log.labels), len(self.log.names))
 
     def fill(self, causes: Ints, events: Ints, values: Floats) -> None:
-        """Set `values[cause * kernels + kernel, event]`, all zero so far, to that kernel's sum at the event."""
-        rows, times, transit = self.log.rows[events], self.log.times[events], self._transit()
-        for position, cause in enumerate(causes):
-            block = values[position * self.kernels : (position + 1) * self.kernels]
-            _convolve(*self._columns[cause], rows, times, self.stages, transit, np.zeros_like(transit.drift), block)
+        """Set `values[cause * kernels + kernel, event]` to that kernel's sum at the event."""
+        log, transit = self.log, self._transit()
+        places = np.full(len(log.names), -1)
+        places[causes] = np.arange(len(causes))
+        scratch = transit, np.zeros(len(self.scales)), np.zeros((len(causes), *transit.drift.shape))
+        openings = log.offsets[log.rows[events]]
+        _convolve(log.labels, log.times, self._decays, places, events, openings, self.stages, *scratch, values)
 
     def _transit(self) -> Transit:
         return Transit.of(self.scales, self.stages[-1] + 1)
@@ -136,41 +140,51 @@ def _release(labels: Ints, waits: Floats, sign: float, transit: Transit, release
 
 @kernel
 def _convolve(
-    cause_rows: Ints,
-    cause_times: Ints,
-    rows: Ints,
+    labels: Ints,
     times: Ints,
+    decays: Floats,
+    places: Ints,
+    events: Ints,
+    openings: Ints,
     stages: Ints,
     transit: Transit,
+    left: Floats,
     mass: Floats,
     values: Floats,
 ) -> None:
-    """Merge one cause's events with the effect's. Sequences that lack either cost next to nothing."""
-    scales, drift = transit.scales, transit.drift
-    cause, row, latest = 0, -1, 0
-    for event in range(len(times)):
-        while cause < len(cause_rows) and cause_rows[cause] < rows[event]:
-            cause += 1
-        while cause < len(cause_rows) and cause_rows[cause] == rows[event] and cause_times[cause] < times[event]:
-            # An endless wait clears what the previous sequence left.
-            let_pass(transit, (cause_times[cause] - latest) / SECOND if row == rows[event] else 1e30)
+    """Carry [causes, scales, stages] mass from each of the events to the next, and add what came in between."""
+    scales, drift, (causes, _, depth), taken = transit.scales, transit.drift, mass.shape, 0
+    for column in range(len(events)):
+        end = events[column]
+        time, fresh = times[end], column == 0 or openings[column] != openings[column - 1]
+        while end > openings[column] and times[end - 1] == time:
+            end -= 1
+        # An endless wait clears what the previous sequence left.
+        let_pass(transit, 1e30 if fresh else (time - times[events[column - 1]]) / SECOND)
+        for place in range(causes):
             for scale in range(len(scales)):
-                for stage in range(mass.shape[1] - 1, -1, -1):
-                    mass[scale, stage] = _arriving(mass, drift, scale, stage)
-                mass[scale, 0] += 1
-            row, latest = rows[event], cause_times[cause]
-            cause += 1
-        if row == rows[event]:
-            let_pass(transit, (times[event] - latest) / SECOND)
+                for stage in range(depth - 1, -1, -1):
+                    total = 0.0
+                    for d in range(stage + 1):
+                        total += mass[place, scale, stage - d] * drift[scale, d]
+                    mass[place, scale, stage] = total if total > NEGLIGIBLE else 0.0
+        for scale in range(len(scales)):
+            left[scale] = 1.0
+        for earlier in range(end - 1, (openings[column] if fresh else taken) - 1, -1):
             for scale in range(len(scales)):
-                for position in range(len(stages)):
-                    arriving = _arriving(mass, drift, scale, stages[position])
-                    values[scale * len(stages) + position, event] = arriving / scales[scale]
-
-
-@step
-def _arriving(mass: Floats, drift: Floats, scale: int, stage: int) -> float:
-    total = 0.0
-    for d in range(stage + 1):
-        total += mass[scale, stage - d] * drift[scale, d]
-    return total if total > NEGLIGIBLE else 0.0
+                share = left[scale] * decays[earlier, scale]
+                left[scale] = share if share > NEGLIGIBLE else 0.0
+            place = places[labels[earlier]]
+            if place >= 0:
+                for scale in range(len(scales)):
+                    share = left[scale]
+                    mass[place, scale, 0] += share
+                    for stage in range(1, depth):
+                        share *= (time - times[earlier]) / (SECOND * scales[scale] * stage)
+                        mass[place, scale, stage] += share
+        taken, row = end, 0
+        for place in range(causes):
+            for scale in range(len(scales)):
+                for stage in stages:
+                    values[row, column] = mass[place, scale, stage] / scales[scale]
+                    row += 1

@@ -98,23 +98,22 @@ def select(design: Design, effect: Effect, causes: Ints, selection: Selection) -
     )
     if len(kept) < len(causes):
         fit = _refitted(fit.narrowed(np.isin(fit.causes, [BACKGROUND, *kept])))
-    # Weights that lost a rival now matter more, so evidence is measured again after every pass that drops one.
+    # A cause that lost a rival matters more, so every drop makes all evidence stale.
+    stale = list(kept)
     while True:
-        before = len(kept)
-        for cause in list(kept):
-            without = _without(fit, cause)
-            evidence[cause] = max(fit.best.score - without.score, 0)
-            kernels = np.count_nonzero(fit.best.weights[fit.causes == cause])
-            needed = selection.threshold * (1 + _KERNEL_PRICE * max(kernels - 1, 0))
-            if evidence[cause] < needed and cause not in selection.required:
-                kept.remove(cause)
-                fit = _dropping(fit, cause, without)
         optional = sorted((cause for cause in kept if cause not in selection.required), key=evidence.__getitem__)
-        for cause in optional[: math.ceil(max(len(kept) - selection.most, 0) / 2)]:
-            kept.remove(cause)
-            fit = _dropping(fit, cause, _without(fit, cause))
-        if len(kept) == before:
+        if not stale and len(kept) <= selection.most:
             return Parents(_pruned(fit, selection.threshold * _KERNEL_PRICE), sorted(kept), evidence)
+        surplus = not stale
+        cause = optional[0] if surplus else stale.pop(0)
+        without = _without(fit, cause)
+        evidence[cause] = max(fit.best.score - without.score, 0)
+        kernels = np.count_nonzero(fit.best.weights[fit.causes == cause])
+        needed = selection.threshold * (1 + _KERNEL_PRICE * max(kernels - 1, 0))
+        if surplus or (evidence[cause] < needed and cause in optional):
+            kept.remove(cause)
+            fit = replace(fit, best=without).narrowed(fit.causes != cause)
+            stale += [other for other in kept if other not in stale]
 
 
 def _pruned(fit: Regression, price: float) -> Regression:
@@ -149,10 +148,6 @@ def _without(fit: Regression, cause: int) -> Mixture:
     # The cause's events go to the constant rate at first, so that none is left almost impossible.
     start[0] += start[~allowed] @ fit.costs[~allowed] / fit.costs[0]
     return maximise(fit.values, fit.costs, start, allowed)
-
-
-def _dropping(fit: Regression, cause: int, best: Mixture) -> Regression:
-    return replace(fit, best=best).narrowed(fit.causes != cause)
 
 
 def _refitted(fit: Regression) -> Regression:

@@ -7,8 +7,8 @@ from scipy.optimize import nnls
 
 from foreshock.compiled import Flags, Floats
 
-_TOLERANCE = 1e-3
-"""Nats."""
+_TOLERANCE = 0.05
+"""Nats. The search ends with a step that promised less, which leaves about the square of that."""
 _MOST_STEPS = 100
 _NEWCOMERS = 12
 
@@ -40,13 +40,13 @@ def maximise(values: Floats, costs: Floats, start: Floats, allowed: Flags, curva
         slope = values @ inverse - costs - (0 if curvature is None else curvature @ weights)
         promise = np.divide(slope, costs, out=np.zeros_like(slope), where=allowed & (weights == 0))
         newcomers = np.argsort(-promise, kind="stable")[:_NEWCOMERS]
-        used = np.r_[np.flatnonzero(weights), newcomers[promise[newcomers] > 0]]
+        used = np.concatenate([np.flatnonzero(weights), newcomers[promise[newcomers] > 0]])
         relative = values[used]
         relative *= inverse
         hessian = relative @ relative.T + (0 if curvature is None else curvature[np.ix_(used, used)])
         step = _bounded_newton_step(hessian, slope[used], weights[used])
         expected, change = float(slope[used] @ step), step @ relative
-        if expected < _TOLERANCE and len(used) - np.count_nonzero(weights) < _NEWCOMERS:
+        if expected < 1e-6:
             break
         # Newton's model of the logarithm is poor near zero, so no rate may fall tenfold in a step.
         length = 0.9 / max(-float(change.min()), 0.9)
@@ -60,6 +60,8 @@ def maximise(values: Floats, costs: Floats, start: Floats, allowed: Flags, curva
         else:
             break
         weights, rates, score = tried, rates * (1 + length * change), score + gain
+        if expected < _TOLERANCE and length == 1:
+            break
     return Mixture(weights, rates, score)
 
 

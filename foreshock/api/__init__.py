@@ -1,10 +1,10 @@
 """Internal. The names that `foreshock` exports; import them from there."""
 
 from foreshock.api.events import Events, read_events
-from foreshock.api.model import Model, fit, load
+from foreshock.api.model import Model, discover, fit, load
 from foreshock.api.monitor import Monitor
 from foreshock.models.evaluation import Evaluation
 from foreshock.models.graphs.mixed import DependencyGraph as Graph
 from foreshock.records import Records
 
-__all__ = ["Evaluation", "Events", "Graph", "Model", "Monitor", "Records", "fit", "load", "read_events"]
+__all__ = ["Evaluation", "Events", "Graph", "Model", "Monitor", "Records", "discover", "fit", "load", "read_events"]

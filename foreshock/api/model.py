@@ -1,21 +1,17 @@
-"""A fitted model, as users hold it."""
+"""Models and graphs, as users hold them."""
 
 import os
-
-import polars as pl
+from dataclasses import fields
 
 from foreshock.api.events import Events, Time
 from foreshock.api.options import settings_from
-from foreshock.errors import InputError
-from foreshock.models.contract import Edge
 from foreshock.models.evaluation import Evaluation, evaluate
-from foreshock.models.graphs.mixed import DependencyGraph
-from foreshock.settings.fitting import Fitting
+from foreshock.models.graphs import discovery
+from foreshock.models.graphs.mixed import DependencyGraph, graph_of_model
+from foreshock.settings.fitting import Constraints, Fitting
 from foreshock.streams.fitted import Fitted, load_model, save_model
 from foreshock.streams.starting import check_fits
-from foreshock.streams.training import train
-
-_EDGE_TYPES = pl.String, pl.String, pl.Float64, pl.Boolean, pl.Int64, pl.Float64, pl.Float64, pl.Float64
+from foreshock.streams.training import fit_options, train
 
 
 class Model:
@@ -54,18 +50,9 @@ class Model:
         """What it learned, as sentences for each label."""
         return self._fitted.model.rules()
 
-    def edges(self) -> pl.DataFrame:
-        """The columns of `foreshock graph --all`: selected edges, then rejected candidates."""
-        return edge_table(self._edges())
-
     def graph(self) -> DependencyGraph:
-        """The selected edges, to be questioned."""
-        return DependencyGraph.from_edges(self._edges(), self.labels)
-
-    def _edges(self) -> list[Edge]:
-        if (edges := self._fitted.model.edges()) is None:
-            raise InputError(f"the model {self.name} has no graph")
-        return edges
+        """Which labels change the rate of which."""
+        return graph_of_model(self._fitted.model)
 
 
 def fit(events: Events, model: str = "auto", **options: object) -> Model:
@@ -79,6 +66,9 @@ def load(folder: str | os.PathLike[str]) -> Model:
     return Model(load_model(os.fspath(folder)))
 
 
-def edge_table(edges: list[Edge]) -> pl.DataFrame:
-    table = pl.DataFrame(edges, dict(zip(Edge._fields, _EDGE_TYPES, strict=True)), orient="row")
-    return table.sort("selected", "score", descending=True, maintain_order=True)
+def discover(events: Events, **options: object) -> DependencyGraph:
+    """The graph straight from a log. The options are those of `foreshock discover`."""
+    steps = [field.name for field in fields(discovery.Plan)]
+    settings = settings_from(options, *steps, Constraints, "model_option", "seed", "device", base=events._settings)
+    log, plan = events._log(), discovery.Plan(**{name: getattr(settings, name) for name in steps})
+    return discovery.discover(log, fit_options(settings, log.names), plan)

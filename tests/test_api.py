@@ -1,0 +1,93 @@
+from datetime import UTC, datetime, timedelta
+
+import pandas as pd
+import polars as pl
+import pytest
+
+import foreshock
+from tests.commands import command, written
+from tests.logs import chain_events
+from tests.streaming import eventful, write_log
+
+START = datetime(2025, 1, 1, tzinfo=UTC)
+
+
+def frame(events):
+    rows = [(key, label, START + timedelta(seconds=seconds)) for key, label, seconds in events]
+    return pl.DataFrame(rows, ["machine", "label", "time"], orient="row")
+
+
+def read(events):
+    return foreshock.read_events(frame(events), key="machine")
+
+
+@pytest.fixture(scope="module")
+def model():
+    return foreshock.fit(read(chain_events(keys=20, seconds=40_000)), "pgem")
+
+
+def test_every_exported_name_exists():
+    assert all(getattr(foreshock, name) for name in foreshock.__all__)
+
+
+def test_paths_and_frames_give_the_same_events(tmp_path):
+    table = frame(chain_events(keys=2)).reverse()
+    table.write_csv(tmp_path / "log.csv")
+    sources = tmp_path / "log.csv", [str(tmp_path / "*.csv")], table.lazy(), pd.read_csv(tmp_path / "log.csv")
+    expected = frame(chain_events(keys=2)).rename({"machine": "key"}).rows()
+    assert all(foreshock.read_events(source, key="machine").frame.rows() == expected for source in sources)
+
+
+def test_bad_rows_are_set_aside_with_a_reason():
+    events = foreshock.read_events(pl.DataFrame({"label": "a", "time": ["1", "2", "soon"]}), max_rejected=1)
+    assert (len(events), "'soon'" in events.rejected["reason"].item()) == (2, True)
+
+
+def test_a_model_is_saved_loaded_evaluated_and_questioned(model, tmp_path):
+    model.save(tmp_path / "model")
+    loaded, events = foreshock.load(tmp_path / "model"), read(chain_events(seed=4))
+    assert (loaded.version, loaded.labels) == (model.version, ["fire", "spark", "tick"])
+    assert loaded.graph().directed == [("spark", "fire")]
+    assert "spark" in loaded.rules()["fire"][0]
+    later = loaded.evaluate(events, since=START + timedelta(seconds=10_000))
+    assert (later.events, later.gain_over_poisson > 0.3) == (len(events.split("2025-01-01T02:46:40Z")[1]), True)
+
+
+def test_discover_finds_the_edge():
+    assert foreshock.discover(read(chain_events()), method="pc", resamples=0).directed == [("spark", "fire")]
+
+
+def test_a_monitor_gives_the_records_of_run(tmp_path):
+    log, fitted = write_log(tmp_path / "log.csv", eventful()), tmp_path / "model"
+    history, rest = foreshock.read_events(log).split(5_000)
+    foreshock.fit(history, "pgem").save(fitted)
+    monitor = foreshock.Monitor(foreshock.load(fitted), history, forecast_every="event", half_life="never")
+    parts = [*map(monitor.feed, rest.split(9_000)), monitor.flush()]
+    options = "--warmup", 5_000, "--forecast-every", "event", "--half-life", "never"
+    command("run", log, "--out", tmp_path / "out", "--model", fitted, *options)
+    for name in ("alerts", "forecasts"):
+        assert pl.concat(getattr(part, name) for part in parts).to_dicts() == written(tmp_path / "out", name) != []
+
+
+def test_events_wait_for_stragglers_and_flushing_ahead_shows_silence(model):
+    monitor = foreshock.Monitor(model, lateness=timedelta(minutes=1), forecast_every="event")
+    assert monitor.feed(read([("unit-0", "tick", 30)])).forecasts.is_empty()
+    assert monitor.feed(read([("unit-0", "tick", 0), ("unit-1", "tick", 100)])).forecasts.height == 2
+    assert monitor.flush(START + timedelta(hours=2)).alerts["kind"].to_list() == ["silence"] * 2
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: foreshock.Monitor(model, brokers="x"), "no option 'brokers' here"),
+        (lambda model: foreshock.Monitor(model, key_ttl="long"), "'long' is not a duration"),
+        (lambda model: foreshock.fit(read(chain_events()), "pgme"), "no model named 'pgme'"),
+        (lambda model: foreshock.fit(read(chain_events()[:9])), "too few events"),
+        (lambda model: foreshock.load("nowhere"), "nowhere is not a saved model"),
+        (lambda model: foreshock.read_events({"key": []}), "polars or pandas"),
+        (lambda model: model.evaluate(foreshock.read_events(pl.DataFrame({"label": "a", "time": 1}))), "from dates"),
+    ],
+)
+def test_mistakes_are_named(model, call, message):
+    with pytest.raises(foreshock.InputError, match=message):
+        call(model)

@@ -1,0 +1,91 @@
+"""Shows each incident as one alert in an Alertmanager, which groups, routes and silences them."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+import aiohttp
+from pydantic import SecretStr
+
+from foreshock.connectors.sinks.outbox import PARCEL, Alert
+from foreshock.connectors.sinks.receiver import Receiver
+from foreshock.durations import SECOND
+from foreshock.settings import Settings
+
+_API = "/api/v2/alerts"
+_LEASE = timedelta(minutes=10)
+"""Alertmanager resolves an alert that is not renewed. This outlasts a restart or a rebalance."""
+
+
+class _Shown(NamedTuple):
+    firing: Alert
+    since: datetime
+    resolved: Alert | None = None
+
+
+class Alertmanager(Receiver):
+    """Its times are the wall clock's, also on a replay: by event time, an old alert would arrive expired.
+
+    Alertmanager tells nobody of an alert that ends before its group's next notification. So an incident that is
+    brief, or that began and ended during an outage, is held firing for a while, and a later `renew` ends it.
+    """
+
+    def __init__(self, address: SecretStr, settings: Settings) -> None:
+        parts = urlsplit(address.get_secret_value())
+        api = parts._replace(path=parts.path.rstrip("/").removesuffix(_API) + _API)
+        super().__init__(SecretStr(api.geturl()), settings.alertmanager_header)
+        self._deployment, self._hold = settings.name, timedelta(seconds=settings.alertmanager_hold / SECOND)
+        self._shown: dict[str, _Shown] = {}
+
+    async def deliver(self, session: aiohttp.ClientSession, alerts: list[Alert]) -> None:
+        now = datetime.now(UTC)
+        changed: dict[str, _Shown] = {}
+        for alert in alerts:
+            known = changed.get(alert["incident"]) or self._shown.get(alert["incident"])
+            if alert["status"] == "firing":
+                changed[alert["incident"]] = _Shown(alert, known.since if known else now)
+            else:
+                # If it is not known, an earlier process showed it, and it needs no holding.
+                changed[alert["incident"]] = (known or _Shown(alert, now - self._hold))._replace(resolved=alert)
+        await self._show(session, [(shown, shown.resolved is not None) for shown in changed.values()], now)
+
+    async def renew(self, session: aiohttp.ClientSession, firing: Mapping[str, Alert]) -> None:
+        now = datetime.now(UTC)
+        everything = {incident: _Shown(alert, now) for incident, alert in firing.items()} | self._shown
+        states = [(shown, incident not in firing) for incident, shown in everything.items()]
+        for start in range(0, len(states), PARCEL):
+            await self._show(session, states[start : start + PARCEL], now)
+
+    async def _show(self, session: aiohttp.ClientSession, states: list[tuple[_Shown, bool]], now: datetime) -> None:
+        """Each incident comes with whether it is over."""
+        lease = now + max(_LEASE, self._hold)
+        ends = [(shown, now if over and now >= shown.since + self._hold else lease) for shown, over in states]
+        await self.post(session, [self._postable(shown, end) for shown, end in ends])
+        for shown, end in ends:
+            if end > now:
+                self._shown[shown.firing["incident"]] = shown
+            else:
+                self._shown.pop(shown.firing["incident"], None)
+
+    def _postable(self, shown: _Shown, end: datetime) -> dict[str, Any]:
+        """Labels are an alert's identity, so whatever can change is an annotation."""
+        alert, latest = shown.firing, shown.resolved or shown.firing
+        labels = {
+            "alertname": "Foreshock" + alert["kind"].title().replace("_", ""),
+            "deployment": self._deployment,
+            **{name: alert[name] for name in ("kind", "key", "label", "incident")},
+        }
+        annotations = {
+            "summary": alert["message"],
+            "because": "; ".join(f"{cause['label']} (rate x{cause['ratio']:g})" for cause in alert["because"]),
+            "time": alert["time"] or alert["t"],
+            "resolution": shown.resolved and shown.resolved["message"],
+            **{name: latest[name] for name in ("score", "observed", "expected", "model")},
+        }
+        times = {"startsAt": shown.since.isoformat(), "endsAt": end.isoformat()}
+        return {"labels": _as_text(labels), "annotations": _as_text(annotations), **times}
+
+
+def _as_text(fields: dict[str, Any]) -> dict[str, str]:
+    return {name: str(value) for name, value in fields.items() if value not in (None, "")}

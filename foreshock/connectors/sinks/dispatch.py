@@ -1,0 +1,83 @@
+"""The sink that hands alerts to receivers, from a thread of its own."""
+
+import asyncio
+import json
+import logging
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+
+import aiohttp
+import polars as pl
+
+from foreshock.connectors.sinks.base import Sink
+from foreshock.connectors.sinks.courier import Courier
+from foreshock.connectors.sinks.outbox import Alert, OpenIncidents, Outbox
+from foreshock.connectors.sinks.receiver import Receiver
+from foreshock.connectors.store import Store
+
+GRACE = 10.0
+"""Seconds that `close` gives receivers to take what waits."""
+
+logger = logging.getLogger(__name__)
+
+
+class Dispatch(Sink):
+    """Alerts leave at once, and only those still waiting at a flush are stored.
+
+    All state changes on the thread's event loop, so there are no locks, and a flush never waits for a request.
+    """
+
+    def __init__(self, receivers: Mapping[str, Receiver], store: Store, owner: str) -> None:
+        self._incidents = OpenIncidents(store, owner)
+        self._couriers = [
+            Courier(name, receiver, Outbox(store, owner, name), self._incidents) for name, receiver in receivers.items()
+        ]
+        self._loop = asyncio.new_event_loop()
+        self._work = self._loop.create_task(self._run())
+        self._thread = threading.Thread(target=self._serve, name=f"delivery for {owner}", daemon=True)
+        self._thread.start()
+
+    @property
+    def waiting(self) -> int:
+        return sum(courier.outbox.waiting for courier in self._couriers)
+
+    def add(self, name: str, table: pl.DataFrame) -> None:
+        if name == "alerts":
+            # By way of JSON, so that receivers get just what the files and topics hold.
+            self._loop.call_soon_threadsafe(self._add, json.loads(table.write_json()))
+
+    def flush(self) -> None:
+        asyncio.run_coroutine_threadsafe(self._save(), self._loop).result()
+
+    def close(self) -> None:
+        """Saves nothing: what came after the last flush will be added again, perhaps by another worker."""
+        self._loop.call_soon_threadsafe(self._finish)
+        self._thread.join()
+        self._loop.close()
+        for courier in self._couriers:
+            if count := courier.outbox.waiting:
+                logger.warning("%d alerts have not reached %s yet. The next start sends them.", count, courier.name)
+
+    def _serve(self) -> None:
+        with suppress(asyncio.CancelledError):
+            self._loop.run_until_complete(self._work)
+
+    async def _run(self) -> None:
+        async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar(), trust_env=True) as session:
+            await asyncio.gather(*(courier.run(session) for courier in self._couriers))
+
+    def _add(self, alerts: list[Alert]) -> None:
+        self._incidents.add(alerts)
+        for courier in self._couriers:
+            courier.add(alerts)
+
+    async def _save(self) -> None:
+        for courier in self._couriers:
+            courier.outbox.save()
+        self._incidents.save()
+
+    def _finish(self) -> None:
+        for courier in self._couriers:
+            courier.finish()
+        self._loop.call_later(GRACE, self._work.cancel)

@@ -1,0 +1,69 @@
+"""A system that takes alerts over HTTP. Queueing and retrying are done for it."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from http import HTTPStatus
+
+import aiohttp
+from pydantic import SecretStr
+
+from foreshock.connectors.sinks.outbox import Alert
+from foreshock.settings.delivery import split_header
+
+TIMEOUT = 30
+"""Seconds for one request, from connecting to the answer's status."""
+_ABOUT_THE_BODY = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+class Undelivered(Exception):
+    """Worth trying again as it is. The message holds no secret."""
+
+
+class Refused(Undelivered):
+    """The receiver objects to these very alerts, or to so many at once."""
+
+
+class Receiver(ABC):
+    """A subclass is made from one address and the settings."""
+
+    def __init__(self, address: SecretStr, headers: Iterable[SecretStr]) -> None:
+        self._address, self._headers = address, tuple(headers)
+
+    @abstractmethod
+    async def deliver(self, session: aiohttp.ClientSession, alerts: list[Alert]) -> None:
+        """Alerts come in order, and come again if this raises."""
+
+    async def renew(self, session: aiohttp.ClientSession, firing: Mapping[str, Alert]) -> None:  # noqa: B027
+        """Called at the start and then regularly with the open incidents, for a receiver that forgets."""
+
+    async def post(self, session: aiohttp.ClientSession, body: object) -> None:
+        try:
+            # Following a redirect would drop the body, or hand the headers to another host.
+            async with session.post(
+                self._address.get_secret_value(),
+                json=body,
+                headers=[split_header(header) for header in self._headers],
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(total=TIMEOUT),
+            ) as response:
+                status = response.status
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise Undelivered(_cause(error)) from None
+        if not 200 <= status < 300:
+            raise (Refused if status in _ABOUT_THE_BODY else Undelivered)(f"it answered with status {status}")
+
+
+def _cause(error: Exception) -> str:
+    """In words of our own, since the library's repeat the address."""
+    if isinstance(error, TimeoutError):
+        return f"it gave no answer in {TIMEOUT} s"
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return "its certificate is not trusted"
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "the TLS handshake failed"
+    if isinstance(error, aiohttp.ClientConnectorDNSError):
+        return "its host name is unknown"
+    if isinstance(error, OSError) and error.errno:
+        return os.strerror(error.errno).lower()
+    return type(error).__name__

@@ -1,5 +1,6 @@
 """How hot loops are compiled, and the array types that they take."""
 
+import gc
 import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -17,21 +18,28 @@ Hashes = NDArray[np.uint64]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-class _SayOnce(event.Listener):  # type: ignore[misc]
-    """Compiling takes a minute or so in all, which would otherwise look like a hang."""
+class _Compiling(event.Listener):  # type: ignore[misc]
+    """Compiling takes a minute or so in all, which would look like a hang. A sixth of it would be the collector's."""
 
-    said = False
+    said, depth, collecting = False, 0, True
 
     def on_start(self, compiling: Any) -> None:
         if not self.said and compiling.data["dispatcher"].stats.cache_path:
             self.said = True
             logging.getLogger(__name__).info("Compiling for this machine. That is done once; later runs start quickly.")
+        # Numba holds a global lock here, so threads cannot interleave.
+        if self.depth == 0:
+            self.collecting = gc.isenabled()
+            gc.disable()
+        self.depth += 1
 
     def on_end(self, compiling: Any) -> None:
-        pass
+        self.depth -= 1
+        if self.depth == 0 and self.collecting:
+            gc.enable()
 
 
-event.register("numba:compile", _SayOnce())
+event.register("numba:compile", _Compiling())
 
 
 def compiled(function: _Function) -> _Function:

@@ -13,6 +13,7 @@ STANDARD_ERRORS = 2.5
 _LEAST_GAIN = 0.002
 """Nats per event. With enough data any gain is certain, but a swap should also be worth making."""
 _BLOCKS = 30
+_MOST_EDGES = 200
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,9 @@ def standard_error(totals: Floats, counts: Ints) -> float:
 
 
 def graph_changes(champion: Model, challenger: Model) -> dict[str, list[tuple[str, str]]] | None:
-    """The edges gained and lost, where both models have a graph."""
+    """The first edges gained and lost, where both models have a graph."""
     graphs = champion.edges(), challenger.edges()
     if graphs[0] is None or graphs[1] is None:
         return None
     old, new = ({(edge.cause, edge.effect) for edge in graph or () if edge.selected} for graph in graphs)
-    return {"added": sorted(new - old), "removed": sorted(old - new)}
+    return {"added": sorted(new - old)[:_MOST_EDGES], "removed": sorted(old - new)[:_MOST_EDGES]}

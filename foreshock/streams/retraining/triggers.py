@@ -1,5 +1,7 @@
 """Decides when to train: at the end of the warm-up, on schedule, on drift, or on request."""
 
+import polars as pl
+
 from foreshock.connectors.snapshots import Snapshots
 from foreshock.durations import FOREVER, NEVER
 from foreshock.settings import Settings
@@ -64,7 +66,9 @@ class Triggers:
         if window.events.is_empty():
             return None
         log = window.log(self._settings, champion.model.basis, incidents=True).since(since)
-        if (log.labels[log.scored] == champion.model.basis.unknown).sum() >= FEWEST_EVENTS:
+        # A large vocabulary always has stragglers, which a new model could learn nothing about.
+        strangers = window.events.filter(pl.col("time") > since, ~pl.col("label").is_in(champion.model.basis.names))
+        if (strangers["label"].unique_counts() >= FEWEST_EVENTS).any():
             return "new-labels"
         if log.scored.sum() < _DRIFT_EVENTS:
             return None

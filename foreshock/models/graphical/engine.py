@@ -107,11 +107,10 @@ class RuleModel(AdaptiveModel):
 
     def forecast(self, state: State, factors: Floats, top: int) -> Forecast:
         labels, chances = np.zeros((len(state), top), np.int64), np.full((len(state), top), -1.0)
-        waits, trees = np.full((len(state), len(QUANTILE_LEVELS)), np.inf), self.basis.unknown + 1
-        given = _ints(state), _floats(factors), QUANTILE_LEVELS, self._ranked, int((~self._rates.steady).sum())
+        waits = np.full((len(state), len(QUANTILE_LEVELS)), np.inf)
+        odds, given = foreseeing.new_odds(*self._rates.resting.shape), (_ints(state), _floats(factors), QUANTILE_LEVELS)
         if top:
-            scratch = np.zeros(trees, np.int64), np.zeros(trees)
-            foreseeing.forecast(*self._walker(), *given, *scratch, labels, chances, waits)
+            foreseeing.forecast(*self._walker(), odds, *given, labels, chances, waits)
         if len(distant := np.flatnonzero(np.isinf(waits).any(axis=1))):
             waits[distant] = self.waits(state[distant], QUANTILE_LEVELS / factors[distant, None])
         return Forecast(labels, chances, waits)
@@ -193,7 +192,6 @@ class RuleModel(AdaptiveModel):
     def _set_rates(self) -> None:
         cells = self._estimate_cells()
         self._cell_rates, self._rates = cells, rates_of(self._layout, cells)
-        self._ranked = np.lexsort((-self._rates.resting[0, :-1], self._rates.steady[:-1]))
 
     def _walker(self) -> tuple[Layout, Rates, History, walking.Awake]:
         """The first arguments of every kernel. The scratch space is new each time, so threads can share a model."""

@@ -60,8 +60,8 @@ class Rates(NamedTuple):
     """[phases + 1, trees]."""
     totals: Floats
     """Of `resting`, over the trees."""
-    steady: Flags
-    """Which trees rest at one rate all week."""
+    ranked: Ints
+    """[phases, labels]: the known labels by falling resting rate."""
 
 
 def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Layout:
@@ -98,7 +98,7 @@ def rates_of(layout: Layout, cells: Floats) -> Rates:
     situations = cells[layout.cells]
     situations = np.vstack([situations, (layout.shares[:, None] * situations).sum(axis=0)])
     resting = np.ascontiguousarray(situations[:, layout.rest])
-    return Rates(situations, resting, resting.sum(axis=1), (resting[:-1] == resting[0]).all(axis=0))
+    return Rates(situations, resting, resting.sum(axis=1), np.argsort(-resting[:-1, :-1], kind="stable"))
 
 
 def clock_holds(tests: Ints, clock: Ints) -> Flags:

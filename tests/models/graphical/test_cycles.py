@@ -100,3 +100,20 @@ def test_a_log_on_its_own_clock_has_no_time_of_day():
 def test_an_unknown_zone_is_refused():
     with pytest.raises(InputError, match="Europe/Berlin"):
         zone_table("Mars/Olympus")
+
+
+def test_the_likeliest_few_labels_head_the_full_ranking():
+    """Each label is busy in a shift of its own, so the ranking changes within a wait."""
+
+    def draw(key):
+        for shift in range(12):
+            key.draw(f"shift{shift}", 1 / 7000, lambda t, hour=2 * shift: np.where((t / HOUR - hour) % 24 < 3, 1, 0.05))
+        key.draw("echo", 1 / 200, lambda t: key.age("shift0", t) <= 300)
+
+    log = world(draw, seconds=20 * DAY, dated=True)
+    model = fit("pgem", log)
+    state = model.advance(model.new_state(log.sequences), log.batch, log.batch.instant_ends()).kept[:300]
+    few, every = (model.forecast(state, np.ones(len(state)), top) for top in (3, 13))
+    assert len(set(few.labels[:, 0])) == 13
+    np.testing.assert_array_equal(few.chances, every.chances[:, :3])
+    np.testing.assert_allclose(every.chances.sum(axis=1), 1, atol=1e-3)

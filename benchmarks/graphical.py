@@ -1,0 +1,138 @@
+"""The cost of learning and streaming the rule models, on simulated fleets.
+
+python -m benchmarks.graphical [fit] [kinds] [labels]
+"""
+
+import sys
+import time
+
+import numpy as np
+
+from benchmarks.harness import report
+from foreshock.durations import DAY, HOUR, MINUTE, SECOND
+from foreshock.models.contract import FitOptions
+from foreshock.models.graphical.pgem import Pgem, table
+from foreshock.models.graphical.trees import CLOCK, Condition, Rule, Split, graft
+from foreshock.models.log import Batch, EventLog
+from foreshock.models.registry import model_class
+
+START = 1_700_000_000 * SECOND
+KEY_GAP = 600
+"""Seconds between a key's events when no cause is active."""
+BATCH = 20_000
+JOBS = ("advance", "tally", "waits", "forecast")
+
+
+def true_model(labels, cyclic=False):
+    """Each label has two causes with windows of one to five minutes, and perhaps a working day. Also the edges."""
+    rng, names = np.random.default_rng(0), tuple(f"code{label:04}" for label in range(labels))
+    causes = [rng.choice(np.delete(np.arange(labels), label), 2, replace=False).tolist() for label in range(labels)]
+    rules, base = [], 1 / KEY_GAP / labels
+    for pair in causes:
+        windows = rng.integers(MINUTE, 5 * MINUTE, 2)
+        first, second = 0.3 * SECOND / windows
+        tree, rates = (
+            table(dict(zip(pair, windows.tolist(), strict=True))),
+            base + np.r_[0, second, first, first + second],
+        )
+        if cyclic:
+            day = Condition(CLOCK, -1, DAY, rng.integers(7, 10) * HOUR, rng.integers(16, 19) * HOUR)
+            tree, rates = graft(tree, [Split(day, 4, 0), 1, 2, 3]), np.r_[rates, base * rng.uniform(2, 4)]
+        rules.append(Rule(tree, np.array([rates, np.ones(len(rates))]) * 1e12))
+    year = EventLog.build(names, np.array([0]), np.array([0]), np.array([START]), end=START + 365 * DAY)
+    edges = {(names[cause], names[effect]) for effect, pair in enumerate(causes) for cause in pair}
+    return Pgem.of(year, FitOptions(), rules), edges
+
+
+def draw(model, events, keys):
+    rng, state = np.random.default_rng(0), model.new_state(keys)
+    first = Batch(np.arange(keys), rng.integers(model.basis.unknown, size=keys), np.full(keys, START))
+    model.advance(state, first)
+    drawn = model.simulate(state, np.full(keys, START + events // keys * KEY_GAP * SECOND), rng, 10 * events)
+    kept = drawn.take(np.argsort(drawn.times, kind="stable")[: events - keys])
+    rows, codes, times = (np.concatenate(columns) for columns in zip(first, kept, strict=True))
+    return EventLog.build(model.basis.names, rows, codes, times // 1_000_000 * 1_000_000, dated=True)
+
+
+def fleet(events, labels, keys):
+    """A log of `true_model`, and its edges."""
+    model, edges = true_model(labels)
+    return draw(model, events, keys), edges
+
+
+def fit(name, log, truth):
+    kind = model_class(name)
+    kind.fit(fleet(5_000, 5, 10)[0], FitOptions())  # compiles
+    cpu, wall = time.process_time(), time.perf_counter()
+    model = kind.fit(log, FitOptions())
+    cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+    found = {(edge.cause, edge.effect) for edge in model.edges() if edge.selected}
+    print(
+        f"{name} fits {len(log.times):,} events of {len(log.names)} labels in {cpu:.1f} CPU-seconds ({wall:.1f} s):"
+        f" {len(found & truth)} of {len(truth)} edges, {len(found - truth)} false; {8 * model.width} bytes a key",
+        flush=True,
+    )
+    return model
+
+
+def streaming_costs(model, log):
+    """Nanoseconds an event for each job, with the keys interleaved as they are in a stream. The best of three."""
+    stream = log.batch.take(np.argsort(log.times, kind="stable"))
+    return {job: min(costs) for job, *costs in zip(JOBS, *(_one_pass(model, stream) for _ in range(3)), strict=True)}
+
+
+def _one_pass(model, stream):
+    keys, tallies, seconds = stream.rows.max() + 1, model.tallies, np.zeros(len(JOBS))
+    scoring, counting, keeping = (model.new_state(keys) for _ in range(3))
+    for start in range(0, len(stream.rows), BATCH):
+        batch = stream.take(slice(start, start + BATCH))
+        every, ones = np.ones(len(batch.rows), np.bool_), np.ones(len(batch.rows))
+        states = model.advance(keeping, batch, every).kept
+        calls = [
+            (model.advance, scoring, batch),
+            (model.tally, counting, batch, every, 0, tallies),
+            (model.waits, states, 7 * ones[:, None]),
+            (model.forecast, states, ones, 5),
+        ]
+        for job, (method, *arguments) in enumerate(calls):
+            started = time.process_time()
+            method(*arguments)
+            seconds[job] += time.process_time() - started
+    return seconds / len(stream.rows) * 1e9
+
+
+def compare(what, ours, peer, theirs):
+    for job in JOBS:
+        report(f"{what}, {job}", ours[job], peer, theirs[job], "ns an event")
+
+
+def fitting():
+    log, truth = fleet(1_000_000, 50, 10_000)
+    for name in ("pgem", "auto"):
+        fit(name, log, truth)
+
+
+def kinds():
+    log, truth = fleet(200_000, 20, 1_000)
+    pgem = streaming_costs(fit("pgem", log, truth), log)
+    for name in ("ogem", "ogem-tree", "ogem-tree-w", "pcim"):
+        compare(name, streaming_costs(fit(name, log, truth), log), "pgem", pgem)
+
+
+def vocabularies():
+    for cyclic in (False, True):
+        models = (true_model(labels, cyclic)[0] for labels in (50, 1_000))
+        few, many = (streaming_costs(model, draw(model, 300_000, 10_000)) for model in models)
+        compare(f"1,000 labels{' with cycles' if cyclic else ''}", many, "50 labels", few)
+
+
+PARTS = {"fit": fitting, "kinds": kinds, "labels": vocabularies}
+
+
+def main(parts=PARTS):
+    for part in parts:
+        PARTS[part]()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or PARTS)

@@ -22,13 +22,13 @@ class _Layer(nn.Module):
         self.project, self.merge = nn.Linear(width, 3 * inner), nn.Linear(inner, width)
         self.expand, self.contract = nn.Linear(width, 2 * width), nn.Linear(2 * width, width)
 
-    def forward(self, tokens: Tensor, turns: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        """Only the last tokens ask, one for each row of the additive mask `hidden`. Gives the weights too."""
-        asking, pairs = hidden.shape[2], turns.shape[3]
+    def forward(self, tokens: Tensor, turns: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """Only the last tokens ask, one for each row of the additive mask. Gives the weights too."""
+        asking, pairs = mask.shape[2], turns.shape[3]
         projected = self.project(self.before_attention(tokens)).unflatten(2, (3 * _HEADS, pairs, 2))
         turned = torch.view_as_real(torch.view_as_complex(projected) * turns).flatten(3)
         queries, keys, values = turned.transpose(1, 2).chunk(3, 1)
-        weights = torch.add(hidden, queries[:, :, -asking:] @ keys.mT, alpha=1 / math.sqrt(2 * pairs)).softmax(3)
+        weights = torch.add(mask, queries[:, :, -asking:] @ keys.mT, alpha=1 / math.sqrt(2 * pairs)).softmax(3)
         mixed = torch.view_as_complex((weights @ values).transpose(1, 2).unflatten(3, (pairs, 2)))
         tokens = tokens[:, -asking:] + self.merge(torch.view_as_real(mixed * turns[:, -asking:].conj()).flatten(2))
         return tokens + self.contract(gelu(self.expand(self.before_feed(tokens)))), weights
@@ -60,21 +60,23 @@ class AttentionNetwork(RateNetwork):
 
     def encode(self, memory: Memory, steps: Steps) -> Memory:
         labels, gaps = recall(memory[1], memory[2], steps)
-        return self.attend(labels, gaps)[0], trailing(labels, self.widths[1]), trailing(gaps, self.widths[2])
+        read = slice(self.widths[1] if steps.opening else 0, None)
+        contexts = self.attend(labels[:, read], gaps[:, read], steps.labels.shape[1])[0]
+        return contexts, trailing(labels, self.widths[1]), trailing(gaps, self.widths[2])
 
-    def attend(self, labels: Tensor, gaps: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The encodings of the events after the remembered ones, and each layer's weights."""
-        window, length = self.spec.size.window, labels.shape[1]
+    def attend(self, labels: Tensor, gaps: Tensor, count: int) -> tuple[Tensor, list[Tensor]]:
+        """The encodings of the last `count` events, and each layer's weights."""
+        window = self.spec.size.window
         tokens = self.label((labels.long() - 1).clamp(min=0)) + self.gap(gaps)
         phases = self.phases(gaps).unsqueeze(2)
         turns = torch.complex(phases.cos().to(tokens.dtype), phases.sin().to(tokens.dtype))
-        places = torch.arange(length, device=labels.device)
-        lags = places[window - 1 :, None] - places
-        outside = (lags < 0) | (lags >= window) | (labels == 0)[:, None, None]
-        hidden = outside.to(tokens.dtype) * -1e9
+        places = torch.arange(labels.shape[1], device=labels.device)
+        lags = places[-(count + (len(self.layers) - 1) * (window - 1)) :, None] - places
+        # Not minus infinity: an empty place sees nothing, and must still give a number.
+        mask = ((lags < 0) | (lags >= window) | (labels == 0)[:, None, None]).to(tokens.dtype) * -1e9
         weights = []
-        for depth, layer in enumerate(self.layers):
-            spent = depth * (window - 1)
-            tokens, attention = layer(tokens, turns[:, spent:], hidden[:, :, spent:, spent:])
+        for above, layer in zip(reversed(range(len(self.layers))), self.layers, strict=True):
+            asking, asked = count + above * (window - 1), tokens.shape[1]
+            tokens, attention = layer(tokens, turns[:, -asked:], mask[:, :, -asking:, -asked:])
             weights.append(attention)
         return self.norm(tokens), weights

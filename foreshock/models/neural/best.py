@@ -34,7 +34,7 @@ class Recency(nn.Module):
         self.short = spec.short
         self.thresholds = nn.Parameter(torch.zeros(spec.labels, _THRESHOLDS))
         self.log_sharpness = nn.Parameter(torch.zeros(spec.labels, _THRESHOLDS))
-        self.log_interval = nn.Parameter(torch.zeros(spec.labels), requires_grad=True)
+        self.log_interval = nn.Parameter(torch.zeros(spec.labels))
         self.mix = nn.Parameter(torch.randn(spec.labels, _THRESHOLDS, spec.size.width) / (4 * spec.labels**0.5))
 
     def ages(self, ages: Tensor, steps: Steps) -> Tensor:

@@ -17,9 +17,9 @@ from foreshock.models.neural.spec import Spec
 
 _BUMPS = 9
 _PATH_NODES = 4
-_BACKWARD_EVENTS = 1_000_000
+_BACKWARD_EVENTS = 500_000
 """What the graph may cost: events times labels times points on the path."""
-_LEAST_EVENTS = 4_000
+_LEAST_EVENTS = 2_000
 _WAITS_AFFECTED = 4
 """About how many waits an event's influence spans, and so how many its noise adds up over."""
 

@@ -113,8 +113,9 @@ class Chunks:
         blur = np.minimum(lengths - unobserved, self.network.spec.resolution) * (followers > 0)
         lengths = lengths + blur * rng.uniform(-0.5, 0.5, len(lengths))
         device = self.device
+        labels, gaps, clock = (upload(column[events], device) for column in (self._labels, self._gaps, self._clock))
         return Minibatch(
-            Steps(*(upload(column[events], device) for column in (self._labels, self._gaps, self._clock))),
+            Steps(labels, gaps, clock, opening=bool((self._slots[chunks] == _FRESH).all())),
             upload(self._slots[chunks], device),
             upload(self._next_slots[chunks], device),
             upload(sizes[:, 0] - 1, device),

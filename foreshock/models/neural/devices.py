@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.backends import cudnn
 
 from foreshock.errors import InputError
 
@@ -24,7 +25,7 @@ def choose_device(name: str) -> torch.device:
 def upload(array: NDArray[Any], device: torch.device) -> Tensor:
     """Copy to the device without waiting for the work queued there. On the CPU, the memory is shared."""
     tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 @contextmanager
@@ -39,10 +40,20 @@ def one_thread() -> Iterator[None]:
 
 
 @contextmanager
+def _full_precision() -> Iterator[None]:
+    """By default cuDNN rounds a recurrent layer's products to 10 bits, which the CPU that serves it does not."""
+    allowed, cudnn.allow_tf32 = cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        cudnn.allow_tf32 = allowed
+
+
+@contextmanager
 def training_on(device: torch.device, seed: int) -> Iterator[None]:
     """Seed torch and set it up for training, then put the caller's settings back."""
     gpus = [device.index] if device.type == "cuda" else []
-    with one_thread(), torch.random.fork_rng(devices=gpus), torch.enable_grad():
+    with one_thread(), _full_precision(), torch.random.fork_rng(devices=gpus), torch.enable_grad():
         torch.default_generator.manual_seed(seed % 2**64)
         if gpus:
             torch.cuda.manual_seed(seed % 2**64)

@@ -1,5 +1,6 @@
 """From a log to trained weights: how long to train, on what, and what an earlier network can pass on."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -16,13 +17,15 @@ from foreshock.models.neural.chunks import Chunks
 from foreshock.models.neural.network import Network
 from foreshock.models.neural.training import Schedule, train
 
-Losses = Callable[[Chunks, np.random.Generator], Iterator[Tensor]]
+Losses = Callable[[Chunks, np.random.Generator, bool], Iterator[Tensor]]
 
 _HELD_OUT = 0.1
 _JUDGED_EVENTS = 20_000
-_DEFAULT_EPOCHS = 40
-_DEFAULT_STEPS = (400, 1500)
+_DEFAULT_EPOCHS = 30
+_DEFAULT_STEPS = (600, 1200)
 """The least and the most: a small log needs more epochs, and a large one must not take hours."""
+_WARM_SHARE = 0.2
+"""Of the steps, when training starts from an earlier network's weights."""
 
 
 class Effort(NamedTuple):
@@ -37,8 +40,8 @@ def fit_network(
 ) -> Chunks:
     """Train until held-out events stop improving, then briefly on those too. Gives the chunks learned from.
 
-    What is held out is the log's latest stretch, or a subset of any larger share of sequences that
-    `split` holds out. So it is new also to a network that was fitted on an earlier part.
+    What `split` holds out at a small share, it also holds out at a larger one. So those events are
+    new even to a network that was first fitted on the early part of a larger split.
     """
     started, rng = time.monotonic(), np.random.default_rng(options.seed)
     batch_events = effort.batch_events or int(np.clip(log.scored.sum() // 32, 256, 2048))
@@ -57,9 +60,9 @@ def fit_network(
         return replace(options, time_budget=share * options.time_budget - (time.monotonic() - started))
 
     schedule = _schedule(len(learned.epoch(rng)), effort)
-    train(network, losses(learned, rng), judge, schedule, within(0.85))
+    train(network, losses(learned, rng, effort.warm), judge, schedule, within(0.85))
     # Without this, the latest events would teach nothing, and after a change they are those that matter.
-    old, new = losses(learned, rng), losses(held_out, rng)
+    old, new = losses(learned, rng, True), losses(held_out, rng, True)
     steps = min(4 * len(judged), schedule.rounds * schedule.steps // 4)
     finish = Schedule(1, steps, schedule.learning_rate / 4, stage="Finishing training")
     train(network, (next(source) for source in cycle([new, old, old])), None, finish, within(0.95))
@@ -68,9 +71,11 @@ def fit_network(
 
 def _schedule(epoch_steps: int, effort: Effort) -> Schedule:
     if effort.epochs is None:
-        steps = int(np.clip(_DEFAULT_EPOCHS * epoch_steps, *_DEFAULT_STEPS)) // (3 if effort.warm else 1)
+        steps = int(np.clip(_DEFAULT_EPOCHS * epoch_steps, *_DEFAULT_STEPS))
     else:
         steps = effort.epochs * epoch_steps
+    if effort.warm:
+        steps = math.ceil(_WARM_SHARE * steps)
     rounds = -(-steps // int(np.clip(epoch_steps, 20, 50)))
     return Schedule(rounds, -(-steps // rounds), effort.learning_rate / (2 if effort.warm else 1))
 

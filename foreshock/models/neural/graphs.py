@@ -15,7 +15,7 @@ from foreshock.models.contract import Edge
 from foreshock.models.neural.chunks import Chunks, Minibatch
 from foreshock.models.neural.network import Memory, Steps
 
-_ATTENDED_EVENTS = 100_000
+_ATTENDED_EVENTS = 50_000
 
 Attention = Callable[[Memory, Steps, Tensor], Tensor]
 """Takes also the label that asks after each step, and gives [rows, steps, steps]: its weight on each earlier one."""

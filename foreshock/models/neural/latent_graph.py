@@ -22,7 +22,7 @@ _GATE_PACE = 10.0
 """Log-odds must travel further than weights, and in fewer steps."""
 _GATE_CHUNKS = 4
 """One chunk in so many trains the gates, and never the weights."""
-_TURNS_OF_GRACE = 100
+_STEPS_OF_GRACE = 300
 """The price of a gate rises over these, or it would close before the weights had learned to use it."""
 
 
@@ -124,7 +124,7 @@ class LatentGraph(NeuralModel):
             network.most_parents.fill_(min(options.max_parents, len(names)))
 
     @classmethod
-    def losses(cls, chunks: Chunks, rng: np.random.Generator) -> Iterator[Tensor]:
+    def losses(cls, chunks: Chunks, rng: np.random.Generator, warm: bool) -> Iterator[Tensor]:
         network, active = chunks.network, chunks.active
         assert isinstance(network, LatentGraphNetwork)
         outer = np.arange(len(active)) % _GATE_CHUNKS == 0
@@ -133,13 +133,14 @@ class LatentGraph(NeuralModel):
         # In nats: what BIC asks of a parameter or two, and the noise in a gate's gradient, which must not open it.
         events = chunks.counts.sum()
         prices = upload(((np.log1p(events) + np.sqrt(chunks.counts)) / events).astype(np.float32), chunks.device)
-        for turn in itertools.count(1):
-            network.requires_grad_(True)
-            network.gates.requires_grad_(False)
-            yield from itertools.islice(for_weights, 2)
-            network.requires_grad_(False)
-            network.gates.requires_grad_(True)
-            yield next(for_gates) + min(turn / _TURNS_OF_GRACE, 1) * (prices * network.log_odds().sigmoid()).sum()
+        for step in itertools.count(_STEPS_OF_GRACE if warm else 0):
+            gates_turn = step % 3 == 2
+            network.requires_grad_(not gates_turn)
+            network.gates.requires_grad_(gates_turn)
+            if gates_turn:
+                yield next(for_gates) + min(step / _STEPS_OF_GRACE, 1) * (prices * network.log_odds().sigmoid()).sum()
+            else:
+                yield next(for_weights)
 
     @classmethod
     def read_graph(cls, chunks: Chunks, options: FitOptions) -> Graph:

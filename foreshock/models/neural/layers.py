@@ -4,21 +4,24 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import linear, pad
 
 from foreshock.models.neural.network import Steps
 from foreshock.models.neural.spec import Spec
 
 
-class LabelEmbedding(nn.Module):
-    """The unknown label is the zero vector."""
+def of_labels(table: Tensor, labels: Tensor) -> Tensor:
+    """Each label's row of the table. That of the unknown label is zeros."""
+    return pad(table, (0, 0, 0, 1)).index_select(0, labels.flatten()).unflatten(0, labels.shape)
 
+
+class LabelEmbedding(nn.Module):
     def __init__(self, labels: int, width: int) -> None:
         super().__init__()
         self.weight = nn.Parameter(0.5 * torch.randn(labels, width))
 
     def forward(self, labels: Tensor) -> Tensor:
-        return pad(self.weight, (0, 0, 0, 1)).index_select(0, labels.flatten()).unflatten(0, labels.shape)
+        return of_labels(self.weight, labels)
 
 
 class TimeEmbedding(nn.Module):
@@ -81,6 +84,33 @@ def run_recurrent(layer: nn.RNNBase, inputs: Tensor, hidden: Tensor) -> Tensor:
     """The hidden state after each step of a one-layer, batch-first RNN or GRU."""
     states: Tensor = layer(inputs, hidden.unsqueeze(0).contiguous())[0]
     return states
+
+
+def run_lstm(layer: nn.LSTM, inputs: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+    """The hidden state and the cell after each step of a one-layer, batch-first LSTM.
+
+    Its fused kernel keeps only the last cell. The rest follow from the hidden states, which is
+    faster than stepping in Python.
+    """
+    states = layer(inputs, (hidden.unsqueeze(0).contiguous(), cell.unsqueeze(0).contiguous()))[0]
+    added, kept, _ = lstm_gates(layer, inputs, torch.cat([hidden.unsqueeze(1), states[:, :-1]], 1))
+    return states, scan(cell, kept, added)
+
+
+def lstm_gates(layer: nn.LSTM, inputs: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """What a step adds to the cell, the share of the cell that it keeps, and the output gate."""
+    from_inputs, from_hidden, input_bias, hidden_bias = layer.parameters()
+    gates = linear(inputs, from_inputs, input_bias) + linear(hidden, from_hidden, hidden_bias)
+    admit, forget, candidate, output = gates.chunk(4, -1)
+    return admit.sigmoid() * candidate.tanh(), forget.sigmoid(), output.sigmoid()
+
+
+def scan(start: Tensor, factors: Tensor, terms: Tensor) -> Tensor:
+    """`x[t] = factors[t] * x[t - 1] + terms[t]` along axis 1."""
+    values = [start]
+    for factor, term in zip(factors.unbind(1), terms.unbind(1), strict=True):
+        values.append(torch.addcmul(term, factor, values[-1]))
+    return torch.stack(values[1:], 1)
 
 
 def trailing(values: Tensor, count: int) -> Tensor:

@@ -2,12 +2,11 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from foreshock.models.contract import FitOptions
 from foreshock.models.neural.chunks import Chunks
 from foreshock.models.neural.graphs import Graph, attention_graph
-from foreshock.models.neural.layers import EventEmbedding, SoftplusRates, trailing
+from foreshock.models.neural.layers import EventEmbedding, SoftplusRates, lstm_gates, of_labels, run_lstm, trailing
 from foreshock.models.neural.model import NeuralModel
 from foreshock.models.neural.network import Memory, RateNetwork, Steps, Waits, next_label_loss
 from foreshock.models.neural.spec import Size, Spec
@@ -24,16 +23,16 @@ class McnGemNetwork(RateNetwork):
         super().__init__(spec)
         width, _, window = spec.size
         self.context_widths = (2 * width, window * _CHANNEL)
-        self.widths = (sum(self.context_widths), 2 * width)
+        self.widths = (sum(self.context_widths), width)
         self.embedding, self.fake = EventEmbedding(spec), nn.Parameter(torch.zeros(width))
-        self.cell = nn.LSTMCell(width, width)
+        self.recurrent = nn.LSTM(width, width, batch_first=True)
         self.channels = nn.Parameter(torch.randn(spec.labels, _CHANNEL, width) / width**0.5)
         self.channel_bias = nn.Parameter(torch.randn(spec.labels, _CHANNEL) / 2)
-        self.query, self.key = nn.Linear(_CHANNEL, _CHANNEL // 2), nn.Linear(_CHANNEL, _CHANNEL // 2, bias=False)
-        self.score = nn.Parameter(torch.randn(_CHANNEL // 2))
-        self.hidden = nn.Linear(2 * _CHANNEL, _CHANNEL)
+        self.query, self.key = (nn.Parameter(torch.randn(_CHANNEL // 2, _CHANNEL) / 5) for _ in range(2))
+        self.score = nn.Parameter(torch.randn(1, _CHANNEL // 2))
+        self.from_channel, self.from_bank = (nn.Parameter(torch.randn(_CHANNEL, _CHANNEL) / 6) for _ in range(2))
         self.drift = nn.Parameter(torch.randn(_CHANNEL) / 2)
-        self.output = nn.Parameter(torch.randn(_CHANNEL) / 4)
+        self.output = nn.Parameter(torch.randn(1, _CHANNEL) / 4)
         self.positive = SoftplusRates(spec.labels)
         self.next_label = nn.Linear(width, spec.labels)
 
@@ -42,35 +41,39 @@ class McnGemNetwork(RateNetwork):
 
     def encode(self, memory: Memory, steps: Steps) -> Memory:
         outputs, bank = memory[0].split_with_sizes(self.context_widths, 1)
-        (hidden, fake_hidden), (cell, fake_cell) = outputs.chunk(2, 1), memory[1].chunk(2, 1)
-        fake, states = self.fake.expand_as(hidden), []
-        for event, passed in zip(self.embedding(steps).unbind(1), (steps.gaps > _FAKE_WAIT).split(1, 1), strict=True):
-            hidden, cell = self.cell(event, (fake_hidden.where(passed, hidden), fake_cell.where(passed, cell)))
-            fake_hidden, fake_cell = self.cell(fake, (hidden, cell))
-            states.append((hidden, fake_hidden, cell, fake_cell))
-        hidden, fake_hidden, cell, fake_cell = (torch.stack(part, 1) for part in zip(*states, strict=True))
-        fired = steps.labels[:, :, None, None].expand(-1, -1, 1, _CHANNEL)
-        added = pad(self._split(hidden), (0, 0, 0, 1)).gather(2, fired).flatten(1)
-        banks = trailing(torch.cat([bank, added], 1), bank.shape[1])[:, _CHANNEL - 1 :: _CHANNEL]
-        return torch.cat([hidden, fake_hidden, banks], 2), torch.cat([cell, fake_cell], 2)
-
-    def _split(self, outputs: Tensor) -> Tensor:
-        """[..., labels, channel]"""
-        return (outputs @ self.channels.flatten(0, 1).T).unflatten(-1, (-1, _CHANNEL)) + self.channel_bias
+        events = self.embedding(steps)
+        rows, count, width = events.shape
+        # Room for a fake before every event. What is not needed is left over at the end.
+        places = ((1 + (steps.gaps > _FAKE_WAIT)).cumsum(1) - 1).unsqueeze(2).expand_as(events)
+        inputs = self.fake.expand(rows, 2 * count, width).scatter(1, places, events)
+        states = run_lstm(self.recurrent, inputs, outputs[:, :width], memory[1])
+        hidden, cell = (state.gather(1, places) for state in states)
+        added, kept, shown = lstm_gates(self.recurrent, self.fake, hidden)
+        after_fake = shown * torch.addcmul(added, kept, cell).tanh()
+        weights = of_labels(self.channels.flatten(1), steps.labels).unflatten(2, (_CHANNEL, width))
+        fired = (weights * hidden.unsqueeze(2)).sum(3) + of_labels(self.channel_bias, steps.labels)
+        banks = trailing(torch.cat([bank, fired.flatten(1)], 1), bank.shape[1])[:, _CHANNEL - 1 :: _CHANNEL]
+        return torch.cat([hidden, after_fake, banks], 2), cell
 
     def _attend(self, contexts: Tensor) -> tuple[Tensor, Tensor]:
-        """For the event and its fake: each label's channel with what it attended to, and the weights."""
+        """The head's first layer, [channel, labels, 2, rows], and the attention, [window, labels, 2, rows].
+
+        The 2 is for before and after the fake. Rows come last, as the other axes are too short to vectorise.
+        """
         outputs, bank = contexts.split_with_sizes(self.context_widths, 1)
-        channels, bank = self._split(outputs.unflatten(1, (2, -1))).flatten(1, 2), bank.unflatten(1, (-1, _CHANNEL))
-        weights = ((self.query(channels).unsqueeze(1) + self.key(bank).unsqueeze(2)).tanh() @ self.score).softmax(1).mT
-        return torch.cat([channels, weights @ bank], 2).unflatten(1, (2, -1)), weights.unflatten(1, (2, -1))
+        channels = torch.einsum("lcw,rfw->clfr", self.channels, outputs.unflatten(1, (2, -1)))
+        channels = (channels + self.channel_bias.T[:, :, None, None]).contiguous()
+        bank = bank.unflatten(1, (-1, _CHANNEL)).permute(2, 1, 0)[:, :, None, None]
+        scores = (_mixed(self.query, channels).unsqueeze(1) + _mixed(self.key, bank)).tanh()
+        weights = _mixed(self.score, scores)[0].softmax(0)
+        return _mixed(self.from_channel, channels) + (weights * _mixed(self.from_bank, bank)).sum(1), weights
 
     def rates(self, contexts: Tensor, waits: Tensor) -> Tensor:
-        before, after = self.hidden(self._attend(contexts)[0]).flatten(2).chunk(2, 1)
-        drift = self.drift.repeat(self.spec.labels)
-        waits = waits.unsqueeze(2)
-        hidden = torch.addcmul(after.where(waits > _FAKE_WAIT, before), waits.log1p(), drift).relu()
-        rates: Tensor = self.positive(hidden.unflatten(2, (-1, _CHANNEL)) @ self.output)
+        before, after = self._attend(contexts)[0].split(1, 2)
+        waits = waits.T.contiguous()
+        drifted = before + self.drift[:, None, None, None] * waits.log1p()
+        hidden = torch.addcmul(drifted, after - before, (waits > _FAKE_WAIT).to(waits.dtype))
+        rates: Tensor = self.positive(_mixed(self.output, hidden.relu())[0].permute(2, 1, 0))
         return rates
 
     def loss(self, contexts: Tensor, waits: Waits) -> Tensor:
@@ -79,10 +82,15 @@ class McnGemNetwork(RateNetwork):
 
     def attention(self, memory: Memory, steps: Steps, asking: Tensor) -> Tensor:
         (rows, count), window = asking.shape, self.spec.size.window
-        weights = self._attend(self.encode(memory, steps)[0].flatten(0, 1))[1].mean(1)
-        weights = weights[torch.arange(rows * count, device=weights.device), asking.flatten()].view(rows, count, -1)
+        weights = self._attend(self.encode(memory, steps)[0].flatten(0, 1))[1].mean(2).permute(2, 1, 0)
+        weights = weights[torch.arange(rows * count, device=weights.device), asking.flatten()].reshape(rows, count, -1)
         places = torch.arange(count + window - 1, device=weights.device).unfold(0, window, 1).expand(rows, -1, -1)
         return weights.new_zeros(rows, count, count + window - 1).scatter_(2, places, weights)[:, :, -count:]
+
+
+def _mixed(matrix: Tensor, values: Tensor) -> Tensor:
+    """A linear map of the first axis."""
+    return (matrix @ values.flatten(1)).unflatten(1, values.shape[1:])
 
 
 class McnGem(NeuralModel):

@@ -3,7 +3,7 @@
 A key's state is its latest time, then the network's memory viewed as floats.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import pairwise
 from typing import ClassVar, Self
@@ -26,6 +26,7 @@ from foreshock.models.neural.outlook import Outlook, Tabulated
 from foreshock.models.neural.spec import Size, Spec
 from foreshock.models.neural.streaming import encode_runs
 from foreshock.models.neural.weights import for_serving, weights_of, with_weights
+from foreshock.models.tuning import whole_numbers
 
 _LIMITS = {"epochs": (1, 10_000), "batch": (64, 65_536), "width": (4, 512), "layers": (1, 6), "window": (2, 128)}
 _SLICE = 16_384
@@ -63,7 +64,8 @@ class NeuralModel(Model):
             )
 
     @classmethod
-    def losses(cls, chunks: Chunks, rng: np.random.Generator) -> Iterator[Tensor]:
+    def losses(cls, chunks: Chunks, rng: np.random.Generator, warm: bool) -> Iterator[Tensor]:
+        """What to minimise, a minibatch at a time. `warm` says that the network has trained before."""
         return chunks.losses(rng)
 
     @classmethod
@@ -80,7 +82,8 @@ class NeuralModel(Model):
 
     @classmethod
     def _learn(cls, log: EventLog, options: FitOptions, earlier: "NeuralModel | None") -> Self:
-        device, basis, tuning = choose_device(options.device), Basis.of(log), cls._checked(options.tuning)
+        device, basis = choose_device(options.device), Basis.of(log)
+        tuning = whole_numbers(options.tuning, {name: _LIMITS[name] for name in cls.tunable})
         size = cls.size if earlier is None else earlier.network.spec.size
         size = Size(*(tuning.get(name, default) for name, default in size._asdict().items()))
         spec = Spec.of(log, size, options.timezone if cls.reads_clock else None)
@@ -98,16 +101,6 @@ class NeuralModel(Model):
             chunks = fit_network(network.to(device), cls.losses, log, effort, device, options)
             graph = cls.read_graph(chunks, options)
         return cls(basis, network, graph)
-
-    @classmethod
-    def _checked(cls, tuning: Mapping[str, str]) -> dict[str, int]:
-        for name, text in tuning.items():
-            if name not in cls.tunable:
-                raise InputError(f"the model {cls.name} has no option {name!r}; it has {', '.join(cls.tunable)}")
-            least, most = _LIMITS[name]
-            if not (text.isdecimal() and len(text) < 10 and least <= int(text) <= most):
-                raise InputError(f"the model option {name} must be a whole number from {least} to {most}, not {text!r}")
-        return {name: int(text) for name, text in tuning.items()}
 
     def _can_seed(self, spec: Spec, log: EventLog) -> bool:
         """Whether starting from this model's weights would help: same shape, like pace, mostly the same labels."""

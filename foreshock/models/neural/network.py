@@ -26,6 +26,8 @@ class Steps(NamedTuple):
     gaps: Tensor
     """Since the previous event, in float64: sums of gaps must tell a millisecond from 90 days."""
     clock: Tensor
+    opening: bool = False
+    """Set only if no row has a past, which spares an encoder the work of reading empty memory."""
 
 
 class Waits(NamedTuple):

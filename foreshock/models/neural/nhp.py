@@ -37,7 +37,7 @@ class NhpNetwork(RateNetwork):
         elapsed = -steps.gaps.T.to(cell.dtype).unsqueeze(2) * self.paces
         states = []
         for event, gap in zip(inputs.unbind(), elapsed.unbind(), strict=True):
-            cell = torch.lerp(target, cell, torch.exp(decay * gap))
+            cell = torch.addcmul(target, cell - target, torch.exp(decay * gap))
             gates, candidate, decay = torch.addmm(event, gate * cell.tanh(), recurrent).split_with_sizes(
                 (5 * width, width, width), 1
             )

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from foreshock.models.contract import FitOptions
 from foreshock.models.neural.chunks import Chunks
 from foreshock.models.neural.graphs import Graph, attention_graph
-from foreshock.models.neural.layers import EventEmbedding, SoftplusRates
+from foreshock.models.neural.layers import EventEmbedding, SoftplusRates, run_lstm, scan
 from foreshock.models.neural.model import NeuralModel
 from foreshock.models.neural.network import Memory, RateNetwork, Steps
 from foreshock.models.neural.spec import Size, Spec
@@ -21,7 +21,7 @@ class RppnNetwork(RateNetwork):
         self.widths = (spec.labels, spec.labels, width, width)
         self.retention = 1 - 1 / spec.size.window
         self.embedding = EventEmbedding(spec)
-        self.cell = nn.LSTMCell(width, width)
+        self.recurrent = nn.LSTM(width, width, batch_first=True)
         self.relevance = nn.Linear(width, spec.labels, bias=False)
         self.effect = nn.Linear(width, spec.labels, bias=False)
         self.log_decay = nn.Parameter(torch.zeros(spec.labels))
@@ -34,16 +34,12 @@ class RppnNetwork(RateNetwork):
         return torch.exp(-waits.unsqueeze(2) * (3 * self.log_decay).exp() / self.spec.long)
 
     def encode(self, memory: Memory, steps: Steps) -> Memory:
-        mean, total, *state = memory
-        states = []
-        for event in self.embedding(steps).unbind(1):
-            state = self.cell(event, tuple(state))
-            states.append(state)
-        hidden, cells = (torch.stack(part, 1) for part in zip(*states, strict=True))
+        mean, total, hidden, cell = memory
+        hidden, cells = run_lstm(self.recurrent, self.embedding(steps), hidden, cell)
         weights = self.relevance(hidden).tanh().exp()
-        totals = _scan(total, torch.full_like(weights[:, :, :1], self.retention), weights)
+        totals = scan(total, torch.full_like(weights[:, :, :1], self.retention), weights)
         kept = self.retention * self._remaining(steps.gaps.to(hidden.dtype))
-        sums = _scan(mean * total, kept, weights * self.effect(hidden))
+        sums = scan(mean * total, kept, weights * self.effect(hidden))
         return sums / totals, totals, hidden, cells
 
     def rates(self, contexts: Tensor, waits: Tensor) -> Tensor:
@@ -58,16 +54,6 @@ class RppnNetwork(RateNetwork):
         weights = (self.relevance.weight[asking] @ hidden.mT).tanh().exp()
         attention: Tensor = weights * fading / totals.gather(2, asking.unsqueeze(2))
         return attention
-
-
-def _scan(start: Tensor, factors: Tensor, terms: Tensor) -> Tensor:
-    """`x[t] = factors[t] * x[t - 1] + terms[t]` along axis 1, in a logarithmic number of steps."""
-    reach = 1
-    while reach < terms.shape[1]:
-        terms = torch.cat([terms[:, :reach], torch.addcmul(terms[:, reach:], factors[:, reach:], terms[:, :-reach])], 1)
-        factors = torch.cat([factors[:, :reach], factors[:, reach:] * factors[:, :-reach]], 1)
-        reach *= 2
-    return torch.addcmul(terms, factors, start.unsqueeze(1))
 
 
 class Rppn(NeuralModel):

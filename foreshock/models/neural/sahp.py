@@ -42,7 +42,7 @@ class SahpNetwork(AttentionNetwork):
     def attention(self, memory: Memory, steps: Steps, asking: Tensor) -> Tensor:
         """The mean over layers and heads."""
         count = steps.labels.shape[1]
-        layers = self.attend(*recall(memory[1], memory[2], steps))[1]
+        layers = self.attend(*recall(memory[1], memory[2], steps), count)[1]
         return torch.cat([weights[:, :, -count:, -count:] for weights in layers], 1).mean(1)
 
 

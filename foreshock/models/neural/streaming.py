@@ -30,8 +30,8 @@ def encode_runs(
             block = positions[rows, None] + np.minimum(np.arange(length), sizes[:, None] - 1)
             real = np.arange(length) < sizes[:, None]
             memory = torch.from_numpy(memories[rows]).split_with_sizes(network.widths, 1)
-            steps = Steps(*(torch.from_numpy(column[block]) for column in events))
-            parts = [part.numpy() for part in network.encode(memory, steps)]
+            labels, gaps, clock = (torch.from_numpy(column[block]) for column in events)
+            parts = [part.numpy() for part in network.encode(memory, Steps(labels, gaps, clock))]
             contexts[block[real]] = parts[0][real]
             memories[rows] = np.concatenate([part[np.arange(len(rows)), sizes - 1] for part in parts], axis=1)
             if (marked := real & keep[block]).any():

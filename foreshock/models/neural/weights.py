@@ -27,5 +27,8 @@ def weights_of(network: nn.Module) -> dict[str, NDArray[Any]]:
 def with_weights(network: _Network, arrays: Mapping[str, NDArray[Any]]) -> _Network:
     """Load what `weights_of` gave. Other arrays are ignored."""
     own = {name.removeprefix(_PREFIX): array for name, array in arrays.items() if name.startswith(_PREFIX)}
-    network.load_state_dict({name: torch.tensor(array) for name, array in own.items()})
+    try:
+        network.load_state_dict({name: torch.tensor(array) for name, array in own.items()})
+    except RuntimeError as error:
+        raise ValueError("the weights do not fit the network") from error
     return network

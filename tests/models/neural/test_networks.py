@@ -1,0 +1,145 @@
+"""What the conformance suite cannot see: that a network trains on the very quantity that it serves."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+from torch import nn
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+from foreshock.durations import DAY, SECOND
+from foreshock.models.contract import Basis
+from foreshock.models.likelihood import likelihood
+from foreshock.models.neural.cause import attributions
+from foreshock.models.neural.chunks import CHUNK, Chunks
+from foreshock.models.neural.devices import training_on
+from foreshock.models.neural.layers import run_lstm
+from foreshock.models.neural.mixture import LogNormalMixture
+from foreshock.models.neural.spec import Spec
+from foreshock.models.registry import MODELS, model_class
+from tests.logs import chain_events, to_log
+
+NAMES = [name for name, place in MODELS.items() if place.startswith("neural.")]
+CPU = torch.device("cpu")
+LONG = to_log([*chain_events(keys=3, seconds=15_000), ("tied", "tick", 5), *[("tied", "fire", 90)] * 2], dated=True)
+SHORT = to_log(chain_events(keys=20, seconds=2_000), LONG.names)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    with training_on(CPU, 0):
+        yield
+
+
+def untrained(name, log):
+    """With random weights, so that every rate depends on the past."""
+    kind = model_class(name)
+    network = kind.architecture(Spec.of(log, kind.size, "UTC"))
+    with torch.no_grad():
+        network.start_from(torch.full((len(log.names),), 0.2))
+    return network
+
+
+def everything(chunks):
+    return chunks.minibatch(chunks.active, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("log", [LONG, SHORT, LONG.since(7_000 * SECOND)], ids=["long", "short", "with history"])
+@pytest.mark.parametrize("name", NAMES)
+@torch.no_grad()
+def test_chunks_give_the_likelihood_that_is_served(name, log):
+    assert (np.diff(log.offsets).max() > CHUNK) == (log is not SHORT)
+    network = untrained(name, log)
+    chunks = Chunks(log, network, CPU, 512)
+    batch, events = everything(chunks), log.scored.sum()
+    trained = network.log_likelihood(chunks.encode(batch), batch.waits) / events - np.log(network.spec.unit / SECOND)
+    # Serving adds a floor rate, and joins a rate's values at its knots by straight lines.
+    served = likelihood(model_class(name)(Basis.of(log), network, None), log).per_event
+    assert served == pytest.approx(float(trained), abs=0.02)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@torch.no_grad()
+def test_a_chunk_sees_what_the_stream_sees(name):
+    for log in (LONG, SHORT):
+        network = untrained(name, log)
+        chunks = Chunks(log, network, CPU, 512)
+        contexts = chunks.encode(everything(chunks))
+        model, ends = model_class(name)(Basis.of(log), network, None), log.batch.instant_ends()
+        kept = model.advance(model.new_state(log.sequences), log.batch, ends).kept
+        streamed = kept[kept[:, 0] < log.ends[0], 1 : 1 + network.widths[0]].view(np.float64)
+        np.testing.assert_allclose(contexts, streamed, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_gaps_of_nothing_a_millisecond_and_ninety_days_keep_the_gradient_finite(name):
+    gaps = np.tile([0, 0.001, 0.001, 0.001, 0.002, 90 * DAY / SECOND, 0.001], 12)
+    log = to_log([("key", "abc"[index % 3], time) for index, time in enumerate(gaps.cumsum())])
+    network = untrained(name, log)
+    losses = model_class(name).losses(Chunks(log, network, CPU, 512), np.random.default_rng(0), True)
+    network.train()
+    for _ in range(3):
+        (loss := next(losses)).backward()
+        assert loss.isfinite()
+    assert all(parameter.grad.isfinite().all() for parameter in network.parameters() if parameter.grad is not None)
+
+
+class OneDevice(TorchFunctionMode):
+    """Refuses what CUDA refuses, and the meta device lets pass."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        devices = {leaf.device for leaf in tree_leaves((args, kwargs)) if torch.is_tensor(leaf) and leaf.dim()}
+        assert len(devices) <= 1, function
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_training_step_stays_on_its_device_and_reads_nothing_back(name):
+    """A tensor on the meta device has no values, so anything that would wait for a GPU fails there."""
+    log, meta = to_log(chain_events(keys=2, seconds=800)).since(300 * SECOND), torch.device("meta")
+    network = untrained(name, log).to(meta)
+    with OneDevice():
+        losses = model_class(name).losses(Chunks(log, network, meta, 512), np.random.default_rng(0), True)
+        network.train()
+        (loss := next(losses)).backward()
+    assert loss.device == meta
+
+
+def test_an_lstm_s_cells_are_those_of_stepping_it():
+    layer, inputs, (hidden, cell) = nn.LSTM(3, 4, batch_first=True), torch.randn(2, 5, 3), torch.randn(2, 2, 4)
+    states, cells = run_lstm(layer, inputs, hidden, cell)
+    for steps in range(1, 6):
+        expected = layer(inputs[:, :steps], (hidden[None], cell[None]))[1]
+        torch.testing.assert_close((states[None, :, steps - 1], cells[None, :, steps - 1]), expected)
+
+
+def test_attributions_sum_to_the_change_in_each_integral():
+    network = untrained("cause", SHORT)
+    chunks = Chunks(SHORT, network, CPU, 512)
+    batch, baseline = everything(chunks), torch.randn(network.spec.size.width) / 4
+    shares = attributions(network, chunks.memory(batch), batch, baseline).sum((0, 1))
+    with torch.no_grad():
+        whole = network.integrals(chunks.encode(batch), batch.waits.lengths).sum(0)
+        network.embedding.label.weight[:] = baseline
+        unlabelled = network.integrals(chunks.encode(batch), batch.waits.lengths).sum(0)
+    torch.testing.assert_close(shares, whole - unlabelled, rtol=1e-2, atol=1e-3)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-9), (torch.float32, 1e-3)])
+def test_a_log_normal_agrees_with_scipy_far_into_its_tail(dtype, tolerance):
+    mixture = LogNormalMixture(*torch.tensor([[0.0], [1.0], [0.5]], dtype=dtype))
+    waits, truth = torch.logspace(-1, 9, 30, dtype=dtype), stats.lognorm(0.5, scale=np.e)
+    np.testing.assert_allclose(mixture.log_densities(waits)[:, 0], truth.logpdf(waits), rtol=tolerance)
+    np.testing.assert_allclose(mixture.log_survivals(waits)[:, 0], truth.logsf(waits), rtol=tolerance, atol=1e-6)
+
+
+def test_no_component_is_much_narrower_than_the_clock():
+    mixture = LogNormalMixture.of(torch.tensor([[0.0, mean, -50.0] for mean in range(-20, 20)]), resolution=2.0)
+    assert (mixture.means.exp() * mixture.spreads).min() >= 1
+
+
+def test_the_clock_reads_local_time_across_a_change_of_offset():
+    spec = Spec.of(LONG, model_class("neural").size, "Europe/Berlin")
+    noons = np.array(["2024-03-30T11:00", "2024-03-31T10:00"], "datetime64[ns]").astype(np.int64)
+    assert list(spec.clock(noons)) == [5.5, 6.5]

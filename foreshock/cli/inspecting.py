@@ -56,6 +56,9 @@ def _facts(found: "Survey") -> list[str]:
         "Resolution": _exact(found.resolution) if found.resolution else "none: all events are at one instant",
         "Ties": f"{ties}; if their row order counts, give --ties ordered" if found.ties else "none",
     }
+    if groups := found.lookalikes:
+        alike = "; ".join(" and ".join(repr(label[:60]) for label in group[:3]) for group in groups[:3])
+        facts["Alike"] = f"{alike}{'; ...' * (len(groups) > 3)}. These count as different labels"
     starts = [
         f"{time}  {key[:60]!r}  {label[:60]!r}" for time, (key, label, _) in zip(early, found.start.rows(), strict=True)
     ]

@@ -67,3 +67,8 @@ def test_a_column_that_the_user_named_is_never_replaced_by_a_guess(inspect):
 def test_text_cannot_steer_the_terminal(inspect):
     text = inspect({"\x1b[2J.csv": "\x1b[31mevent,time\n\x1b]0;title\x07[bold]x,1\n"})
     assert "\x1b" not in text and "\x07" not in text and "[bold]x" in text
+
+
+def test_it_points_out_labels_that_look_alike(inspect):
+    text = inspect({"log.csv": "label,time\njam,1\njam,2\nJam.,3\nE-1,4\nE1,5\n"})
+    assert "Alike       'jam' and 'Jam.'. These count" in text

@@ -210,7 +210,9 @@ class Follower:
     def _decode(self, rows: Rows, columns: Columns) -> Decoded:
         if not len(rows.positions):
             return nothing()
-        clock = self.clock
+        spoiled = (index for field in rows.fields.values() for index in field.str.contains("\ufffd").arg_true())
+        reason = f"this is not {self._layout.encoding} text; name the file's encoding with --encoding"
+        rows, clock = replace(rows, faults=dict.fromkeys(spoiled, reason) | rows.faults), self.clock
         if clock is None:
             times = time_column(rows, columns)
             clock = settle_clock(times, self._layout, lambda: count_dates(times))
@@ -221,8 +223,8 @@ class Follower:
         return decoded
 
     def _text(self, data: bytes) -> str:
-        # A live stream cannot stop for one bad byte, so it is spelled out.
-        text = data.decode(self._layout.encoding, "backslashreplace").removeprefix(BYTE_ORDER_MARK)
+        # A live stream cannot stop for one bad byte. `_decode` rejects the row that it spoils.
+        text = data.decode(self._layout.encoding, "replace").removeprefix(BYTE_ORDER_MARK)
         return text.replace("\r\n", "\n").replace("\r", " ") if "\r" in text else text
 
     def _move(self, file: IO[bytes], size: int, lines: int, **changes: Any) -> None:

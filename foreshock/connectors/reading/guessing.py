@@ -8,7 +8,7 @@ import polars as pl
 
 from foreshock.connectors.reading import dates
 from foreshock.connectors.reading.rows import Table
-from foreshock.connectors.reading.settling import count_dates, settle_clock
+from foreshock.connectors.reading.settling import AmbiguousDatesError, count_dates, settle_clock
 from foreshock.errors import InputError
 from foreshock.settings.reading import Layout
 
@@ -62,6 +62,8 @@ def _time_score(name: str, column: pl.Series, layout: Layout) -> float:
         return 3 + _named_like(name, "time")
     try:
         clock = settle_clock(column, layout, lambda: count_dates(column))
+    except AmbiguousDatesError:
+        return 1 + _named_like(name, "time")
     except InputError:
         return 0
     times = clock.read(column)

@@ -15,6 +15,8 @@ THOUSANDS_COMMA = r"^[+-]?[1-9][0-9]{0,2},[0-9]{3}$"
 
 _GROUPED_BY_COMMAS = r"^[+-]?[0-9]{1,3}((,[0-9]{3}){2,}(\.[0-9]+)?|,[0-9]{3}\.[0-9]+)$"
 _GROUPED_BY_POINTS = r"^[+-]?[0-9]{1,3}((\.[0-9]{3}){2,}(,[0-9]+)?|\.[0-9]{3},[0-9]+)$"
+_GAP = "[ '\u2019\xa0\u2009\u202f]"
+_GROUPED_BY_GAPS = rf"^[+-]?[0-9]{{1,3}}({_GAP}[0-9]{{3}})+([.,][0-9]+)?$"
 _PLACES = 18
 _ONE = 10**_PLACES
 
@@ -33,6 +35,8 @@ def with_decimal_points(text: pl.Series, decimal_comma: bool) -> pl.Series:
         .then(value.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True))
         .when(value.str.contains(_GROUPED_BY_COMMAS))
         .then(value.str.replace_all(",", "", literal=True))
+        .when(value.str.contains(_GROUPED_BY_GAPS))
+        .then(value.str.replace_all(_GAP, "").str.replace(",", ".", literal=True))
         .otherwise(value)
     )
     return text.to_frame().select(plain).to_series()

@@ -92,7 +92,7 @@ class RowDecoder:
 
 def _names(rows: Rows, columns: tuple[str, ...], otherwise: str) -> tuple[pl.Series, pl.Series]:
     """Keys or labels, and their sizes."""
-    parts = [_as_text(rows.fields[name]).str.strip_chars() for name in columns]
+    parts = [_trimmed(_as_text(rows.fields[name])) for name in columns]
     if len(parts) > 1:
         joined = pl.select(pl.concat_str([part.fill_null("") for part in parts], separator=JOINER)).to_series()
         names = joined.set(joined == JOINER * (len(parts) - 1), None)
@@ -104,6 +104,11 @@ def _names(rows: Rows, columns: tuple[str, ...], otherwise: str) -> tuple[pl.Ser
         names = names.str.normalize("NFC")
         sizes = names.str.len_bytes()
     return names, sizes
+
+
+def _trimmed(text: pl.Series) -> pl.Series:
+    """Without the spaces around it, or the NULs that pad a field of fixed width."""
+    return (text.str.strip_chars_end("\0") if text.str.ends_with("\0").any() else text).str.strip_chars()
 
 
 def _as_text(column: pl.Series) -> pl.Series:

@@ -24,6 +24,8 @@ _UNIT_NAMES = {
 }
 _ORDERS: dict[dates.DateOrder, str] = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _LOOKALIKES = [(36_526, 55_000, SPREADSHEET_FORMAT), (19_700_101, 21_001_231, "%Y%m%d")]
+"""Numbers that are dates in these formats: from 2000 to 2050, and from 1970 to 2100."""
+_ENOUGH_LOOKALIKES = 10
 _CUT_BY_SPREADSHEET = r"^[1-9][.,][0-9]{1,5}E\+[0-9]{2}$"
 
 DateCounts = Counter[str | None]
@@ -31,7 +33,7 @@ DateCounts = Counter[str | None]
 
 
 class AmbiguousDatesError(InputError):
-    """The column does not settle which part of its dates is the day."""
+    """The column does not settle how its dates are written."""
 
 
 def stated_clock(layout: Layout, dated: bool) -> Clock:
@@ -87,8 +89,17 @@ def _number_clock(clock: Clock, sample: pl.Series, exact: pl.Series) -> Clock:
     if not clock.unit:
         seconds = times // 10**9
         forms = [form for low, high, form in _LOOKALIKES if seconds.is_between(low, high).all()]
+        if forms and len(exact) >= _ENOUGH_LOOKALIKES and _mostly_fit(sample, replace(clock, format=forms[0])):
+            raise AmbiguousDatesError(
+                f"times such as {sample[0]!r} look like dates; give --time-format {forms[0]} if they are, "
+                "or --time-unit if they count on the log's own clock"
+            )
         description += f"; if they are dates, give --time-format {forms[0]}" if forms else " (--time-unit changes that)"
     return replace(clock, dated=False, description=description)
+
+
+def _mostly_fit(sample: pl.Series, clock: Clock) -> bool:
+    return clock.read(sample).count() > 0.9 * len(sample)
 
 
 def _settle_order(counts: DateCounts) -> dates.DateOrder | None:

@@ -1,5 +1,7 @@
 """What `foreshock inspect` finds out about a log."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,6 +35,15 @@ class Survey:
     resolution: int
     """The step that all times are a multiple of, counted from the first. 0 where they are all the same."""
     start: pl.DataFrame
+
+    @property
+    def lookalikes(self) -> list[list[str]]:
+        """Groups of labels that differ only in case, spacing, width or a closing mark, and so may be meant as one."""
+        groups: dict[str, list[str]] = {}
+        for label, _ in self.labels:
+            plain = re.sub(r"\s|[.,;:!]+$", "", unicodedata.normalize("NFKC", label).casefold())
+            groups.setdefault(plain, []).append(label)
+        return [group for group in groups.values() if len(group) > 1]
 
 
 def guess(files: Sequence[Source], reading: Reading) -> Guesses:

@@ -37,16 +37,19 @@ class TableReader:
         self.columns = choose_columns(table.columns, layout)
         self.zone = Zone(layout.timezone, use_row_order=True)
         self.clock = Clock(dated=True, description="dates")
-        """Settled once `decode` has started."""
+        """Settled by the first stretch that holds an event."""
 
     def decode(self) -> Iterator[Decoded]:
-        decoder = None
+        settled = False
         for rows in self.table.rows(self.columns.used):
-            if decoder is None and len(rows.positions):
+            if not len(rows.positions):
+                continue
+            if not settled:
                 self.clock = self._settle(time_column(rows, self.columns))
-                decoder = RowDecoder(self.columns, self._layout.label_prefix, self.clock, self.zone)
-            if decoder:
-                yield decoder.decode(rows, self.source)
+            decoder = RowDecoder(self.columns, self._layout.label_prefix, self.clock, self.zone)
+            decoded = decoder.decode(rows, self.source)
+            settled |= len(decoded.events) > 0
+            yield decoded
 
     @cached_property
     def dates(self) -> DateCounts:

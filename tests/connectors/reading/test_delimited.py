@@ -126,3 +126,7 @@ def test_no_good_row_is_lost_to_the_noise_after_it(read, noise):
     assert sum(label == "good" for _, label, _ in log.events) == 5
     assert len(log.events) + len(log.rejected) <= 5 + len(noise)
     assert all(noise[row["position"] - 7] == row["raw"].split("\n")[0] for row in log.rejected)
+
+
+def test_padding_is_no_part_of_a_name(read):
+    assert read("key,label,time\n 7 \0\0,a b\0,1\n7,a b,1\n").events == [("7", "a b", 10**9)] * 2

@@ -63,8 +63,8 @@ def test_it_waits_for_the_file_its_header_and_whole_lines(tail):
         append(tail.path, piece)
         assert tail.labels() == labels
     append(tail.path, b"m,c,5\nm,\xff,1700000000\n")
-    assert tail.labels() == ["\\xff"] and tail.follower.clock.dated
-    assert [position for position, _ in tail.rejected] == [5]
+    assert tail.labels() == [] and tail.follower.clock.dated
+    assert [position for position, _ in tail.rejected] == [5, 6] and "--encoding" in tail.rejected[1][1]
 
 
 @pytest.mark.parametrize("header", [HEADER, ""])

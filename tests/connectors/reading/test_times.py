@@ -45,6 +45,8 @@ SPELLINGS = {
     "1711375500,5": AFTERNOON + SECOND // 2,
     "1,711,375,500": AFTERNOON,
     "1.711.375.500,5": AFTERNOON + SECOND // 2,
+    "1 711\u202f375\xa0500,5": AFTERNOON + SECOND // 2,
+    "1'711'375'500": AFTERNOON,
     "1.7113755e9": AFTERNOON,
 }
 
@@ -99,6 +101,16 @@ def test_spreadsheet_numbers(read_times):
     assert read_times("45376.5868055556", time_format="excel").times == [AFTERNOON]
     with pytest.raises(InputError, match="cut to six digits"):
         read_times("1.71138E+12", "1.71139E+12")
+
+
+@pytest.mark.parametrize(("first", "form"), [(45_376, "excel"), (20_240_301, "%Y%m%d")])
+def test_a_column_of_numbers_that_look_like_dates_has_to_be_settled(read_times, first, form):
+    numbers = range(first, first + 25)
+    with pytest.raises(InputError, match=f"--time-format {form} .* --time-unit"):
+        read_times(*numbers)
+    assert MIDNIGHT in read_times(*numbers, time_format=form).times
+    assert read_times(*numbers, time_unit="s").times[0] == first * SECOND
+    assert not read_times(*range(first, first + 20_000, 97)).clock.dated
 
 
 @pytest.mark.parametrize(("last", "first_day"), [("25/03/2024", 32), ("03/25/2024", 2)])

@@ -34,6 +34,7 @@ node.id=1
 process.roles=broker,controller
 listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller_port
 controller.listener.names=CONTROLLER
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
 controller.quorum.voters=1@127.0.0.1:$controller_port
 log.dirs=$folder/data
 auto.create.topics.enable=false
@@ -65,7 +66,7 @@ start() {
     set +m
     echo $! >"$folder/pid"
     until grep -q 'Kafka Server started' "$folder/log"; do
-        kill -0 $! 2>/dev/null || fail "the broker did not start: $(grep -m1 Exception "$folder/log"); see $folder/log"
+        kill -0 $! 2>/dev/null || fail "the broker did not start; see $folder/log"
         sleep 0.2
     done
     echo "Kafka is listening on 127.0.0.1:$port." >&2

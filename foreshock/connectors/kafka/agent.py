@@ -33,6 +33,8 @@ class Owner(Protocol):
 
 
 class _App(faust.App):  # type: ignore[misc]
+    logger = logging.getLogger("faust.app")
+
     class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc]
         enable_kafka_producer = False
 
@@ -125,9 +127,6 @@ class Agent:
 
 @asynccontextmanager
 async def open_agent(settings: Settings) -> AsyncIterator[Agent]:
-    # Their warnings are about timers that woke late.
-    for library in ("faust", "mode"):
-        logging.getLogger(library).setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory(prefix="foreshock-") as folder:
         yield Agent(settings, folder)
 

@@ -1,6 +1,5 @@
 """A deployment's topics: their names, and creating and checking them."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import OffsetSpec
 
+from foreshock.connectors.kafka.chatter import quieten_clients
 from foreshock.connectors.kafka.security import client_options
 from foreshock.durations import DAY, UNITS
 from foreshock.errors import ForeshockError, InputError
@@ -88,8 +88,8 @@ def administering(settings: Settings) -> Iterator[Admin]:
 
 @contextmanager
 def reporting(settings: Settings) -> Iterator[None]:
-    """Turns kafka-python's errors into one message, in place of a line for each of its retries."""
-    logging.getLogger("kafka").setLevel(logging.CRITICAL)
+    """Turns kafka-python's errors into one message."""
+    quieten_clients()
     try:
         yield
     except errors.KafkaError as error:

@@ -25,6 +25,8 @@ from foreshock.streams.kafka.partitions import SourcePartition, read_commit
 _REVIEW_SECONDS = 0.5
 """Between commits, and between looks at who is idle and who is ahead."""
 _SHORTEST_ROUND, _LONGEST_ROUND = 0.02, 1.0
+_TRICKLE = 1_000
+"""After a fetch of fewer messages it pays to let some gather."""
 _ROUND_BYTES = 32 * 2**20
 _MOST_AHEAD = 500_000
 """Events that may wait in the shards for a slower partition, over all partitions. One round more can get through."""
@@ -47,6 +49,7 @@ class Ingest:
         # With its id, a topic that is made again is a new source, whose offsets are not repeats.
         self._names = {topic.name: f"{topic.name}@{topic.id[:8]}" for topic in deployment.sources}
         self._own: dict[Partition, SourcePartition] = {}
+        self._paused: set[Partition] = set()
         self._commits: dict[Partition, Commit] = {}
         self._marks: dict[Partition, Mark] = {}
         """Of every source partition, whoever reads it, as of the latest review."""
@@ -58,7 +61,6 @@ class Ingest:
                 await self._claim()
                 while not stop.is_set():
                     await self._round()
-                    self._metrics.health.beat("ingest")
                 await self._commit()
             except Interrupted:
                 await asyncio.sleep(_SHORTEST_ROUND)
@@ -90,7 +92,11 @@ class Ingest:
         self._pause_those_ahead()
 
     async def _gather(self) -> tuple[dict[Partition, Messages], float]:
-        """A block costs a shard much the same whatever it holds, so rounds grow while the shards are busy."""
+        """A block costs a shard much the same whatever it holds, so rounds grow while the shards are busy.
+
+        Otherwise one lasts a tenth of the lateness, which events wait anyway.
+        """
+        usual = min(max(self._settings.lateness / SECOND / 10, _SHORTEST_ROUND), _REVIEW_SECONDS)
         gathered: dict[Partition, Messages] = {}
         fetched = await self._reader.read(_REVIEW_SECONDS / 2, self._settings.batch_size)
         began, room, size = time.time(), self._settings.batch_size, 0
@@ -100,11 +106,12 @@ class Ingest:
                 messages.offsets.extend(offsets)
                 messages.values.extend(values)
                 room, size = room - len(offsets), size + sum(map(len, filter(None, values)))
-            length = _LONGEST_ROUND if self._shards_are_busy() else _SHORTEST_ROUND
+            length = _LONGEST_ROUND if self._shards_are_busy() else usual
             if room <= 0 or size >= _ROUND_BYTES or time.time() >= began + length:
                 break
-            await asyncio.sleep(_SHORTEST_ROUND / 2)
-            fetched = await self._reader.read(0, room)
+            if sum(len(messages.offsets) for messages in fetched.values()) < _TRICKLE:
+                await asyncio.sleep(usual / 4)
+            fetched = await self._reader.read(usual / 4, room)
         return gathered, began
 
     async def _write_blocks(self, decoded: dict[Partition, Decoded], read_at: float) -> None:
@@ -133,13 +140,17 @@ class Ingest:
     async def _judge_idleness(self) -> None:
         """Only time in which the broker answered counts, so that neither an outage nor a pause passes for quiet."""
         elapsed, lag = int(min(time.time() - self._reviewed, 2 * _REVIEW_SECONDS) * SECOND), 0
+        answered = self._paused.issuperset(self._own)
         for key, partition in self._own.items():
             if standing := await self._reader.standing(key):
-                lag += max(standing.lag, 0)
-                if standing.lag <= 0 and standing.as_of > self._reviewed and not partition.heard:
+                fresh = standing.as_of > self._reviewed
+                lag, answered = lag + max(standing.lag, 0), answered or fresh or partition.heard
+                if fresh and standing.lag <= 0 and not partition.heard:
                     partition.frontier.rest(elapsed, self._marks.values(), time.time_ns())
             partition.heard = False
         self._metrics.source_lag.set(lag)
+        if answered:
+            self._metrics.health.beat("ingest")
 
     async def _commit(self) -> None:
         commits = {key: partition.commit for key, partition in self._own.items()}
@@ -158,7 +169,8 @@ class Ingest:
         first = min((mark.first for mark in marks), default=FOREVER)
         hold = end_of_warmup(self._deployment.schedule, first) if self._orders.awaits_model else FOREVER
         watermark, most = min([hold, *(mark.watermark for mark in marks)]), _MOST_AHEAD // max(len(marks), 1)
-        self._reader.pause(key for key, partition in self._own.items() if partition.events_ahead(watermark) > most)
+        self._paused = {key for key, partition in self._own.items() if partition.events_ahead(watermark) > most}
+        self._reader.pause(self._paused)
 
     def _source(self, key: Partition) -> str:
         return source_name(self._names[key[0]], key[1])

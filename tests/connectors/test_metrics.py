@@ -1,0 +1,42 @@
+import pytest
+
+from foreshock.connectors import metrics
+from foreshock.connectors.metrics import StreamMetrics, exposing
+from foreshock.errors import InputError
+from foreshock.settings import make_settings
+from tests.services import free_ports, get
+
+
+@pytest.fixture
+def served():
+    (port,), measured = free_ports(1), StreamMetrics("ingest", "shards")
+    with exposing(measured, make_settings(metrics=port).metrics):
+        yield measured, port
+
+
+def test_a_port_alone_means_loopback():
+    assert [make_settings(metrics=text).metrics for text in ("9750", "[::1]:80")] == [("127.0.0.1", 9750), ("::1", 80)]
+
+
+def test_every_series_is_there_from_the_start(served):
+    status, text = get(served[1], "/metrics")
+    assert status == 200 and get(served[1], "/other")[0] == 404
+    assert 'foreshock_alerts_total{kind="source_stalled"} 0.0' in text
+    assert 'foreshock_trainings_total{outcome="failed"} 0.0' in text
+
+
+def test_readiness_waits_for_every_loop_and_both_probes_fail_on_a_stalled_one(served, monkeypatch):
+    measured, port = served
+    measured.health.beat("ingest")
+    assert (get(port, "/livez"), get(port, "/readyz")) == ((200, "ok\n"), (503, "not turning: shards\n"))
+    measured.health.beat("shards")
+    assert get(port, "/readyz")[0] == 200
+    monkeypatch.setattr(metrics, "READY_WITHIN", 0)
+    assert (get(port, "/livez")[0], get(port, "/readyz")[0]) == (200, 503)
+    monkeypatch.setattr(metrics, "ALIVE_WITHIN", 0)
+    assert get(port, "/livez")[0] == 503
+
+
+def test_a_port_that_is_taken_is_the_users_error(served):
+    with pytest.raises(InputError, match="--metrics: cannot listen"), exposing(served[0], ("127.0.0.1", served[1])):
+        pass

@@ -1,0 +1,47 @@
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from tests.kafka.rig import Broker, Site
+from tests.kafka.story import PASSWORD, Story
+from tests.programs import need
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """Beside its plain port it has one that wants TLS, a client certificate and a password."""
+    need("java"), need("mvn")
+    broker = Broker(tmp_path_factory.mktemp("broker"))
+    key, certificate, both = (broker.folder / f"{name}.pem" for name in ("key", "certificate", "both"))
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        [need("openssl"), *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
+    )
+    both.write_text(key.read_text() + certificate.read_text())
+    ports = {"PLAINTEXT": broker.port, "CONTROLLER": broker.controller_port, "SASL_SSL": broker.secure_port}
+    login = "org.apache.kafka.common.security.plain.PlainLoginModule required"
+    settings = {
+        "listeners": ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items()),
+        "ssl.keystore.type": "PEM",
+        "ssl.keystore.location": both,
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": certificate,
+        "sasl.enabled.mechanisms": "PLAIN",
+        "listener.name.sasl_ssl.ssl.client.auth": "required",
+        "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{login} user_tester="{PASSWORD}";',
+    }
+    (broker.folder / "extra.properties").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+    with broker:
+        yield broker
+
+
+@pytest.fixture
+def site(broker, tmp_path):
+    with closing(Site(broker, tmp_path)) as site:
+        yield site
+
+
+@pytest.fixture
+def story(site):
+    return Story(site)

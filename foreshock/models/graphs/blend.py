@@ -14,6 +14,7 @@ import numpy as np
 from foreshock.compiled import Floats
 from foreshock.durations import SECOND
 from foreshock.models.contract import Edge, FitOptions
+from foreshock.models.graphical.hawkes.solver import one_blas_thread
 from foreshock.models.graphical.pgem import learn_windows
 from foreshock.models.graphical.rates import log_likelihoods
 from foreshock.models.graphical.search import Search, Target
@@ -47,6 +48,7 @@ class Blend:
         self._false_share = false_share
         self._windowed: set[int] = set()
 
+    @one_blas_thread()
     def __call__(self, log: EventLog, options: FitOptions, among: Shortlists | None) -> list[Edge]:
         search = Search(log, options)
         additive = Additive(search)

@@ -15,6 +15,7 @@ from foreshock.models.graphical.hawkes.cycles import HOURS, Cycles
 from foreshock.models.graphical.hawkes.design import Design, time_scales
 from foreshock.models.graphical.hawkes.parents import BACKGROUND, Effect, Parents, Selection, evidence_needed, select
 from foreshock.models.graphical.hawkes.penalties import lower_rank, stabilise
+from foreshock.models.graphical.hawkes.solver import one_blas_thread
 from foreshock.models.graphical.search import Search, Target
 from foreshock.models.log import EventLog
 
@@ -70,6 +71,7 @@ def _amount(options: FitOptions, name: str) -> float | None:
     raise InputError(f"the model option {name} must be a number, zero or more, not {options.tuning[name]!r}")
 
 
+@one_blas_thread()
 def learn(log: EventLog, options: FitOptions, stages: tuple[int, ...]) -> Learned:
     tuning, search = Tuning.of(log, options), Search(log, options)
     plain = Design(log, tuning.scales, np.array([0]))

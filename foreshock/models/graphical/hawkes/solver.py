@@ -1,9 +1,12 @@
 """Maximum likelihood for an intensity that is a non-negative mixture of known columns."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
+from threadpoolctl import threadpool_limits
 
 from foreshock.compiled import Flags, Floats
 
@@ -19,6 +22,13 @@ class Mixture(NamedTuple):
     """At each event."""
     score: float
     """The log-likelihood, less penalties."""
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For many calls of `maximise`. On a busy machine, BLAS's threads spin for longer than its small products take."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 def maximise(values: Floats, costs: Floats, start: Floats, allowed: Flags, curvature: Floats | None = None) -> Mixture:

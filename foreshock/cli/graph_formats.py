@@ -1,9 +1,9 @@
-"""Prints a graph in each format, one edge at a time, so that a million edges need no more than a hundred."""
+"""Prints a graph in each format. Labels stay text in all of them."""
 
 import csv
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TextIO
 from xml.sax.saxutils import quoteattr
@@ -12,6 +12,7 @@ from foreshock.durations import SECOND, describe_duration
 from foreshock.text import printable, spreadsheet_cell
 
 _WIDEST_LABEL = 40
+_USUAL = {"selected": True, "kind": "directed"}
 _GRAPHML_TYPES = {"selected": "boolean", "sign": "int", "kind": "string"}
 
 
@@ -19,7 +20,7 @@ class Drawing(NamedTuple):
     labels: Sequence[str]
     columns: Sequence[str]
     """Those after `cause` and `effect`."""
-    edges: Iterable[Sequence[Any]]
+    edges: Sequence[Sequence[Any]]
     """Cause, effect, and a value or `None` for each column."""
 
     def known(self, values: Sequence[Any]) -> dict[str, Any]:
@@ -51,12 +52,18 @@ def _write_csv(drawing: Drawing, out: TextIO) -> None:
 
 
 def _table(drawing: Drawing) -> Iterator[str]:
+    """Without the columns that would say nothing."""
     width = min(max(len(printable(label)) for label in ("effect", *drawing.labels)), _WIDEST_LABEL)
     name = cache(lambda label: printable(label).ljust(width))
-    wording = [_WORDING.get(column, str) for column in drawing.columns]
-    yield f"{name('cause')}  {name('effect')}" + "".join(f"{column:>11}" for column in drawing.columns)
+    shown = [
+        column
+        for place, column in enumerate(drawing.columns, 2)
+        if any(_is_known(edge[place]) and edge[place] != _USUAL.get(column) for edge in drawing.edges)
+    ]
+    yield (f"{name('cause')}  {name('effect')}" + "".join(f"{column:>11}" for column in shown)).rstrip()
     for cause, effect, *values in drawing.edges:
-        cells = (word(value) if _is_known(value) else "" for word, value in zip(wording, values, strict=True))
+        known = drawing.known(values)
+        cells = (_WORDING[column](known[column]) if column in known else "" for column in shown)
         yield (f"{name(cause)}  {name(effect)}" + "".join(f"{cell:>11}" for cell in cells)).rstrip()
 
 
@@ -71,6 +78,7 @@ _WORDING: dict[str, Callable[[Any], str]] = {
     "lag": lambda seconds: describe_duration(seconds * SECOND),
     "ratio": _figure,
     "stability": "{:.0%}".format,
+    "kind": str,
 }
 
 

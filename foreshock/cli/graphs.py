@@ -1,40 +1,103 @@
-"""Commands that print and question dependency graphs."""
+"""Commands that find, print and question dependency graphs."""
 
+import json
 import sys
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import fields
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from foreshock.cli.console import note, print_lines, terminal_feedback
 from foreshock.cli.graph_formats import Drawing, write_graph
-from foreshock.cli.options import SavedModel, with_options
+from foreshock.cli.options import Sources, with_options
 from foreshock.errors import InputError
 from foreshock.settings import Settings
+from foreshock.settings.discovery import Discovery
+from foreshock.settings.fitting import Constraints
+from foreshock.settings.reading import Reading
 
 if TYPE_CHECKING:
-    from foreshock.models.contract import Edge
+    from foreshock.models.graphs.mixed import DependencyGraph
 
 commands = typer.Typer()
 
+SavedGraph = Annotated[
+    str, typer.Argument(metavar="GRAPH", help="The folder of a saved model, or a file written by --format json.")
+]
+
 
 @commands.command()
-@with_options("format", "all")
-def graph(model: SavedModel, settings: Settings) -> None:
+@with_options("format", "all", "model_option", "seed", "device", Discovery, Constraints, Reading)
+def discover(sources: Sources, settings: Settings) -> None:
+    """Find which labels change the rate of which, straight from a log."""
+    from foreshock.connectors.reading import open_log
+    from foreshock.models.graphs import discovery
+    from foreshock.streams.logs import read_log
+    from foreshock.streams.training import fit_options
+
+    plan = discovery.Plan(**{field.name: getattr(settings, field.name) for field in fields(discovery.Plan)})
+    with terminal_feedback() as feedback, open_log(sources, settings, feedback) as source:
+        log = read_log(source, settings, None, feedback)
+        found = discovery.discover(log, fit_options(settings, log.names, feedback), plan)
+    edges = len(found.directed) + len(found.bidirected)
+    note(f"Edges found: {edges:,}. Each says that a label helps to predict another, which does not prove a cause.")
+    _print_graph(found, settings)
+
+
+@commands.command()
+@with_options("format", "all", "hide", "maximal")
+def graph(saved: SavedGraph, settings: Settings) -> None:
     """Print which labels change the rate of which, as a saved model has learned it."""
-    _print_edges(*_saved_edges(model), settings)
+    from foreshock.cli.graph_files import read_graph
+
+    found = read_graph(saved)
+    found = found.hide(settings.hide) if settings.hide else found
+    _print_graph(found.maximal() if settings.maximal else found, settings)
 
 
-def _saved_edges(folder: str) -> tuple[Sequence[str], list["Edge"]]:
-    from foreshock.streams.fitted import load_model
+@commands.command()
+@with_options("given", "as_json")
+def independent(
+    saved: SavedGraph,
+    cause: Annotated[str, typer.Argument(metavar="CAUSE", help="A label.")],
+    effect: Annotated[str, typer.Argument(metavar="EFFECT", help="A label.")],
+    settings: Settings,
+) -> None:
+    """Ask a graph whether EFFECT's rate is independent of CAUSE's past, once the past of --given labels is known."""
+    from foreshock.cli.graph_files import read_graph
 
-    model = load_model(folder).model
-    if (edges := model.edges()) is None:
-        raise InputError(f"the model {model.name} has no graph; use `foreshock discover`, or fit with --model auto")
-    return model.basis.names, edges
+    walk = read_graph(saved).connection(cause, effect, settings.given)
+    given = f", given {', '.join(settings.given)}" if settings.given else ""
+    if settings.as_json:
+        print(json.dumps({"independent": walk is None, "walk": walk}))
+    elif walk is None:
+        print_lines([f"Yes: {effect} is independent of {cause}{given}."])
+    else:
+        print_lines([f"No: {effect} can depend on {cause}{given}, through {' '.join(walk)}"])
 
 
-def _print_edges(labels: Sequence[str], edges: list["Edge"], settings: Settings) -> None:
+@commands.command()
+@with_options("hide", "as_json")
+def equivalent(first: SavedGraph, second: SavedGraph, settings: Settings) -> None:
+    """Ask whether two graphs imply the same independences, so that no test could tell them apart."""
+    from foreshock.cli.graph_files import read_graph
+
+    graphs = read_graph(first), read_graph(second)
+    if unknown := set(settings.hide).difference(*(each.labels for each in graphs)):
+        raise InputError(f"neither graph has a label {min(unknown)!r}")
+    one, other = (each.hide(set(settings.hide) & set(each.labels)) for each in graphs)
+    same = one.equivalent(other)
+    sentence = "Yes: they imply the same independences." if same else "No: a test could tell them apart."
+    print(json.dumps({"equivalent": same}) if settings.as_json else sentence)
+
+
+def _print_graph(found: "DependencyGraph", settings: Settings) -> None:
     from foreshock.models.contract import Edge
 
-    shown = sorted((e for e in edges if e.selected or settings.all), key=lambda e: (not e.selected, -e.score))
-    write_graph(Drawing(labels, Edge._fields[2:], shown), settings.format, sys.stdout)
+    evidence, blank = found.edges, (None, True, None, None, None, None)
+    unscored = sorted(set(found.directed) - {(edge.cause, edge.effect) for edge in evidence})
+    rows: list[tuple[Any, ...]] = [(*edge, "directed") for edge in evidence if edge.selected]
+    rows += [(*pair, *blank, "directed") for pair in unscored]
+    rows += [(*pair, *blank, "bidirected") for pair in found.bidirected]
+    rows += [(*edge, "directed") for edge in evidence if settings.all and not edge.selected]
+    write_graph(Drawing(found.labels, (*Edge._fields[2:], "kind"), rows), settings.format, sys.stdout)

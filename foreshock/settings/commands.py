@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from foreshock.settings.fields import Group, PositiveDuration, option
+from foreshock.settings.fields import Group, PositiveDuration, Repeatable, option
 
 
 class CommandOptions(Group):
@@ -14,6 +14,8 @@ class CommandOptions(Group):
     as_json: bool = option(False, "Print JSON.", alias="json")
     format: Literal["table", "csv", "json", "dot", "graphml"] = option("table", "How to print the graph.")
     all: bool = option(False, "Add the candidates that were rejected.")
+    maximal: bool = option(False, "Print the largest graph that no test could tell from this one.")
+    given: Repeatable[str] = option((), "A label whose past is known.", "LABEL")
     log_format: Literal["text", "json"] = option("text", "How log lines are written to standard error.")
     once: bool = option(False, "Do what is due now, wait for it, and exit.")
     hold: bool = option(False, "Keep retraining from replacing it until `models resume`.")

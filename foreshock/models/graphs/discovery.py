@@ -25,7 +25,7 @@ _MOST_LATENT = 7
 _SEARCHES = {"pc": constraint_based.pc, "max-min": constraint_based.max_min, "screening": constraint_based.screening}
 _TESTING = (*_SEARCHES, _LATENT)
 _FALSE_SHARE, _SIGNIFICANCE = 0.05, 0.001
-_RESAMPLES = 8
+_RESAMPLES = 6
 _FEWEST_EVENTS = 20
 _PLAUSIBLE = 2.0
 """The score from which a rejected candidate is tried again on resamples."""

@@ -5,6 +5,7 @@ Batches are only set aside as they pass. They are digested in bulk, and all that
 
 import logging
 import time
+from collections import deque
 from collections.abc import Callable
 from itertools import islice
 from typing import Any
@@ -39,6 +40,7 @@ MOST_OPEN, MOST_RESOLVED = 1_000, 100
 
 _MOST_WAITING_BYTES, _MOST_WAITING_BATCHES = 16_000_000, 500
 _RECORD_BYTES = 300
+_READINGS = 15
 _REST = 100
 """Publishing rests this many times as long as it took, so that it takes at most a hundredth of the time."""
 
@@ -52,14 +54,15 @@ class Overview:
         self._processor, self._archive, self._settings = processor, archive, settings
         self._index, self._shards = index, shards
         self._publications = [
-            _Publication(store, object_name(STATUS, index), self._status, shards, rest=(2, 15)),
+            _Publication(store, object_name(STATUS, index), self._status, shards, rest=(2, 10)),
             _Publication(store, object_name(DETAILS, index), self._details, shards, rest=(5, 120)),
         ]
-        self.rejected = 0
-        """Rows that the runner turned away, for it to keep up to date."""
+        self.rejected: int | None = None
+        """Rows turned away, if the runner keeps count."""
         self.finished = False
         """Set by a runner whose log has ended, so that the page does not wait for more."""
-        self._previous = time.monotonic(), 0
+        self._readings: deque[tuple[float, int]] = deque(maxlen=_READINGS)
+        """The wall clock and the count of events, at the latest publications."""
         self._span = [FOREVER, NEVER]
         self._counts, self._incidents = COUNTS.to_frame(), _as_incidents(Records().alerts)
         self._forecasts, self._risks = Records().forecasts, Records().risks
@@ -97,7 +100,6 @@ class Overview:
     def restore(self, saved: dict[str, Any]) -> None:
         self._counts, self._incidents, self._span = saved["counts"], saved["incidents"], saved["span"]
         self._forecasts, self._risks = saved["forecasts"], saved["risks"]
-        self._previous = time.monotonic(), self._processor.counts["events"]
 
     def _wait(self, size: int) -> None:
         self._waiting_bytes += size
@@ -131,7 +133,8 @@ class Overview:
     def _status(self) -> Tree:
         self._digest()
         processor, fleet = self._processor, self._processor.fleet
-        (then, before), self._previous = self._previous, (time.monotonic(), processor.counts["events"])
+        self._readings.append((time.monotonic(), processor.counts["events"]))
+        elapsed, arrived = np.subtract(self._readings[-1], self._readings[0]).tolist()
         prefix = "alerts "
         return {
             "name": self._settings.name,
@@ -146,7 +149,7 @@ class Overview:
             "now": self._now(),
             "watermark": processor.watermark,
             "events": processor.counts["events"],
-            "rate": (processor.counts["events"] - before) / max(self._previous[0] - then, 1),
+            "rate": arrived / max(elapsed, 1),
             "late": processor.counts["late"],
             "rejected": self.rejected,
             "keys": fleet.keys.count("live"),

@@ -40,7 +40,7 @@ STALE_AFTER = 60
 """Seconds without a word from a shard."""
 _MOST_KEYS, _MOST_VERSIONS, _MOST_RANGES = 100, 30, 7
 _FORECAST_FIELDS = "t", "next", "wait", "horizon", "counts"
-_TOTALS = ("events", "late", "rejected", "keys", "evicted", "open", "muted")
+_TOTALS = ("events", "late", "keys", "evicted", "open", "muted")
 
 
 class Deployment:
@@ -64,6 +64,7 @@ class Deployment:
             state = "finished"
         else:
             state = "running" if any(shard["model"] for shard in shards) else "warming"
+        rejected = [shard["rejected"] for shard in shards if shard["rejected"] is not None]
         begun = [shard for shard in shards if shard["events"]]
         first, now = (min(s["first"] for s in begun), max(s["now"] for s in shards)) if begun else (None, None)
         return {
@@ -74,6 +75,7 @@ class Deployment:
             "first": _seconds(first),
             "now": _seconds(now),
             **{total: sum(shard[total] for shard in shards) for total in _TOTALS},
+            "rejected": sum(rejected) if rejected else None,
             "rate": sum(shard["rate"] for shard in health if not shard["stale"]),
             "fired": dict(sum((Counter(shard["fired"]) for shard in shards), Counter[str]()).most_common()),
             "shards": health,
@@ -148,12 +150,13 @@ class Deployment:
         return self._recall("details", 3, read)
 
     def _incidents(self) -> pl.DataFrame:
-        """Strongest first."""
+        """Strongest first, but stalled sources come before all: they hide everything else."""
         table: pl.DataFrame = pl.concat(shard["incidents"] for shard in self._shards())
-        return table.sort("score", "t", "incident", descending=True)
+        return table.sort(pl.col("kind") == "source_stalled", "score", "t", "incident", descending=True)
 
     def _table(self, name: str) -> pl.DataFrame:
-        return pl.concat([getattr(Records(), name), *(tree[name] for tree in self._details().values())], how="diagonal")
+        blank: pl.DataFrame = getattr(Records(), name)
+        return pl.concat([blank, *(tree[name] for tree in self._details().values())], how="diagonal")
 
     def _rank_keys(self) -> pl.DataFrame:
         risks = self._table("risks").select("key", "p")
@@ -241,7 +244,7 @@ def _timelines(shards: list[Tree], first: int, now: int) -> list[Document]:
     """The finest that covers everything, then the latest stretch in ever more detail, while there is enough to see."""
     counts, widths = add_counts([shard["counts"] for shard in shards]), WIDTHS.tolist()
     whole = next((width for width in widths if now // width - first // width < BUCKETS), widths[-1])
-    timelines = []
+    timelines: list[Document] = []
     for width in [width for width in reversed(widths) if width <= whole][:_MOST_RANGES]:
         start, stop = max(first // width, now // width + 1 - BUCKETS), now // width + 1
         series = {EVENTS_SERIES: [0] * (stop - start)}

@@ -105,7 +105,8 @@ def tell(stretch: Stretch, moment: int | None, model: Model | None) -> dict[str,
     shown: dict[str | None, list[float]] = {label: [] for label in [*lanes, None]}
     for label, time in zip(labels[start:stop], times[start:stop].tolist(), strict=True):
         shown[label if label in shown else None].append(seconds(time))
-    total, by_label = None, {}
+    total = None
+    by_label: dict[str, list[float]] = {}
     if model:
         replayed = slice(max(start - _UNSEEN, 0), stop)
         edges = since + np.linspace(0, until - since, STEPS + 1).astype(np.int64)

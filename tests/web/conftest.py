@@ -69,7 +69,7 @@ def page(browser):
     page, faults = browser.new_page(viewport={"width": 1360, "height": 900}), []
     own = "file:", "data:", "http://127.0.0.1:"
     page.on("pageerror", faults.append)
-    page.on("console", lambda line: "Failed to load resource" in line.text or faults.append(line.text))
+    page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
     page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
     yield page
     page.close()

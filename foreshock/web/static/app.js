@@ -9,15 +9,17 @@ import { healthView, modelsView, troubles } from "operations";
 import { overviewView } from "overview";
 
 // A view has `needs(parameters)`, the API's documents beyond status and models, and `draw(page, parameters)`.
-const VIEWS = new Map(Object.entries({
-  overview: overviewView,
-  incidents: incidentsView,
-  keys: keysView,
-  key: keyView,
-  graph: graphView,
-  models: modelsView,
-  health: healthView,
-}));
+const VIEWS = new Map(
+  Object.entries({
+    overview: overviewView,
+    incidents: incidentsView,
+    keys: keysView,
+    key: keyView,
+    graph: graphView,
+    models: modelsView,
+    health: healthView,
+  }),
+);
 
 // Drawing again would take away what the reader is selecting or pointing at, so it waits for a while.
 const HOLD = 10000;
@@ -30,9 +32,16 @@ function current() {
 
 /** `source` has `get(route, query)`, `hasStory(key, t)`, `caption(status)` and `failed(error, frame)`. */
 export function mount(source) {
-  const tabs = [...VIEWS].filter(([, view]) => !view.tab).map(([name]) => h("a", { href: address(name) }, sentence(name)));
+  const tabs = [...VIEWS]
+    .filter(([, view]) => !view.tab)
+    .map(([name]) => h("a", { href: address(name) }, sentence(name)));
   const search = h("input", { type: "search", "aria-label": "Search", oninput: searched });
-  const [subtitle, caption, notices, content] = [h("span"), h("div.caption"), h("div.notices", { role: "alert" }), h("div.view")];
+  const [subtitle, caption, notices, content] = [
+    h("span"),
+    h("div.caption"),
+    h("div.notices", { role: "alert" }),
+    h("div.view"),
+  ];
   document.body.append(masthead(subtitle, h("nav", {}, tabs), caption), h("main", {}, notices, search, content));
   let latest = 0;
   let [drawn, drawnAt] = ["", 0];
@@ -53,7 +62,9 @@ export function mount(source) {
     const needs = Object.entries({ status: {}, models: {}, ...view.needs(parameters) });
     let documents;
     try {
-      documents = Object.fromEntries(await Promise.all(needs.map(async ([route, query]) => [route, await source.get(route, query)])));
+      documents = Object.fromEntries(
+        await Promise.all(needs.map(async ([route, query]) => [route, await source.get(route, query)])),
+      );
     } catch (error) {
       drawn = "";
       return ticket === latest && source.failed(error, { notices, content, caption, refresh });
@@ -64,11 +75,22 @@ export function mount(source) {
     caption.replaceChildren(...source.caption(page.status));
     notices.replaceChildren(...troubles(page).map((text) => h("p", {}, text)));
     const signature = `${location.hash}\n${JSON.stringify(documents)}`;
-    if (signature === drawn || (drawn.startsWith(`${location.hash}\n`) && inUse(content) && Date.now() < drawnAt + HOLD)) return;
+    if (
+      signature === drawn ||
+      (drawn.startsWith(`${location.hash}\n`) && inUse(content) && Date.now() < drawnAt + HOLD)
+    )
+      return;
     [drawn, drawnAt] = [signature, Date.now()];
-    show(content, page.status.state === "empty"
-      ? card("Waiting for the pipeline", null, empty("Nothing has reported to this store yet. The page fills by itself once events are streaming."))
-      : view.draw(page, parameters));
+    show(
+      content,
+      page.status.state === "empty"
+        ? card(
+            "Waiting for the pipeline",
+            null,
+            empty("Nothing has reported to this store yet. The page fills by itself once events are streaming."),
+          )
+        : view.draw(page, parameters),
+    );
   }
 
   let shown = current()[0];

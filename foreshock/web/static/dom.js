@@ -41,8 +41,18 @@ export const empty = (...text) => h("p.empty", {}, ...text);
 /** A heading that starts with "#" is of a column of numbers. */
 export function table(headings, rows) {
   const align = (column) => ({ class: headings[column].startsWith("#") ? "number" : null });
-  const head = h("tr", {}, headings.map((heading, column) => h("th", align(column), heading.replace(/^#/, ""))));
-  const body = rows.map((row) => h("tr", {}, row.map((cell, column) => h("td", align(column), cell))));
+  const head = h(
+    "tr",
+    {},
+    headings.map((heading, column) => h("th", align(column), heading.replace(/^#/, ""))),
+  );
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      {},
+      row.map((cell, column) => h("td", align(column), cell)),
+    ),
+  );
   return h("div.scroll", {}, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
 }
 

@@ -4,12 +4,19 @@ export const count = (n) => Math.round(n).toLocaleString("en-US");
 export const plural = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
 export const figure = (x, digits = 3) => x.toLocaleString("en-US", { maximumSignificantDigits: digits });
 export const compact = (x) => x.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });
-export const percent = (p) => (p > 0 && p < 0.001 ? "<0.1%" : `${(100 * p).toFixed(p < 0.0995 && p > 0 ? 1 : 0)}%`);
+export const percent = (p) =>
+  p > 0 && p < 0.001 ? "<0.1%" : p > 0.99 && p < 1 ? ">99%" : `${(100 * p).toFixed(p < 0.0995 && p > 0 ? 1 : 0)}%`;
 export const bytes = (n) => (n < 1e6 ? `${figure(n / 1e3)} kB` : `${figure(n / 1e6)} MB`);
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1);
 export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
-const UNITS = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"], [0.001, "ms"]];
+const UNITS = [
+  [86400, "d"],
+  [3600, "h"],
+  [60, "min"],
+  [1, "s"],
+  [0.001, "ms"],
+];
 
 export function duration(seconds) {
   if (seconds === 0) return "0 s";
@@ -20,7 +27,11 @@ export function duration(seconds) {
 
 /** The unit in which a rate per second reads best: [seconds, name]. */
 export const rateUnit = (rate) =>
-  [[1, "second"], [60, "minute"], [3600, "hour"]].find(([size]) => rate * size >= 1) ?? [86400, "day"];
+  [
+    [1, "second"],
+    [60, "minute"],
+    [3600, "hour"],
+  ].find(([size]) => rate * size >= 1) ?? [86400, "day"];
 
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 

@@ -6,8 +6,11 @@ import { forest, neighbourhood } from "layout";
 import { legend } from "plot";
 
 const [MOST_LABELS, MOST_EDGES, MOST_NEIGHBOURS, MOST_ROWS] = [120, 400, 40, 40];
-const [FEW_EDGES, FEW_ARCS] = [30, 5];
-const [ROOMY, TIGHT] = [{ row: 56, gap: 84 }, { row: 32, gap: 40 }];
+const [FEW_LABELS, FEW_EDGES, FEW_ARCS] = [30, 30, 5];
+const [ROOMY, TIGHT] = [
+  { row: 56, gap: 84 },
+  { row: 32, gap: 40 },
+];
 const [NODE_HEIGHT, MARGIN, NARROWEST] = [24, 24, 720];
 const ALONG = Array.from({ length: 19 }, (_, index) => (index + 1) / 20);
 const ruler = document.createElement("canvas").getContext("2d");
@@ -33,13 +36,24 @@ const loop = ({ x, y }) => `M${x + 8},${y - NODE_HEIGHT / 2}c6,-17 -22,-17 -16,-
 function arc(from, to, nodes) {
   const [dx, dy] = [to.x - from.x, to.y - from.y];
   const bow = Math.min(0.35, 70 / Math.hypot(dx, dy));
-  const controls = [1, -1.3, 1.8, -2, 2.6].map((k) => [(from.x + to.x) / 2 + k * bow * dy, (from.y + to.y) / 2 - k * bow * dx]);
+  const controls = [1, -1.3, 1.8, -2, 2.6].map((k) => [
+    (from.x + to.x) / 2 + k * bow * dy,
+    (from.y + to.y) / 2 - k * bow * dx,
+  ]);
   const hidden = ([x, y]) =>
     ALONG.filter((s) => {
       const at = (a, b, c) => (1 - s) ** 2 * a + 2 * s * (1 - s) * b + s ** 2 * c;
       const [px, py] = [at(from.x, x, to.x), at(from.y, y, to.y)];
-      return py < -MARGIN || nodes.some((node) =>
-        node !== from && node !== to && Math.abs(py - node.y) < NODE_HEIGHT * 0.7 && Math.abs(px - node.x) < node.width / 2 + 4);
+      return (
+        py < -MARGIN ||
+        nodes.some(
+          (node) =>
+            node !== from &&
+            node !== to &&
+            Math.abs(py - node.y) < NODE_HEIGHT * 0.7 &&
+            Math.abs(px - node.x) < node.width / 2 + 4,
+        )
+      );
     }).length;
   const counts = controls.map(hidden);
   const control = controls[counts.indexOf(Math.min(...counts))];
@@ -54,39 +68,87 @@ function draw(edges, focus, room) {
   const name = (label) => shorten(label, few ? 32 : 20);
   const widthOf = (label) => Math.max(ruler.measureText(name(label)).width + 20, 36);
   const { nodes, trunks, height } =
-    focus === undefined ? forest(labels, edges, widthOf, width - 4, few ? ROOMY : TIGHT) : neighbourhood(focus, edges, widthOf, width);
+    focus === undefined
+      ? forest(labels, edges, widthOf, width - 4, labels.length <= FEW_LABELS ? ROOMY : TIGHT)
+      : neighbourhood(focus, edges, widthOf, width);
   const at = new Map(nodes.map((node) => [node.label, node]));
   const crossing = edges.filter((edge) => !trunks.has(edge) && edge.cause !== edge.effect).length;
   const faintness = focus !== undefined || crossing <= FEW_ARCS ? "" : few ? "minor" : "faint";
   const paths = edges.map((edge) => {
     const [from, to] = [at.get(edge.cause), at.get(edge.effect)];
-    const [d, weight] = from === to ? [loop(from), few ? "" : "minor"] : trunks.has(edge) ? [trunk(from, to), ""] : [arc(from, to, few ? nodes : []), faintness];
-    return svg("path.edge", { d, class: `${tone(edge)} ${weight}` }, svg("title", {}, `${edge.cause} → ${edge.effect} ${effectOf(edge)}`));
+    const [d, weight] =
+      from === to
+        ? [loop(from), few ? "" : "minor"]
+        : trunks.has(edge)
+          ? [trunk(from, to), ""]
+          : [arc(from, to, few ? nodes : []), faintness];
+    return svg(
+      "path.edge",
+      { d, class: `${tone(edge)} ${weight}` },
+      svg("title", {}, `${edge.cause} → ${edge.effect} ${effectOf(edge)}`),
+    );
   });
-  const lags = [...trunks].filter((edge) => few && edge.lag && edge.cause !== edge.effect).map((edge) => {
-    const [from, to] = [at.get(edge.cause), at.get(edge.effect)];
-    const place = edge.effect === focus
-      ? { x: from.x + from.width / 2 + 8, y: from.y - 6 }
-      : { x: to.x - to.width / 2 - 12, y: to.y + (to.y > from.y ? 15 : -6), "text-anchor": "end" };
-    return svg("text.lag", place, duration(edge.lag));
-  });
+  const lags = [...trunks]
+    .filter((edge) => (focus !== undefined || labels.length <= FEW_LABELS) && edge.lag && edge.cause !== edge.effect)
+    .map((edge) => {
+      const [from, to] = [at.get(edge.cause), at.get(edge.effect)];
+      const place =
+        edge.effect === focus
+          ? { x: from.x + from.width / 2 + 8, y: from.y - 6 }
+          : { x: to.x - to.width / 2 - 12, y: to.y + (to.y > from.y ? 15 : -6), "text-anchor": "end" };
+      return svg("text.lag", place, duration(edge.lag));
+    });
   const light = (label) => {
-    const near = edges.filter((edge, index) => paths[index].classList.toggle("lit", edge.cause === label || edge.effect === label));
-    boxes.forEach((box, index) => box.classList.toggle("lit", near.some((edge) => [edge.cause, edge.effect].includes(nodes[index].label))));
+    const near = edges.filter((edge, index) =>
+      paths[index].classList.toggle("lit", edge.cause === label || edge.effect === label),
+    );
+    boxes.forEach((box, index) =>
+      box.classList.toggle(
+        "lit",
+        near.some((edge) => [edge.cause, edge.effect].includes(nodes[index].label)),
+      ),
+    );
     root.classList.toggle("dimmed", label !== null);
   };
   const boxes = nodes.map(({ label, x, y, width }) =>
     svg(
       "a.node",
-      { href: address("graph", { label }), "aria-current": label === focus, onmouseenter: () => light(label), onmouseleave: () => light(null) },
+      {
+        href: address("graph", { label }),
+        "aria-current": label === focus,
+        onmouseenter: () => light(label),
+        onmouseleave: () => light(null),
+      },
       svg("rect", { x: x - width / 2, y: y - NODE_HEIGHT / 2, width, height: NODE_HEIGHT, rx: 6 }),
       svg("text", { x, y: y + 4, "text-anchor": "middle" }, name(label)),
       svg("title", {}, label),
-    ));
+    ),
+  );
   const heads = ["raises", "lowers"].map((id) =>
-    svg("marker", { id, class: id, viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse", orient: "auto" },
-      svg("path", { d: "M0,0L8,4L0,8Z" })));
-  const root = svg("svg.graph", { width, height: height + 2 * MARGIN, viewBox: `-2 ${-MARGIN} ${width} ${height + 2 * MARGIN}` }, svg("defs", {}, heads), paths, lags, boxes);
+    svg(
+      "marker",
+      {
+        id,
+        class: id,
+        viewBox: "0 0 8 8",
+        refX: 7,
+        refY: 4,
+        markerWidth: 8,
+        markerHeight: 8,
+        markerUnits: "userSpaceOnUse",
+        orient: "auto",
+      },
+      svg("path", { d: "M0,0L8,4L0,8Z" }),
+    ),
+  );
+  const root = svg(
+    "svg.graph",
+    { width, height: height + 2 * MARGIN, viewBox: `-2 ${-MARGIN} ${width} ${height + 2 * MARGIN}` },
+    svg("defs", {}, heads),
+    paths,
+    lags,
+    boxes,
+  );
   return h("div.scroll", {}, root);
 }
 
@@ -107,7 +169,10 @@ export function graphCard(graph) {
   if (!edges.length) return card("Dependency graph", null, empty("No label was found to change the rate of another."));
   return card(
     "Dependency graph",
-    legend([["raises the rate of", "raises"], ["lowers it", "lowers"]]),
+    legend([
+      ["raises the rate of", "raises"],
+      ["lowers it", "lowers"],
+    ]),
     fitted((width) => draw(edges, undefined, width)),
     h(
       "p.note",
@@ -123,14 +188,27 @@ export function graphCard(graph) {
 const edgeTable = (edges) =>
   table(
     ["Cause", "Effect", "#Rate", "#Within", "#Evidence"],
-    edges.map((edge) => [labelLink(edge.cause), labelLink(edge.effect), effectOf(edge), edge.lag && duration(edge.lag), edge.score && figure(edge.score)]),
+    edges.map((edge) => [
+      labelLink(edge.cause),
+      labelLink(edge.effect),
+      effectOf(edge),
+      edge.lag && duration(edge.lag),
+      edge.score && figure(edge.score),
+    ]),
   );
 
 function rulesCard(labels, most) {
   const rows = labels.slice(0, MOST_ROWS).map(({ label, events, rules }) =>
-    h("li", {}, labelLink(label), h("span.muted", {}, ` ${plural(events, "event")}`),
+    h(
+      "li",
+      {},
+      labelLink(label),
+      h("span.muted", {}, ` ${plural(events, "event")}`),
       rules.slice(0, most).map((rule) => h("p", {}, rule)),
-      rules.length > most && h("small", {}, h("a", { href: address("graph", { label }) }, `${rules.length - most} more`))));
+      rules.length > most &&
+        h("small", {}, h("a", { href: address("graph", { label }) }, `${rules.length - most} more`)),
+    ),
+  );
   return card("Rules", firstOf(labels), rows.length ? h("ul.rules", {}, rows) : empty("No label matches."));
 }
 
@@ -147,12 +225,23 @@ export const graphView = {
     const picture =
       label === undefined
         ? !q && graphCard(graph)
-        : card(label, h("a", { href: address("graph") }, "Back to the whole graph"), fitted((width) => draw(edges.slice(0, MOST_NEIGHBOURS), label, width)));
+        : card(
+            label,
+            h("a", { href: address("graph") }, "Back to the whole graph"),
+            fitted((width) => draw(edges.slice(0, MOST_NEIGHBOURS), label, width)),
+          );
     return [
       picture,
-      h("div.columns.even", {},
+      h(
+        "div.columns.even",
+        {},
         rulesCard(labels, label === undefined ? 2 : Infinity),
-        card("Strongest dependencies", firstOf(edges), edges.length ? edgeTable(edges.slice(0, MOST_ROWS)) : empty("None."))),
+        card(
+          "Strongest dependencies",
+          firstOf(edges),
+          edges.length ? edgeTable(edges.slice(0, MOST_ROWS)) : empty("None."),
+        ),
+      ),
     ];
   },
 };

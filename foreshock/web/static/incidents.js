@@ -12,17 +12,32 @@ export const kindBadge = (kind) => h("span.badge", { class: kind }, kindName(kin
 export const keyLink = (page, key, t) =>
   page.hasStory(key, t) ? h("a.key", { href: address("key", { name: key, t }) }, key) : h("span.key", {}, key);
 
-const earlier = (event, t) => (t > event.t ? ` ${duration(t - event.t)} before` : " at that instant");
+const earlier = (event, t) => (t > event.t ? ` · ${duration(t - event.t)} before` : " · at that instant");
 
 export const causes = (because, t) =>
-  because.slice(0, 3).map((cause) => h("span.chip", {}, h("b", {}, cause.label), earlier(cause, t), `, ×${figure(cause.ratio, 2)}`));
+  because
+    .slice(0, 3)
+    .map((cause) => h("span.chip", {}, h("b", {}, cause.label), earlier(cause, t), `, ×${figure(cause.ratio, 2)}`));
+
+function strength({ kind, score }) {
+  if (kind === "source_stalled") return null;
+  const [title, value, unit] =
+    kind === "risk"
+      ? ["The highest risk that it reached", percent(1 - 10 ** -score), "risk"]
+      : ["Peak score: −log10 of the chance of this in normal running", figure(score, 2), "score"];
+  return h("div.score", { title }, h("b", {}, value), h("small", {}, unit));
+}
 
 function incidentRow(page, incident) {
   const { kind, key, t, resolved, message } = incident;
   const { now, dated } = page.status;
   const named = key && message.startsWith(`${key} `);
-  const roots = incident.roots.slice(0, 1).filter((root) => root.t < t && root.share >= LIKELY_ROOT).map((root) =>
-    h("span.chip.root", {}, "likely root ", h("b", {}, root.label), earlier(root, t), `, ${percent(root.share)}`));
+  const roots = incident.roots
+    .slice(0, 1)
+    .filter((root) => root.t < t && root.share >= LIKELY_ROOT)
+    .map((root) =>
+      h("span.chip.root", {}, "likely root ", h("b", {}, root.label), earlier(root, t), `, ${percent(root.share)}`),
+    );
   const reasons = [...roots, ...causes(incident.because, t)];
   return h(
     "li.incident",
@@ -36,16 +51,24 @@ function incidentRow(page, incident) {
       h(
         "small",
         {},
-        resolved === null ? h("b.open", {}, `open for ${duration(Math.max(now - t, 0))}`) : `lasted ${duration(resolved - t)}`,
+        resolved === null
+          ? h("b.open", {}, `open for ${duration(Math.max(now - t, 0))}`)
+          : `lasted ${duration(resolved - t)}`,
         ` · ${moment(t, dated)}`,
       ),
     ),
-    h("div.score", { title: "Peak score: −log10 of the chance of this in normal running" }, h("b", {}, figure(incident.score, 2)), h("small", {}, "score")),
+    strength(incident),
   );
 }
 
-export const incidentList = (page, incidents) => h("ul.incidents", {}, incidents.map((incident) => incidentRow(page, incident)));
+export const incidentList = (page, incidents) =>
+  h(
+    "ul.incidents",
+    {},
+    incidents.map((incident) => incidentRow(page, incident)),
+  );
 
+export const firedInAll = (status) => Object.values(status.fired).reduce((sum, n) => sum + n, 0);
 export const strongestFirst = (incidents) => incidents.toSorted((a, b) => b.score - a.score);
 export const latestFirst = (incidents) => incidents.toSorted((a, b) => b.t - a.t);
 
@@ -55,22 +78,38 @@ export const incidentsView = {
   needs: () => ({ incidents: {} }),
   search: "Filter by key, label or kind",
   draw(page, { q = "", order = page.live ? "latest" : "strongest" }) {
-    const matches = (incident) => `${incident.message} ${kindName(incident.kind)}`.toLowerCase().includes(q.toLowerCase());
+    const matches = (incident) =>
+      `${incident.message} ${kindName(incident.kind)}`.toLowerCase().includes(q.toLowerCase());
     const [open, resolved] = [page.incidents.open.filter(matches), page.incidents.resolved.filter(matches)];
-    const orders = h("div.choices", {}, ["latest", "strongest"].map((name) =>
-      h("a", { href: address("incidents", { q: q || null, order: name }), "aria-current": name === order }, name)));
-    const fired = Object.values(page.status.fired).reduce((sum, n) => sum + n, 0);
+    const orders = h(
+      "div.choices",
+      {},
+      ["latest", "strongest"].map((name) =>
+        h("a", { href: address("incidents", { q: q || null, order: name }), "aria-current": name === order }, name),
+      ),
+    );
+    const fired = firedInAll(page.status);
     const section = (title, aside, incidents, total) =>
       card(
         title,
         aside,
         incidents.length ? incidentList(page, incidents.slice(0, SHOWN)) : empty(q ? "None matches." : "None."),
-        !q && total > Math.min(incidents.length, SHOWN) &&
-          h("p.note", {}, `${count(Math.min(incidents.length, SHOWN))} of ${plural(total, "incident")} are shown. The alert records have them all.`),
+        !q &&
+          total > Math.min(incidents.length, SHOWN) &&
+          h(
+            "p.note",
+            {},
+            `${count(Math.min(incidents.length, SHOWN))} of ${plural(total, "incident")} are shown. The alert records have them all.`,
+          ),
       );
     return [
       section(page.status.state === "finished" ? "Open at the end" : "Open", "strongest first", open, page.status.open),
-      section("Resolved", orders, (order === "latest" ? latestFirst : strongestFirst)(resolved), fired - page.status.open),
+      section(
+        "Resolved",
+        orders,
+        (order === "latest" ? latestFirst : strongestFirst)(resolved),
+        fired - page.status.open,
+      ),
     ];
   },
 };

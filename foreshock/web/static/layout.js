@@ -56,13 +56,25 @@ export function forest(labels, edges, widthOf, room, spacing) {
   for (const tree of trees) {
     const free = ({ x, y }) =>
       (x === 0 || x + tree.width <= room) &&
-      placed.every((other) => x >= other.right || x + tree.width + gap <= other.x || y >= other.bottom || y + tree.height <= other.y);
-    const corners = [{ x: 0, y: 0 }, ...placed.flatMap(({ x, y, right, bottom }) => [{ x: right, y }, { x, y: bottom }, { x: 0, y: bottom }])];
+      placed.every(
+        (other) =>
+          x >= other.right || x + tree.width + gap <= other.x || y >= other.bottom || y + tree.height <= other.y,
+      );
+    const corners = [
+      { x: 0, y: 0 },
+      ...placed.flatMap(({ x, y, right, bottom }) => [
+        { x: right, y },
+        { x, y: bottom },
+        { x: 0, y: bottom },
+      ]),
+    ];
     const { x, y } = corners.sort((a, b) => a.y - b.y || a.x - b.x).find(free);
     placed.push({ x, y, right: x + tree.width + gap, bottom: y + tree.height + row / 3, nodes: tree.nodes });
   }
   const margin = Math.max((room + gap - Math.max(...placed.map((tree) => tree.right))) / 2, 0);
-  const nodes = placed.flatMap((tree) => tree.nodes.map((node) => ({ ...node, x: margin + tree.x + node.x, y: tree.y + node.y })));
+  const nodes = placed.flatMap((tree) =>
+    tree.nodes.map((node) => ({ ...node, x: margin + tree.x + node.x, y: tree.y + node.y })),
+  );
   return {
     nodes,
     trunks: new Set(nodes.filter((node) => node.attached).map((node) => parents.get(node.label))),
@@ -73,10 +85,17 @@ export function forest(labels, edges, widthOf, room, spacing) {
 /** One label in the middle, its causes to the left and its effects to the right. */
 export function neighbourhood(label, edges, widthOf, room) {
   const causes = edges.filter((edge) => edge.effect === label && edge.cause !== label).map((edge) => edge.cause);
-  const effects = edges.filter((edge) => edge.cause === label && edge.effect !== label && !causes.includes(edge.effect)).map((edge) => edge.effect);
+  const effects = edges
+    .filter((edge) => edge.cause === label && edge.effect !== label && !causes.includes(edge.effect))
+    .map((edge) => edge.effect);
   const height = Math.max(causes.length, effects.length, 2) * ROW;
   const column = (labels, x) =>
-    labels.map((name, index) => ({ label: name, x, y: height / 2 + (index - (labels.length - 1) / 2) * ROW, width: widthOf(name) }));
+    labels.map((name, index) => ({
+      label: name,
+      x,
+      y: height / 2 + (index - (labels.length - 1) / 2) * ROW,
+      width: widthOf(name),
+    }));
   const reach = Math.min(room / 3, 300);
   return {
     nodes: [...column(causes, room / 2 - reach), ...column([label], room / 2), ...column(effects, room / 2 + reach)],

@@ -34,20 +34,34 @@ const light = (className, text) => [h("i.light", { class: className }), text];
 
 function caption({ state, now, dated, shards, open }) {
   document.title = open && state !== "finished" ? `(${open}) Foreshock` : "Foreshock";
-  const [className, text] = state === "finished" ? ["quiet", "Finished"] : shards.some((shard) => !shard.stale) ? ["good", "Live"] : ["warn", "Waiting"];
+  const [className, text] =
+    state === "finished"
+      ? ["quiet", "Finished"]
+      : shards.some((shard) => !shard.stale)
+        ? ["good", "Live"]
+        : ["warn", "Waiting"];
   return light(className, now === null ? text : `${text} · ${moment(now, dated)}${dated ? " UTC" : ""}`);
 }
 
 function signIn(refresh) {
-  const input = h("input", { type: "password", autocomplete: "current-password", "aria-label": "Token", required: "", pattern: "\\s*[!-~]+\\s*" });
+  const input = h("input", {
+    type: "password",
+    autocomplete: "current-password",
+    "aria-label": "Token",
+    required: "",
+    pattern: "\\s*[!-~]+\\s*",
+  });
   const onsubmit = (event) => {
     event.preventDefault();
     sessionStorage.setItem(TOKEN, input.value.trim());
     refresh();
   };
-  return card("This page needs a token", null,
+  return card(
+    "This page needs a token",
+    null,
     h("form", { onsubmit }, input, h("button", {}, "Open")),
-    h("p.note", {}, "It is the value of FORESHOCK_SERVE_TOKEN on the server, and is kept until this tab closes."));
+    h("p.note", {}, "It is the value of FORESHOCK_SERVE_TOKEN on the server, and is kept until this tab closes."),
+  );
 }
 
 function failed(error, frame) {

@@ -19,8 +19,19 @@ export const modelsView = {
     const version = (id) => id && [h("code", {}, id), h("span.muted", {}, ` ${versions[id].name}`)];
     const served = changes.map((change, index) => {
       const { events, labels, until, log_likelihood: fit } = versions[change.version];
-      const badges = index === 0 && [h("span.badge.good", {}, "serving"), change.held && h("span.badge.warn", {}, "held")];
-      return [version(change.version), badges, change.reason, moment(until, dated), count(events), count(labels), fit.toFixed(3)];
+      const badges = index === 0 && [
+        h("span.badge.good", {}, "serving"),
+        change.held && h("span.badge.warn", {}, "held"),
+      ];
+      return [
+        version(change.version),
+        badges,
+        change.reason,
+        moment(until, dated),
+        count(events),
+        count(labels),
+        fit.toFixed(3),
+      ];
     });
     const tried = attempts.map((attempt) => [
       moment(attempt.until, dated),
@@ -30,12 +41,20 @@ export const modelsView = {
       [attempt.detail, graphChanges(versions[attempt.version]?.graph_changes)],
     ]);
     return [
-      card("Models that served", "latest first", served.length
-        ? table(["Version", "", "Why", "Learned up to", "#Events", "#Labels", "#Held-out log-likelihood"], served)
-        : empty("None yet. The first is trained when the warm-up ends.")),
-      card("Retraining", "a challenger serves only if it beats the champion by more than noise", tried.length
-        ? table(["Events up to", "Trigger", "Challenger", "Outcome", "The gate's decision"], tried)
-        : empty("No retraining so far. See --retrain-every.")),
+      card(
+        "Models that served",
+        "latest first",
+        served.length
+          ? table(["Version", "", "Why", "Learned up to", "#Events", "#Labels", "#Held-out log-likelihood"], served)
+          : empty("None yet. The first is trained when the warm-up ends."),
+      ),
+      card(
+        "Retraining",
+        "a challenger serves only if it beats the champion by more than noise",
+        tried.length
+          ? table(["Events up to", "Trigger", "Challenger", "Outcome", "The gate's decision"], tried)
+          : empty("No retraining so far. See --retrain-every."),
+      ),
     ];
   },
 };
@@ -43,10 +62,14 @@ export const modelsView = {
 /** What is wrong with the pipeline itself, in sentences. */
 export function troubles({ status, models }) {
   const stale = status.shards.filter((shard) => shard.stale);
-  const of = (some) => (status.shards.length + status.missing.length > 1 ? `${count(some.length)} of ${status.shards.length + status.missing.length} shards` : "the pipeline");
+  const of = (some) =>
+    status.shards.length + status.missing.length > 1
+      ? `${count(some.length)} of ${status.shards.length + status.missing.length} shards`
+      : "the pipeline";
   const failure = models.attempts[0]?.outcome === "failed" && models.attempts[0];
   return [
-    stale.length && `No word from ${of(stale)} for ${duration(Math.min(...stale.map((shard) => shard.age)))}: what is shown may be out of date.`,
+    stale.length &&
+      `No word from ${of(stale)} for ${duration(Math.min(...stale.map((shard) => shard.age)))}: what is shown may be out of date.`,
     status.missing.length && `No word yet from ${of(status.missing)}.`,
     failure && `The latest training failed: ${failure.detail}`,
   ].filter(Boolean);
@@ -56,13 +79,23 @@ export const healthView = {
   needs: () => ({}),
   draw({ status }) {
     const state = (shard) =>
-      shard.stale ? ["bad", "not reporting"] : shard.age === null ? ["quiet", "finished"] : shard.model ? ["good", "running"] : ["warn", "warming"];
+      shard.stale
+        ? ["bad", "not reporting"]
+        : shard.age === null
+          ? ["quiet", "finished"]
+          : shard.model
+            ? ["good", "running"]
+            : ["warn", "warming"];
     const badge = ([className, text]) => h("span.badge", { class: className }, text);
     const rows = status.shards.map((shard) => [
       shard.shard,
       badge(state(shard)),
       shard.model && h("code", {}, shard.model),
       shard.watermark !== null && moment(shard.watermark, status.dated),
+      status.dated &&
+        shard.watermark !== null &&
+        shard.age !== null &&
+        duration(Math.max(Date.now() / 1000 - shard.watermark, 0)),
       count(shard.events),
       shard.age !== null && figure(shard.rate),
       count(shard.late),
@@ -72,13 +105,34 @@ export const healthView = {
     ]);
     rows.push(...status.missing.map((shard) => [shard, badge(["bad", "never reported"])]));
     return [
-      h("div.tiles", {},
-        tile("Rejected rows", count(status.rejected), "unreadable; kept with the reason"),
+      h(
+        "div.tiles",
+        {},
+        status.rejected !== null && tile("Rejected rows", count(status.rejected), "unreadable; kept with the reason"),
         tile("Late events", count(status.late), "not scored; see --lateness"),
         tile("Muted incidents", count(status.muted), "raised no alert"),
-        tile("Keys dropped", count(status.evicted), "to make room; see --max-keys")),
-      card(sentence(plural(rows.length, "shard")), null,
-        table(["Shard", "State", "Model", "Processed up to", "#Events", "#Per second", "#Late", "#Keys", "#Key state", "#Heard from"], rows)),
+        tile("Keys dropped", count(status.evicted), "to make room; see --max-keys"),
+      ),
+      card(
+        sentence(plural(rows.length, "shard")),
+        null,
+        table(
+          [
+            "Shard",
+            "State",
+            "Model",
+            "Processed up to",
+            "#Behind now",
+            "#Events",
+            "#Per second",
+            "#Late",
+            "#Keys",
+            "#Key state",
+            "#Heard from",
+          ],
+          rows,
+        ),
+      ),
     ];
   },
 };

@@ -28,14 +28,20 @@ export function scale({ min = 0, max, format = compact, step = decimalStep, whol
   const place = (value) => from + ((value - min) / span) * (to - from);
   const size = Math.max(step((span * apart) / Math.max(Math.abs(to - from), apart)), whole ? 1 : 0);
   const first = Math.ceil(min / size - 1e-9);
-  const values = Array.from({ length: Math.floor((min + span) / size + 1e-9) - first + 1 }, (_, i) => (first + i) * size);
-  place.ticks = values.map((value) => ({ at: place(value), text: format.length > 1 ? format(value, size) : format(value) }));
+  const values = Array.from(
+    { length: Math.floor((min + span) / size + 1e-9) - first + 1 },
+    (_, i) => (first + i) * size,
+  );
+  place.ticks = values.map((value) => ({
+    at: place(value),
+    text: format.length > 1 ? format(value, size) : format(value),
+  }));
   return place;
 }
 
 /** Empty axes. Append to `root`, placing things with `x(value)` and `y(value)`. */
 export function plot({ width, height, x: across, y: up, left = 48 }) {
-  const [right, top, bottom] = [width - 12, up.title ? 24 : 10, height - (across.title ? 40 : 22)];
+  const [right, top, bottom] = [width - 18, up.title ? 24 : 10, height - (across.title ? 40 : 22)];
   const [x, y] = [scale(across, left, right, 90), scale(up, bottom, top, 32)];
   const root = svg(
     "svg.plot",
@@ -46,7 +52,7 @@ export function plot({ width, height, x: across, y: up, left = 48 }) {
     ]),
     x.ticks.map(({ at, text }) => [
       svg("line.axis", { x1: at, x2: at, y1: bottom, y2: bottom + 4 }),
-      svg("text", { x: at, y: bottom + 17, "text-anchor": at > width - 36 ? "end" : "middle" }, text),
+      at + 3.3 * text.length <= width && svg("text", { x: at, y: bottom + 17, "text-anchor": "middle" }, text),
     ]),
     svg("line.axis", { x1: left, x2: right, y1: bottom, y2: bottom }),
     across.title && svg("text", { x: (left + right) / 2, y: height - 4, "text-anchor": "middle" }, across.title),
@@ -63,10 +69,17 @@ export const line = (points, className) => svg("path.line", { d: trace(points), 
 /** Equal steps from pixel `left` to `right`, each filled from `base` up to its height in pixels. */
 export function steps(heights, left, right, base, className) {
   const edge = (index) => left + ((right - left) * index) / heights.length;
-  const tops = heights.flatMap((y, index) => [[edge(index), y], [edge(index + 1), y]]);
+  const tops = heights.flatMap((y, index) => [
+    [edge(index), y],
+    [edge(index + 1), y],
+  ]);
   return svg("path.area", { d: `${trace([[left, base], ...tops, [right, base]])}Z`, class: className });
 }
 
 /** Entries are [text, className]. */
 export const legend = (entries) =>
-  h("div.legend", {}, entries.map(([text, className]) => h("span", {}, h("i", { class: className }), text)));
+  h(
+    "div.legend",
+    {},
+    entries.map(([text, className]) => h("span", {}, h("i", { class: className }), text)),
+  );

@@ -5,7 +5,9 @@ import { moment } from "format";
 
 export function start(data) {
   const storyOf = (key, t) =>
-    data.stories.find((story) => story.key === key && (t === undefined ? story.t === null : story.since <= t && t <= story.until));
+    data.stories.find(
+      (story) => story.key === key && (t === undefined ? story.t === null : story.since <= t && t <= story.until),
+    );
   const keysWith = (q) => data.keys.keys.filter((row) => row.key.toLowerCase().includes(q.toLowerCase()));
   mount({
     live: false,
@@ -16,7 +18,9 @@ export function start(data) {
       if (route === "key") return storyOf(name, t);
       return route === "keys" && q ? { keys: keysWith(q), matching: keysWith(q).length } : data[route];
     },
-    caption: ({ first, now, dated }) => [first === null ? "Report" : `Report · ${moment(first, dated)} to ${moment(now, dated)}`],
+    caption: ({ first, now, dated }) => [
+      first === null ? "Report" : `Report · ${moment(first, dated)} to ${moment(now, dated)}`,
+    ],
     failed: reportError,
   })();
 }

@@ -28,10 +28,12 @@ function draw(page, timeline, width) {
   const learned = first?.reason === "warm-up" ? Math.min(page.models.versions[first.version].until, end) : start;
   if (learned > start) {
     root.append(svg("rect.warmup", { x: left, y: -lanes, width: x(learned) - left, height: bottom + lanes }));
-    if (x(learned) - left > 70) root.append(svg("text", { x: (left + x(learned)) / 2, y: bottom - 8, "text-anchor": "middle" }, "warm-up"));
+    if (x(learned) - left > 70)
+      root.append(svg("text", { x: (left + x(learned)) / 2, y: bottom - 8, "text-anchor": "middle" }, "warm-up"));
   }
   for (const { judged_until: t } of page.models.changes.slice(0, -1)) {
-    if (t !== null && t > start && t < end) root.append(svg("line.swap", { x1: x(t), x2: x(t), y1: -lanes, y2: bottom }));
+    if (t !== null && t > start && t < end)
+      root.append(svg("line.swap", { x1: x(t), x2: x(t), y1: -lanes, y2: bottom }));
   }
 
   const step = (right - left) / events.length;
@@ -42,13 +44,29 @@ function draw(page, timeline, width) {
       svg("line.grid", { x1: left, x2: right, y1: middle, y2: middle }),
       svg("text", { x: left - 8, y: middle + 4, "text-anchor": "end" }, kindName(kind)),
       ...incidents[kind].flatMap((n, bucket) =>
-        n ? svg("circle.dot", { class: kind, cx: left + (bucket + 0.5) * step, cy: middle, r: most > 2 ? 2 + 5 * Math.sqrt(n / most) : 3.5 + n }) : []),
+        n
+          ? svg("circle.dot", {
+              class: kind,
+              cx: left + (bucket + 0.5) * step,
+              cy: middle,
+              r: most > 2 ? 2 + 5 * Math.sqrt(n / most) : 3.5 + n,
+            })
+          : [],
+      ),
     );
   });
   events.forEach((n, bucket) => {
-    const fired = kinds.filter((kind) => incidents[kind][bucket]).map((kind) => `${count(incidents[kind][bucket])} ${kindName(kind)}`);
+    const fired = kinds
+      .filter((kind) => incidents[kind][bucket])
+      .map((kind) => `${count(incidents[kind][bucket])} ${kindName(kind)}`);
     const words = [moment(start + bucket * timeline.width, dated), plural(n, "event"), ...fired].join("\n");
-    root.append(svg("rect.hover", { x: left + bucket * step, y: -lanes, width: step, height: bottom + lanes }, svg("title", {}, words)));
+    root.append(
+      svg(
+        "rect.hover",
+        { x: left + bucket * step, y: -lanes, width: step, height: bottom + lanes },
+        svg("title", {}, words),
+      ),
+    );
   });
   return root;
 }
@@ -59,8 +77,12 @@ export function timelineCard(page, range) {
   const recent = timelines.find((timeline) => timeline.events.length * timeline.width <= 3 * 86400) ?? timelines.at(-1);
   const chosen = timelines[range] ?? (page.status.state === "finished" ? timelines[0] : recent);
   const choices = timelines.map((timeline, index) =>
-    h("a", { href: address("overview", { range: index }), "aria-current": timeline === chosen },
-      index ? duration(timeline.events.length * timeline.width) : "all"));
+    h(
+      "a",
+      { href: address("overview", { range: index }), "aria-current": timeline === chosen },
+      index ? duration(timeline.events.length * timeline.width) : "all",
+    ),
+  );
   const entries = [[`events per ${duration(chosen.width)}`, "volume"]];
   if (page.models.changes.length > 1) entries.push(["new model", "swap"]);
   return card(

@@ -46,3 +46,13 @@ def peer_python(name: str, *requirements: str) -> Path:
 
 def report(what: str, ours: float, peer: str, theirs: float, unit: str = "events per CPU-second") -> None:
     print(f"{what}: {ours:,.0f} {unit}; {peer}: {theirs:,.0f}; ratio {ours / theirs:.2f}", flush=True)
+
+
+def cpu_seconds(work, repeats=1):
+    """The least CPU time that some runs in this process took, and the result."""
+    costs = []
+    for _ in range(repeats):
+        started = time.process_time()
+        result = work()
+        costs.append(time.process_time() - started)
+    return min(costs), result

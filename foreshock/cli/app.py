@@ -1,5 +1,7 @@
 """The `foreshock` command: its subcommands, and how errors become exit statuses."""
 
+import gc
+import logging
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -8,7 +10,6 @@ import typer
 
 from foreshock.cli.logs import start_logging
 from foreshock.errors import ForeshockError, InputError
-from foreshock.text import printable
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -44,9 +45,11 @@ def _foreshock(
 
 
 def main() -> None:
+    # Imports make a million lasting objects, which the default threshold would scan again and again.
+    gc.set_threshold(50_000)
     start_logging("text")
     try:
         app(prog_name="foreshock")
     except ForeshockError as error:
-        print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        logging.getLogger("foreshock").error("%s", error)
         sys.exit(2 if isinstance(error, InputError) else 1)

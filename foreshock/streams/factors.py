@@ -1,7 +1,7 @@
 """How busy each key is against the model: a Gamma posterior of observed over expected events."""
 
 import numpy as np
-from scipy.special import gammaln
+import scipy
 
 from foreshock.compiled import Flags, Floats, Ints, compiled
 from foreshock.streams.columns import Columns, Table, blank
@@ -15,7 +15,7 @@ _SETTLING = 8
 
 def estimate_shape(observed: Floats, expected: Floats) -> float:
     """The Gamma prior's shape that best explains keys' counts. The more keys differ, the smaller it is."""
-    shapes = np.geomspace(0.2, 2000, 41)
+    shapes, gammaln = np.geomspace(0.2, 2000, 41), scipy.special.gammaln
     fits = [
         np.sum(gammaln(observed + a) - gammaln(a) + a * np.log(a) - (observed + a) * np.log(a + expected))
         for a in shapes

@@ -44,11 +44,12 @@ class _Form(NamedTuple):
 
 def read_dates(text: pl.Series, order: DateOrder | None) -> tuple[pl.Series, pl.Series]:
     """Nanoseconds or null, and which of them are wall-clock times that still need a zone."""
-    shape = re.sub("[0-9]", "0", (text[0] or "")[:_LONGEST])
-    form = _format(shape, order)
-    if form and not text.has_nulls() and text.str.contains(_pattern(shape)).all():
+    # Matching a shape is ten times quicker than working one out, and most values share one.
+    shape = re.sub("[0-9]", "0", (text[len(text) // 2] or "")[:_LONGEST])
+    alike = text.str.contains(_pattern(shape)).fill_null(False)
+    if alike.all() and (form := _format(shape, order)):
         return _read_form(text, form)
-    shapes = text.str.slice(0, _LONGEST).str.replace_all("[0-9]", "0")
+    shapes = text.set(alike, None).str.slice(0, _LONGEST).str.replace_all("[0-9]", "0").set(alike, shape)
     shapes_of_form = defaultdict(list)
     for shape in shapes.drop_nulls().unique():
         if form := _format(shape, order):

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit, logit
+import scipy
 
 from foreshock.compiled import Floats, Ints
 from foreshock.durations import NEVER
@@ -40,7 +40,7 @@ def piece_starts(horizon: int, pieces: int) -> Ints:
 
 
 def log_odds(chances: Floats) -> Floats:
-    return logit(np.clip(chances, SUREST, 1 - SUREST))
+    return scipy.special.logit(np.clip(chances, SUREST, 1 - SUREST))
 
 
 def hazard(chances: Floats | float) -> Floats:
@@ -110,7 +110,7 @@ class Estimator:
     def _chances(self, matrices: list[Matrix]) -> Floats:
         average = sum((member.chances(matrices) for member in self.members), np.zeros(1)) / len(self.members)
         slope, intercept = self.calibration
-        return expit(slope * log_odds(average) + intercept)
+        return scipy.special.expit(slope * log_odds(average) + intercept)
 
     def _causes(self, latest: Ints, matrices: list[Matrix], chances: Floats) -> list[Because]:
         """A label's ratio is the rate of targets, over what it would be if that label's past were typical."""

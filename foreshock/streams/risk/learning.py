@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from foreshock.compiled import Flags, Floats, Ints
 from foreshock.streams.history import History
@@ -150,6 +150,6 @@ def _choose(chances: list[Floats], outcomes: Flags, weights: Floats) -> tuple[tu
             misfit = (weights * np.logaddexp(0, signs * (line[0] * odds + line[1]))).sum()
             return float(misfit + _CALIBRATION_PRIOR @ (line - (1, 0)) ** 2)
 
-        found = minimize(loss, np.array([1.0, 0.0]), method="L-BFGS-B", bounds=[(0.1, 3), (-5, 5)])
+        found = scipy.optimize.minimize(loss, np.array([1.0, 0.0]), method="L-BFGS-B", bounds=[(0.1, 3), (-5, 5)])
         best.append((found.fun, chosen, (round(float(found.x[0]), 4), round(float(found.x[1]), 4))))
     return min(best)[1:]

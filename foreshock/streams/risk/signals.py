@@ -1,7 +1,7 @@
 """Which labels are worth watching for a target, and whether it follows them in cycles."""
 
 import numpy as np
-from scipy.special import xlogy
+import scipy
 
 from foreshock.compiled import Flags, Ints
 from foreshock.streams.risk.moments import Past
@@ -23,7 +23,7 @@ def rank_labels(past: Past, targets: Flags, horizon: int) -> Ints:
     for followed in waits <= horizon, waits // 10 <= horizon:
         hits, usual = np.bincount(log.labels, followed, size), np.clip(followed.mean(), 1e-9, 1 - 1e-9)
         for observed, share in (hits, usual), (totals - hits, 1 - usual):
-            evidence += xlogy(observed, observed / np.maximum(totals * share, 1e-300))
+            evidence += scipy.special.xlogy(observed, observed / np.maximum(totals * share, 1e-300))
     return np.argsort(-evidence, kind="stable")
 
 

@@ -17,8 +17,11 @@ _OPTIONS = {
     "learning_rate": 0.1,
     "num_leaves": 16,
     "min_data_in_leaf": 50,
+    # These two are in units of targets, which weigh 1 each.
     "lambda_l2": 2,
-    "feature_fraction": 0.5,
+    "min_gain_to_split": 1,
+    # By node, since a tree that is denied half the features can seldom see both sides of a conjunction.
+    "feature_fraction_bynode": 0.5,
     # Newton's steps overshoot from a tiny base rate.
     "max_delta_step": 3,
     "use_missing": False,

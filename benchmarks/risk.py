@@ -1,0 +1,136 @@
+"""Failure risk beside plain boosted trees on each label's time since last seen, and what a round costs."""
+
+import argparse
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import lightgbm
+import numpy as np
+import polars as pl
+
+from foreshock.connectors.reading import open_log
+from foreshock.demo.fleet import simulate_fleet
+from foreshock.durations import DAY, HOUR, SECOND
+from foreshock.events import EVENTS
+from foreshock.settings import make_settings
+from foreshock.streams.logs import build_log
+from foreshock.streams.processor import Processor
+from foreshock.streams.risk.moments import Past
+from foreshock.streams.risk.questions import matching
+from foreshock.streams.risk.scoring import Outcomes
+from foreshock.streams.training import train
+
+SEPTEMBER_2015 = 1_441_065_600 * SECOND
+# Log, target, horizon, interval, and where the test begins if not after 60% of the events.
+PUBLIC = [
+    *(("azure_pdm", "failure_*", horizon, "12h", SEPTEMBER_2015) for horizon in ("24h", "48h", "168h")),
+    ("gpu_cluster_faults", "Hardware*", "7d", "1d", None),
+    ("usgs_quakes_2018", "M[45]*", "24h", "6h", None),
+    ("pcic_18v_wireless", "10", "24h", "6h", None),
+]
+
+
+def wearing_fleet(keys=150, days=240):
+    """Warnings come faster as a part wears, among hourly readings. Parts last from 10 to 100 days."""
+    rng, rows = np.random.default_rng(0), []
+    for key in range(keys):
+        ends = np.cumsum(rng.uniform(10, 100, 30))
+        warnings = np.r_[rng.uniform(0, days, days // 2), np.repeat(ends, 12) - rng.exponential(2, 12 * len(ends))]
+        for label, times in [("reading", rng.uniform(0, days, 24 * days)), ("warning", warnings), ("failure", ends)]:
+            seconds = (times[(times > 0) & (times < days)] * 86400).astype(np.int64)
+            rows.append(pl.DataFrame({"key": f"unit-{key}", "label": label, "time": seconds * SECOND}, EVENTS))
+    return pl.concat(rows).sort("time")
+
+
+def warmed(fitted, settings, events, cut):
+    processor = Processor(settings)
+    processor.activate(fitted, quiet=True)
+    processor.add(events)
+    processor.advance(cut)
+    processor.activate(fitted)
+    return processor
+
+
+def ages(past, keys, times):
+    log, places = past.log, past.places(keys, times)
+    columns = []
+    for label in range(len(log.names)):
+        events = np.r_[-1, np.flatnonzero(log.labels == label)]
+        latest = events[np.searchsorted(events, places) - 1]
+        columns.append(np.where(latest >= log.offsets[keys], (times - log.times[latest]) / SECOND, np.nan))
+    return np.column_stack(columns)
+
+
+def plain_trees(past, targets, settings, cut):
+    """LightGBM as it comes, trained on the very rounds that it is then asked about, but earlier."""
+    log, (horizon,), every = past.log, settings.horizon, settings.risk_interval
+    rounds = np.arange(log.times.min() // every + 1, (cut - horizon) // every) * every
+    keys, times = np.repeat(np.arange(log.sequences), len(rounds)), np.tile(rounds, log.sequences)
+    keys, times = keys[times >= log.starts[keys]], times[times >= log.starts[keys]]
+    examples = lightgbm.Dataset(ages(past, keys, times), past.waits(targets, keys, times) <= horizon)
+    return lightgbm.train({"objective": "binary", "num_threads": 1, "verbose": -1}, examples)
+
+
+def compare(name, events, dated, target, horizon, every, cut):
+    # Learned risks do not depend on the model of intensities, so the quickest will do.
+    settings = make_settings(model="poisson", target=target, horizon=horizon, risk_every=every, forecast_every="never")
+    cut, end = cut or events["time"][int(0.6 * events.height)], events["time"][-1] - settings.horizon[0]
+    fitted = train(build_log(events.filter(pl.col("time") < cut), settings, dated), settings)
+    processor = warmed(fitted, settings, events, cut)
+    processor.advance(end + 1)
+    risks, past = processor.drain().risks, Past.of(build_log(events, settings, dated), settings)
+    keys = events["key"].unique().sort().search_sorted(risks["key"]).to_numpy().astype(np.int64)
+    times, targets = risks["t"].cast(pl.Int64).to_numpy() * SECOND, matching(past.log.names, target)[past.log.labels]
+    outcomes = Outcomes(keys, times, past.waits(targets, keys, times), settings.horizon[0])
+    chances = risks["p"].to_numpy()
+    theirs = plain_trees(past, targets, settings, cut).predict(ages(past, keys, times), num_threads=1)
+    figures = "average precision {average_precision:.3f}, Brier {brier:.4f}"
+    print(
+        f"{name}, {target} within {horizon}: {figures.format(**outcomes.accuracy(chances))}; "
+        f"plain trees: {figures.format(**outcomes.accuracy(theirs))}; "
+        f"mean risk {chances.mean():.3f}, came true {outcomes.followed.mean():.3f}",
+        flush=True,
+    )
+    return fitted, settings, cut
+
+
+def time_a_round(name, events, fitted, settings, cut, keys=10_000):
+    """On copies of the log's keys, each as it stood an hour earlier than the one before."""
+    copies = range(keys // events["key"].n_unique())
+    fleet = pl.concat(
+        events.with_columns(pl.col("key") + f"/{copy}", pl.col("time") + copy * HOUR)
+        .filter(pl.col("time") < cut)
+        .group_by("key")
+        .tail(60)
+        for copy in copies
+    ).select(list(EVENTS))
+    for how, model in ("learned", fitted), ("simulated", replace(fitted, risks={})):
+        scorer = warmed(model, settings, fleet, cut).scorer
+        costs = []
+        for _ in range(2):
+            started = time.process_time()
+            risks = scorer.risks.hold(scorer.model, scorer.stamp, cut)
+            costs.append(time.process_time() - started)
+        print(f"{name}, a {how} round of {risks.height:,} keys: {min(costs):.2f} CPU-seconds", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--data", type=Path, help="The folder of public logs; without it, only simulated ones are used."
+    )
+    data = parser.parse_args().data
+    pumps = simulate_fleet()[0]
+    time_a_round("pumps", pumps, *compare("pumps", pumps, True, "trip", "1h", "15m", None))
+    compare("wear", wearing_fleet(), False, "failure", "48h", "12h", 150 * DAY)
+    for name, target, horizon, every, cut in PUBLIC if data else ():
+        with open_log([str(data / name / "events.csv.gz")], make_settings()) as source:
+            events, dated = source.slice(0, source.count), source.clock.dated
+        learned = compare(name, events, dated, target, horizon, every, cut)
+        if horizon == "48h":
+            time_a_round(name, events, *learned)
+
+
+if __name__ == "__main__":
+    main()

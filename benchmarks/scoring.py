@@ -1,0 +1,107 @@
+"""The whole `foreshock run` process with a saved pgem model, beside River's HalfSpaceTrees.
+
+python -m benchmarks.scoring [speed] [scaling] [pauses]
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import polars as pl
+
+from benchmarks.graphical import draw, true_model
+from benchmarks.harness import foreshock, measure, peer_python, report
+from foreshock.connectors.checkpoints import Checkpoints
+from foreshock.connectors.reading import write_events
+from foreshock.connectors.store import Store
+from foreshock.settings import make_settings
+from foreshock.streams.fitted import load_model, save_model
+from foreshock.streams.processor import Processor
+from foreshock.streams.training import train
+
+EVENTS = 5_000_000
+QUIET = "--forecast-every", "never"
+
+
+def table(log):
+    names = pl.Series(log.names).gather(log.labels)
+    events = pl.DataFrame({"key": log.rows, "label": names, "time": log.times})
+    return events.with_columns(key="unit-" + pl.col("key").cast(pl.String)).sort("time")
+
+
+def workload(folder, labels=50, keys=10_000, events=EVENTS):
+    """A CSV file, and a model fitted on other events of the same world."""
+    log, model, world = folder / f"{labels}-{keys}-{events}.csv", folder / f"model-{labels}", true_model(labels)[0]
+    if not model.exists():
+        save_model(train(draw(world, 1_000_000, 2_000), make_settings(model="pgem")), model)
+    if not log.exists():
+        write_events(log, table(draw(world, events, keys)), dated=True)
+    return log, model
+
+
+def run(folder, log, model, *options):
+    shutil.rmtree(folder / "out", ignore_errors=True)
+    return foreshock("run", log, "--model", model, "--out", folder / "out", *options)
+
+
+def speed(folder):
+    small = workload(folder, keys=100, events=2_000)
+    run(folder, *small, "--forecast-every", "event")  # compiles
+    print(f"Start-up, 2,000 events: {run(folder, *small).cpu_seconds:.1f} CPU-seconds")
+    river = json.loads(measure(peer_python("river", "river"), "benchmarks/peers/river_trees.py", "speed").output)
+    job = folder, *workload(folder)
+    plain, unarchived = run(*job, *QUIET), run(*job, *QUIET, "--snapshot-every", "never")
+    report("Alerts only", EVENTS / plain.cpu_seconds, "River", river)
+    report(
+        "With a forecast for each event", EVENTS / run(*job, "--forecast-every", "event").cpu_seconds, "River", river
+    )
+    print(f"Archiving costs {plain.cpu_seconds / unarchived.cpu_seconds - 1:.1%}; peak {plain.peak_megabytes:,.0f} MB")
+    sharded = run(*job, *QUIET, "--shards", 2)
+    report("Two shards", EVENTS / sharded.wall_seconds, "one", EVENTS / plain.wall_seconds, "events a second")
+
+
+def scaling(folder):
+    def cost(**world):
+        return run(folder, *workload(folder, **world), *QUIET).cpu_seconds / EVENTS * 1e9
+
+    usual = cost()
+    report("1,000 labels", cost(labels=1_000), "50 labels", usual, "ns an event")
+    report("A million keys", cost(keys=1_000_000), "10,000 keys", usual, "ns an event")
+
+
+def pauses(folder, keys=100_000):
+    model, settings = workload(folder, keys=100, events=2_000)[1], make_settings(forecast_every="never")
+    fitted, events = load_model(model), table(draw(true_model(50)[0], 40 * keys, keys))
+    other = train(draw(true_model(50)[0], 100_000, 200), make_settings(model="pgem"))
+    processor, checkpoints = Processor(settings), Checkpoints(Store(folder), "benchmark")
+    processor.activate(fitted)
+    for part in events.iter_slices(65_536):
+        processor.add(part)
+        processor.advance(part["time"][-1])
+        processor.drain()
+    print(f"State: {processor.fleet.nbytes / processor.fleet.columns.capacity:,.0f} bytes a key")
+    steps = {
+        "Checkpoint": lambda: checkpoints.save(1, processor.save()),
+        "Recovery": lambda: Processor(settings).restore(checkpoints.load(), fitted),
+        "Swap": lambda: processor.activate(other),
+    }
+    for name, step in steps.items():
+        started = time.process_time()
+        step()
+        print(f"{name} of {keys:,} keys: {time.process_time() - started:.2f} CPU-seconds")
+
+
+PARTS = {"speed": speed, "scaling": scaling, "pauses": pauses}
+
+
+def main(parts=PARTS):
+    with tempfile.TemporaryDirectory() as folder:
+        for part in parts:
+            PARTS[part](Path(folder))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or PARTS)

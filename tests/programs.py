@@ -6,7 +6,7 @@ import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
-from urllib.request import urlopen
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
@@ -36,7 +36,7 @@ def eventually(check, seconds=60):
 
 
 def fetch(url):
-    with urlopen(url, timeout=30) as response:
+    with build_opener(ProxyHandler({})).open(url, timeout=30) as response:
         return response.read()
 
 

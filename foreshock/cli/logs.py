@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 from datetime import UTC, datetime
 
 from foreshock.cli.console import errors
@@ -30,3 +31,6 @@ def start_logging(log_format: str) -> None:
         level=logging.WARNING, format="%(message)s", handlers=[_Lines(log_format == "json")], force=True
     )
     logging.getLogger("foreshock").setLevel(logging.INFO)
+    if log_format == "json":
+        logging.captureWarnings(True)
+        sys.excepthook = lambda *crash: logging.getLogger("foreshock").critical("Crashed.", exc_info=crash)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import measure, report
+from benchmarks.harness import foreshock, measure, report
 from foreshock.connectors.reading import MessageDecoder, open_log
 from foreshock.settings import make_settings
 
@@ -81,6 +81,15 @@ def step(function, *arguments):
     return measure(sys.executable, "-m", "benchmarks.reading", function.__name__, *arguments)
 
 
+def whole_runs(folder):
+    """With one warm-up for both sizes. The first run only compiles."""
+    options = "--model", "poisson", "--warmup", "2h", "--forecast-every", "never"
+    for number, name in enumerate(["tenth.csv", "tenth.csv", "ordered.csv"]):
+        cost = foreshock("run", Path(folder, name), "--out", Path(folder, f"out-{number}"), *options)
+        if number:
+            print(f"run on {name}: {cost.cpu_seconds:.1f} CPU-seconds, peak memory {cost.peak_megabytes:.0f} MB")
+
+
 def main(count=5_000_000):
     with tempfile.TemporaryDirectory() as folder:
         step(write, folder, count)
@@ -88,6 +97,7 @@ def main(count=5_000_000):
             ours, theirs = step(read, Path(folder, name)), step(read_with_polars, Path(folder, name))
             report(name, float(ours.output), "polars", float(theirs.output))
             print(f"  peak memory {ours.peak_megabytes:.0f} MB; polars {theirs.peak_megabytes:.0f} MB")
+        whole_runs(folder)
     for batch in (100, 50_000):
         compare_messages(batch)
 

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -76,6 +77,8 @@ def _advice(sources: list[str], given: dict[str, Any], guesses: "Guesses") -> li
         table = {"match": name} | {part: names if len(names) > 1 else names[0] for part, names in columns.items()}
         if columns:
             lines += ["", "[[mapping]]", *(f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in table.items())]
+            prefix = json.dumps(PurePath(name).name.partition(".")[0] + ":", ensure_ascii=False)
+            lines.append(f"# label_prefix = {prefix}  # keeps its labels apart from those of the other files")
     config = [] if given["config"] else ["--config", "foreshock.toml"]
     return [*lines, "", "Then run:", f"  {shlex.join(command + config)}"]
 

@@ -5,10 +5,11 @@ python -m benchmarks.graphical [fit] [kinds] [labels]
 
 import sys
 import time
+from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import report
+from benchmarks.harness import cpu_seconds, report
 from foreshock.durations import DAY, HOUR, MINUTE, SECOND
 from foreshock.models.contract import FitOptions
 from foreshock.models.graphical.pgem import Pgem, table
@@ -63,9 +64,9 @@ def fleet(events, labels, keys):
 def fit(name, log, truth):
     kind = model_class(name)
     kind.fit(fleet(5_000, 5, 10)[0], FitOptions())  # compiles
-    cpu, wall = time.process_time(), time.perf_counter()
-    model = kind.fit(log, FitOptions())
-    cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
+    started = time.perf_counter()
+    cpu, model = cpu_seconds(lambda: kind.fit(log, FitOptions()))
+    wall = time.perf_counter() - started
     found = {(edge.cause, edge.effect) for edge in model.edges() if edge.selected}
     print(
         f"{name} fits {len(log.times):,} events of {len(log.names)} labels in {cpu:.1f} CPU-seconds ({wall:.1f} s):"
@@ -89,15 +90,13 @@ def _one_pass(model, stream):
         every, ones = np.ones(len(batch.rows), np.bool_), np.ones(len(batch.rows))
         states = model.advance(keeping, batch, every).kept
         calls = [
-            (model.advance, scoring, batch),
-            (model.tally, counting, batch, every, 0, tallies),
-            (model.waits, states, 7 * ones[:, None]),
-            (model.forecast, states, ones, 5),
+            partial(model.advance, scoring, batch),
+            partial(model.tally, counting, batch, every, 0, tallies),
+            partial(model.waits, states, 7 * ones[:, None]),
+            partial(model.forecast, states, ones, 5),
         ]
-        for job, (method, *arguments) in enumerate(calls):
-            started = time.process_time()
-            method(*arguments)
-            seconds[job] += time.process_time() - started
+        for job, call in enumerate(calls):
+            seconds[job] += cpu_seconds(call)[0]
     return seconds / len(stream.rows) * 1e9
 
 

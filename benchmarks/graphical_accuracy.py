@@ -1,9 +1,9 @@
 """Held-out log-likelihood and next-label accuracy of the graphical models on public logs, as Markdown tables."""
 
 import argparse
-import time
 from pathlib import Path
 
+from benchmarks.harness import cpu_seconds
 from foreshock.connectors.reading import open_log
 from foreshock.models.contract import FitOptions
 from foreshock.models.evaluation import evaluate
@@ -37,9 +37,7 @@ def read(data, name):
 def measure(name, log):
     """Log-likelihood and accuracy on the held-out part, and the fit's CPU-seconds."""
     training, held_out = log.split(HELD_OUT)
-    started = time.process_time()
-    model = model_class(name).fit(training, FitOptions())
-    seconds = time.process_time() - started
+    seconds, model = cpu_seconds(lambda: model_class(name).fit(training, FitOptions()))
     found = evaluate(model, held_out)
     return f"{found.log_likelihood:.3f}", f"{found.accuracy:.1%}", f"{seconds:.1f}"
 

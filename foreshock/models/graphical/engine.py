@@ -26,16 +26,16 @@ from foreshock.models.contract import (
 from foreshock.models.graphical import foreseeing, walking
 from foreshock.models.graphical.calendar import Zone, zone_table
 from foreshock.models.graphical.capacity import choose_capacity
-from foreshock.models.graphical.explaining import MOST_CAUSES, describe, find_causes
+from foreshock.models.graphical.explaining import MOST_CAUSES, find_causes
 from foreshock.models.graphical.forest import Layout, Rates, lay_out, rates_of
 from foreshock.models.graphical.history import History, new_history, row_width
+from foreshock.models.graphical.phrases import describe, describe_any
 from foreshock.models.graphical.rates import smoothed
 from foreshock.models.graphical.trees import CLOCK, EVER, KIND, LABEL, LEAF, Rule, flatten, path_to
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.lookahead import QUANTILE_LEVELS
 
 _LARGEST_DRAW = 1 << 18
-_LISTED_SITUATIONS = 3
 
 
 class RuleModel(AdaptiveModel):
@@ -174,7 +174,7 @@ class RuleModel(AdaptiveModel):
                 if seconds[nodes[leaf, LABEL]] > 0:
                     situations[nodes[leaf, LABEL]].append(self._situation(leaf))
             sentences[name] = [
-                f"Once every {describe_duration(SECOND / rates[cell])}{_listed(situations[cell])}"
+                f"Once every {describe_duration(SECOND / rates[cell])}{describe_any(situations[cell])}"
                 f" ({counts[cell]:,.0f} seen in {describe_duration(seconds[cell] * SECOND)})."
                 for cell in sorted(situations, key=lambda cell: -rates[cell])
             ]
@@ -215,9 +215,3 @@ def _floats(array: Floats) -> Floats:
 
 def _lag(window: float) -> float | None:
     return window / SECOND if window < EVER else None
-
-
-def _listed(situations: list[str]) -> str:
-    more = len(situations) - _LISTED_SITUATIONS
-    listed = "; or ".join(situations[:_LISTED_SITUATIONS] + [f"in {more} more orders"] * (more > 0))
-    return f", {listed}" if listed else ""

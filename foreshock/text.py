@@ -18,3 +18,8 @@ def percent(chance: float) -> str:
     if not 0.001 <= chance <= 0.99:
         return "under 0.1%" if chance < 0.001 else "over 99%"
     return f"{chance:.0%}" if chance >= 0.0995 else f"{chance:.1%}"
+
+
+def in_sentence(name: str) -> str:
+    """A key or label, in quotes where it would otherwise read as a number or as several words."""
+    return name if name[:1].isalpha() and " " not in name else f"'{name}'"

@@ -7,6 +7,7 @@ from foreshock.durations import describe_duration
 from foreshock.records import ALERTS
 from foreshock.streams.incidents import Incident, Transition
 from foreshock.streams.stamps import Stamp, seconds
+from foreshock.text import in_sentence
 
 _HIGHEST_SCORE = 1e6
 
@@ -53,11 +54,12 @@ def _message(transition: Transition) -> str:
     incident = transition.incident
     if transition.status == "firing":
         lead = f"Still open {transition.remark}: " if transition.remark else ""
-        return f"{lead}{incident.key} {incident.clause}.".lstrip()
+        return f"{lead}{incident.key and in_sentence(incident.key)} {incident.clause}.".lstrip()
     lasted = describe_duration(transition.time - incident.opened)
     return f"{_name(incident)} resolved after {lasted}{': ' if transition.remark else ''}{transition.remark}."
 
 
 def _name(incident: Incident) -> str:
     what = f"The {incident.kind.replace('_', ' ')} alert"
-    return what + (f" for {incident.label}" if incident.label else "") + (f" on {incident.key}" if incident.key else "")
+    names = {"for": incident.label, "on": incident.key}
+    return what + "".join(f" {word} {in_sentence(name)}" for word, name in names.items() if name)

@@ -13,6 +13,7 @@ from foreshock.streams.pace import Pace
 from foreshock.streams.reasons import give_reasons, give_roots
 from foreshock.streams.shifts import Shifts
 from foreshock.streams.stretch import Stretch
+from foreshock.text import in_sentence
 
 
 class Anomalies:
@@ -36,7 +37,8 @@ class Anomalies:
         for event, rank, evidence in self._hits(stretch, learnable):
             detector, senior = self._detectors[rank], tuple(other.kind for other in self._detectors[:rank])
             if alert := self._fleet.incidents.report(evidence, detector.cumulative, senior):
-                alert.clause = detector.describe(alert.label, alert.observed, alert.expected, alert.span)
+                label = alert.label and in_sentence(alert.label)
+                alert.clause = detector.describe(label, alert.observed, alert.expected, alert.span)
                 events.append(event)
                 fired.append(alert)
             until[event] = max(until[event], evidence.until)

@@ -26,7 +26,11 @@ def give_roots(alerts: list[Incident], model: Model, labels: Labels, numbers: In
     """Rank each key's recent events by how much of the alert's evidence they account for."""
     # A span is measured in single precision, so it is stretched a little to take in its first event.
     began = np.array([[alert.opened - alert.span - alert.span // 10_000] for alert in alerts])
-    shares = root_shares(model, labels.codes[numbers], times, times != NEVER, times >= began)
+    concerned = [
+        [alert.label in (None, labels.names[n]) for n in row]
+        for alert, row in zip(alerts, numbers.tolist(), strict=True)
+    ]
+    shares = root_shares(model, labels.codes[numbers], times, times != NEVER, (times >= began) & concerned)
     ranked = np.argsort(-shares.round(9), axis=1, kind="stable")[:, :_MOST]
     tops = [np.take_along_axis(values, ranked, 1).tolist() for values in (numbers, times, shares)]
     for alert, *top in zip(alerts, *tops, strict=True):

@@ -25,6 +25,7 @@ from foreshock.streams.risk.rounds import RiskRounds
 from foreshock.streams.silences import Silences
 from foreshock.streams.stamps import Stamp
 from foreshock.streams.stretch import Stretch
+from foreshock.text import in_sentence
 
 _KEYS_AT_ONCE = 4096
 
@@ -111,7 +112,8 @@ class Scorer:
         for row, label, time in zip(*(column[unknown].tolist() for column in (rows, labels, times)), strict=True):
             name, until = fleet.labels.names[label], time + self.fitted.pace.calm
             evidence = fleet.evidence("new_label", row, name, time, until, float(-np.log10(chance)), 1, 0, 0)
-            evidence.row, evidence.topic, evidence.clause = NO_ROW, name, f"had {name}, a label never seen before"
+            evidence.row, evidence.topic = NO_ROW, name
+            evidence.clause = f"had {in_sentence(name)}, a label never seen before"
             fleet.incidents.report(evidence)
 
     def save(self) -> dict[str, Any]:

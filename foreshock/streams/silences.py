@@ -11,6 +11,7 @@ from foreshock.streams.incidents import Incident
 from foreshock.streams.pace import Pace
 from foreshock.streams.reasons import give_reasons
 from foreshock.streams.stretch import Stretch
+from foreshock.text import in_sentence
 
 _LEEWAY, _MOST_STEPS = 2.0, 10
 """For each recent silence that chance does not explain, the next must be this many times as long."""
@@ -117,7 +118,7 @@ class Silences:
         ):
             label = self._model.basis.names[code]
             found.append(self._fleet.evidence(silence.KIND, row, label, time, FOREVER, score, 0, expected, span))
-            found[-1].clause = silence.describe(label, expected, span)
+            found[-1].clause = silence.describe(in_sentence(label), expected, span)
         give_reasons(found, self._model, states, codes)
         return found
 

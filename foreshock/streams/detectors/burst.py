@@ -22,6 +22,8 @@ _ALL = _LABELS
 _SURGE = 4.0
 _FEWEST = 3
 """Events after a window's first before it can be a burst."""
+_LEAP = 30
+"""A young window starts afresh when the pace leaps by this factor, or a burst would date from some stray event."""
 _HABIT_PRIOR, _HABIT_MEMORY = 2.0, 200.0
 """In events: a label's habit on a key is the observed over expected of its closed windows."""
 
@@ -64,6 +66,9 @@ def _empty(row: Any, slot: int) -> None:
 @inlined
 def _extend(row: Any, slot: int, expected: float, seconds: float, habit: float, patience: float, learn: bool) -> None:
     """Add an event to a window, and close the window if it is no longer in excess, or has been for too long."""
+    so_far = row["windows"][slot, _COUNT]
+    if so_far < _FEWEST and 0 < seconds * _LEAP * so_far < row["windows"][slot, _SECONDS]:
+        _empty(row, slot)
     count = row["windows"][slot, _COUNT] + 1
     expected += row["windows"][slot, _EXPECTED]
     seconds += row["windows"][slot, _SECONDS]

@@ -1,0 +1,103 @@
+"""The examples in the manual run as they are written."""
+
+import json
+import re
+import shlex
+import sys
+from contextlib import closing
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+from pydantic import SecretStr
+
+from foreshock.connectors import sinks
+from foreshock.connectors.reading import write_events
+from foreshock.connectors.store import Store
+from foreshock.demo.fleet import simulate_fleet
+from foreshock.models.registry import MODELS
+from foreshock.settings import make_settings
+from foreshock.streams import anomalies, calibration
+from tests.commands import command
+from tests.connectors.sinks.conftest import hook  # noqa: F401
+from tests.logs import chain_events
+from tests.programs import eventually
+from tests.streaming import eventful, feed, firing, fit_on, serving, write_log
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page, language):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def contributed(monkeypatch):
+    def contributed(index, name):
+        monkeypatch.setitem(sys.modules, name, module := ModuleType(name))
+        exec(examples("contributing.md", "python")[index], vars(module))
+        return module
+
+    return contributed
+
+
+@pytest.fixture
+def demo_log(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "foreshock-demo").mkdir()
+    write_events(tmp_path / "foreshock-demo" / "simulated-fleet-0.csv", simulate_fleet()[0], dated=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings], path
+
+
+def test_the_python_example(demo_log, capsys):
+    exec(examples("python.md", "python")[0], {})
+    assert "firmware_panic, a label never seen before" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("page", "words"), [("models.md", "Gain over poisson"), ("alerts.md", "bearing change")])
+def test_commands(demo_log, page, words):
+    lines = "".join(examples(page, "sh")).splitlines()
+    assert words in "".join(command(*shlex.split(line)[1:]) for line in lines)
+
+
+def test_a_model_is_one_module_and_one_line(contributed, monkeypatch, tmp_path):
+    contributed(0, "foreshock.models.graphical.constant")
+    monkeypatch.setitem(MODELS, "constant", "graphical.constant:Constant")
+    log = write_log(tmp_path / "log.csv", chain_events(keys=4))
+    command("fit", log, "--model", "constant", "--out", tmp_path / "model")
+    found = json.loads(command("evaluate", tmp_path / "model", log, "--json"))
+    assert found["gain_over_poisson"] == pytest.approx(0, abs=1e-9)
+    assert "forecasts" in command("run", log, "--model", tmp_path / "model", "--out", tmp_path / "out")
+
+
+def test_a_detector_is_one_module_and_one_line(contributed, monkeypatch):
+    detectors = *anomalies.DETECTORS, contributed(1, "hasty").Hasty
+    for user in (anomalies, calibration):
+        monkeypatch.setattr(user, "DETECTORS", detectors)
+    processor = serving(fit_on(chain_events(), false_alarms="0.01"))
+    alerts = firing(feed(processor, [("unit-0", "tick", 0), ("unit-0", "tick", 0.002)]))
+    assert alerts["message"].to_list() == ["unit-0 had tick only 2 ms after the event before."]
+
+
+def test_a_sink_is_one_module_and_one_line(contributed, hook, monkeypatch, tmp_path):  # noqa: F811
+    contributed(2, "foreshock.connectors.sinks.chat")
+    monkeypatch.setitem(sinks.RECEIVERS, "chat", "Chat")
+    monkeypatch.setenv("no_proxy", "*")
+    (sink,) = sinks.open_sinks(
+        make_settings().model_copy(update={"chat": [SecretStr(hook.url)]}), Store(tmp_path), "run"
+    )
+    alerts = feed(serving(), eventful()).alerts
+    with closing(sink):
+        sink.add("alerts", alerts)
+        sink.flush()
+        assert eventually(lambda: hook.taken) == [{"text": "\n".join(alerts["message"])}]

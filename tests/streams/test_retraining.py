@@ -95,6 +95,13 @@ def test_a_challenger_that_is_worse_or_no_better_is_refused(tmp_path, candidate,
     assert gains[0] < deployment.registry.decision(result.version)["gain"] < gains[1]
 
 
+def test_a_challenger_that_is_the_first_to_learn_a_risk_need_only_be_no_worse(tmp_path):
+    deployment = Deployment(tmp_path, same_world(), target="fire", horizon="10s", risk_every="1d")
+    result = deployment.attempt()
+    assert (result.outcome, "a better risk of fire within 10 s" in result.detail) == ("promoted", True)
+    assert len(deployment.registry.load(result.version).risks) == 1
+
+
 def test_a_held_model_is_not_replaced(tmp_path):
     deployment = Deployment(tmp_path, changed_world())
     deployment.registry.serve(chain_model().version, "rollback", deployment.registry.serving(), held=True)

@@ -128,9 +128,10 @@ class _Run:
         """Stream one batch, but not past the next pause, so that what happens there sees the same events every time."""
         pipeline, source, read = self._pipeline, self._source, self._pipeline.place["read"]
         pause = self._next_pause()
+        limit = min(pause, *(shard.processor.scorer.risks.stride for shard in pipeline.shards))
         events = source.slice(read, self._settings.batch_size + 1)
-        count = min(int(events["time"].search_sorted(pause)), self._settings.batch_size)
-        watermark = min(events["time"][count] if count < events.height else self._end, pause)
+        count = min(int(events["time"].search_sorted(limit)), self._settings.batch_size)
+        watermark = min(events["time"][count] if count < events.height else self._end, limit)
         pipeline.take(events.head(count) if count else no_events(), watermark, source.clock.dated)
         pipeline.place = {"read": read + count, "paused": watermark == pause}
         self._feedback.progress("Streaming" if watermark > self._cut else "Warming up", read / source.count)

@@ -12,6 +12,7 @@ from foreshock.settings import Settings, make_settings
 from foreshock.streams.fitted import Fitted
 from foreshock.streams.retraining.gate import Verdict, graph_changes, judge
 from foreshock.streams.retraining.window import Window
+from foreshock.streams.risk.judging import with_best_risks
 from foreshock.streams.schedule import names_saved_model
 from foreshock.streams.training import FEWEST_EVENTS, train
 from foreshock.streams.versions import Attempt, Registry, Serving
@@ -60,14 +61,15 @@ def _challenge(champion: Fitted, window: Window, cut: int, settings: Settings) -
     start = champion.model if champion.model.name == settings.model != "auto" else None
     log, whole = past.log(settings, incidents=False), past.log(settings, incidents=True)
     challenger = train(log, settings, start=start, whole=whole, unattended=True)
-    # A window with too few targets to learn a risk from leaves the champion's estimator in place.
-    challenger = replace(challenger, risks=champion.risks | challenger.risks)
     ceilings = {kind: _REAL * score for kind, score in champion.calibration.thresholds(challenger.budget).items()}
     challenger = replace(challenger, calibration=challenger.calibration.below(ceilings))
     old, new = (window.log(settings, f.model.basis, incidents=False).since(cut - 1) for f in (champion, challenger))
     if old.scored.sum() < FEWEST_EVENTS:
         raise ForeshockError("nearly all the latest events were muted or alerting, so there is nothing to judge on")
-    return challenger, judge(champion.model, old, challenger.model, new)
+    verdict = judge(champion.model, old, challenger.model, new)
+    unseen = window.log(settings, incidents=True).since(cut - 1) if settings.target else new
+    challenger, improved = with_best_risks(champion, challenger, unseen, settings)
+    return challenger, replace(verdict, better_risks=tuple(improved))
 
 
 def _decide(

@@ -24,6 +24,8 @@ class Verdict:
     champion: float
     challenger: float
     standard_error: float
+    better_risks: tuple[str, ...] = ()
+    """Those that the challenger clearly improves, or is the first to learn. With any, it need only be no worse."""
 
     @property
     def gain(self) -> float:
@@ -31,10 +33,12 @@ class Verdict:
 
     @property
     def passed(self) -> bool:
-        return self.gain > max(STANDARD_ERRORS * self.standard_error, _LEAST_GAIN)
+        noise = max(STANDARD_ERRORS * self.standard_error, _LEAST_GAIN)
+        return self.gain > (-noise if self.better_risks else noise)
 
     def __str__(self) -> str:
-        return f"gain {self.gain:+.4f} ± {self.standard_error:.4f} nats per event on {self.events:,} events"
+        risks = f", and a better risk of {', '.join(self.better_risks)}" if self.better_risks else ""
+        return f"gain {self.gain:+.4f} ± {self.standard_error:.4f} nats per event on {self.events:,} events{risks}"
 
 
 def judge(champion: Model, champion_log: EventLog, challenger: Model, challenger_log: EventLog) -> Verdict:

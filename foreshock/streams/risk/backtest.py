@@ -21,7 +21,7 @@ from foreshock.streams.processor import Processor
 from foreshock.streams.risk.baselines import Baselines
 from foreshock.streams.risk.fitting import with_risks
 from foreshock.streams.risk.moments import Past
-from foreshock.streams.risk.questions import Question, matching, questions
+from foreshock.streams.risk.questions import Question, questions
 from foreshock.streams.risk.scoring import Outcomes
 from foreshock.streams.schedule import names_saved_model
 from foreshock.streams.stamps import seconds
@@ -29,7 +29,6 @@ from foreshock.streams.training import train
 
 _ORIGINS, _MOST_ORIGINS = 3, 100
 _MOST_RISKS = 20_000_000
-_RISKS_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True)
@@ -116,11 +115,7 @@ class _Replay:
             processor.add(events)
             watermark = time if self._read == stop else int(events["time"][-1])
             while processor.watermark < watermark:
-                # A sparse log has many rounds to a batch, and whole records are large.
-                rounds = _RISKS_AT_ONCE // (processor.fleet.keys.count("live") + 100) + 1
-                processor.advance(
-                    min(watermark, processor.scorer.risks.next_round + rounds * self._settings.risk_interval)
-                )
+                processor.advance(min(watermark, processor.scorer.risks.stride))
                 self._keep(processor.drain().risks)
             self._feedback.progress("Replaying", self._read / source.count)
 
@@ -147,7 +142,7 @@ def _score(
     log, horizon, every = whole.log, question.horizon, settings.risk_interval
     keys, times, chances = (column.to_numpy() for column in risks.sort("key", "t"))
     times = np.rint(times * SECOND / every).astype(np.int64) * every
-    targets = matching(log.names, question.target)[log.labels]
+    targets = question.marks(log)
     known = whole.known(targets, keys, times, horizon)
     keys, times, chances = keys[known], times[known], chances[known]
     if len(keys) == 0:

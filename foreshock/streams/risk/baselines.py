@@ -6,7 +6,7 @@ import numpy as np
 
 from foreshock.compiled import Flags, Floats, Ints
 from foreshock.streams.risk.moments import Past
-from foreshock.streams.risk.questions import Question, matching
+from foreshock.streams.risk.questions import Question
 from foreshock.streams.risk.signals import rank_labels
 
 _MOMENTS, _CANDIDATES, _MOST_LABELS = 20_000, 16, 5
@@ -23,7 +23,7 @@ class Baselines(NamedTuple):
     @classmethod
     def learn(cls, past: Past, question: Question, seed: int) -> Self:
         log, horizon = past.log, question.horizon
-        targets = matching(log.names, question.target)[log.labels] & log.scored
+        targets = question.marks(log) & log.scored
         if not targets.any():
             return cls()
         sequences, times, weights = past.sample(targets, horizon, _MOMENTS, np.random.default_rng(seed))

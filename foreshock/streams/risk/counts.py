@@ -6,16 +6,17 @@ import polars as pl
 from foreshock.durations import SECOND
 from foreshock.models.contract import Model
 from foreshock.records import COUNTS
-from foreshock.streams.risk.paths import Outset, futures
+from foreshock.streams.risk.paths import Effort, Outset, futures
 
 _TOP = 20
+_EFFORT = Effort(paths=100, events=1000)
 _QUANTILES = {"p10": 0.1, "p50": 0.5, "p90": 0.9}
 
 
 def count_columns(model: Model, outset: Outset, horizon: int, seed: int) -> pl.DataFrame:
     names, top = pl.Series(model.basis.names, dtype=pl.String), min(_TOP, model.basis.unknown)
     parts = []
-    for _, counts, _ in futures(model, outset, horizon, seed):
+    for _, counts, _ in futures(model, outset, horizon, seed, _EFFORT):
         labels = np.argsort(-counts.mean(axis=1), axis=1, kind="stable")[:, :top]
         counts = np.take_along_axis(counts, labels[:, None], 2)
         bounds = np.quantile(counts, list(_QUANTILES.values()), axis=1, method="inverted_cdf").round().astype(np.int64)

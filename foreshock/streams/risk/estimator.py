@@ -18,7 +18,7 @@ Because = tuple[tuple[str, int, float], ...]
 
 LEAST_RATIO = 1.5
 MOST_CAUSES = 3
-SUREST = 1e-9
+_SUREST = 1e-9
 _SUSPECTS = 8
 
 
@@ -40,11 +40,16 @@ def piece_starts(horizon: int, pieces: int) -> Ints:
 
 
 def log_odds(chances: Floats) -> Floats:
-    return scipy.special.logit(np.clip(chances, SUREST, 1 - SUREST))
+    return scipy.special.logit(np.clip(chances, _SUREST, 1 - _SUREST))
 
 
 def hazard(chances: Floats | float) -> Floats:
-    return -np.log1p(-np.clip(chances, SUREST, 1 - SUREST))
+    return -np.log1p(-np.clip(chances, _SUREST, 1 - _SUREST))
+
+
+def needing_causes(chances: Floats, base_rate: float, threshold: float) -> Ints:
+    """The rows that are well above the usual, or that raise an alert."""
+    return np.flatnonzero((hazard(chances) >= LEAST_RATIO * hazard(base_rate)) | (chances >= threshold))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,15 +64,14 @@ class Estimator:
     """Each feature's median."""
     base_rate: float
 
+    def chances(self, memory: Memory, times: Ints) -> Floats:
+        return self._chances(self._matrices(memory, times))
+
     def assess(self, memory: Memory, time: int, threshold: float) -> tuple[Floats, dict[int, Because]]:
-        """Every row's chance; and causes, for the rows that are well above the usual or reach the threshold."""
-        times, pieces = np.full(len(memory.latest), time), max(member.pieces for member in self.members)
-        matrices = [
-            self.features.matrix(memory, times, np.full_like(times, lead))
-            for lead in piece_starts(self.horizon, pieces)
-        ]
+        """Every row's chance, and causes for the rows that need them."""
+        matrices = self._matrices(memory, np.full(len(memory.latest), time))
         chances = self._chances(matrices)
-        raised = np.flatnonzero((hazard(chances) >= LEAST_RATIO * hazard(self.base_rate)) | (chances >= threshold))
+        raised = needing_causes(chances, self.base_rate, threshold)
         causes = self._causes(memory.latest[raised], [matrix[raised] for matrix in matrices], chances[raised])
         return chances, dict(zip(raised.tolist(), causes, strict=True))
 
@@ -106,6 +110,10 @@ class Estimator:
             np.add.at(gains, subjects[subjects != UNWATCHED], trees.gains[subjects != UNWATCHED])
         ranked = np.argsort(-gains[:-1], kind="stable")[:_SUSPECTS]
         return ranked[gains[ranked] > 0]
+
+    def _matrices(self, memory: Memory, times: Ints) -> list[Matrix]:
+        starts = piece_starts(self.horizon, max(member.pieces for member in self.members))
+        return [self.features.matrix(memory, times, np.full_like(times, lead)) for lead in starts]
 
     def _chances(self, matrices: list[Matrix]) -> Floats:
         average = sum((member.chances(matrices) for member in self.members), np.zeros(1)) / len(self.members)

@@ -12,7 +12,7 @@ from foreshock.streams.history import History
 from foreshock.streams.risk.estimator import Estimator, Member, log_odds, piece_starts
 from foreshock.streams.risk.features import Features, Matrix, Memory
 from foreshock.streams.risk.moments import Moments, Past
-from foreshock.streams.risk.questions import Question, matching
+from foreshock.streams.risk.questions import Question
 from foreshock.streams.risk.signals import find_cycle, rank_labels
 from foreshock.streams.risk.trees import Examples, grow
 
@@ -38,7 +38,7 @@ class _Form(NamedTuple):
 def learn(past: Past, question: Question, timezone: str, seed: int) -> Estimator | None:
     """None where the log has too few targets, or is too short for the horizon."""
     log, horizon, rng = past.log, question.horizon, np.random.default_rng(seed)
-    targets = matching(log.names, question.target)[log.labels] & log.scored
+    targets = question.marks(log) & log.scored
     arrivals = np.unique(past.places(log.rows[targets], log.times[targets])) - 1
     if len(arrivals) < FEWEST_TARGETS or horizon >= (log.ends - log.starts).max():
         return None
@@ -63,6 +63,13 @@ def learn(past: Past, question: Question, timezone: str, seed: int) -> Estimator
     members = [lessons.refit(forms[index], trials[index][0]) for index in chosen]
     base_rate = float(np.average(followed, weights=moments.weights))
     return Estimator(horizon, features, members, calibration, lessons.typical(rng), base_rate)
+
+
+def memory_at(past: Past, features: Features, moments: Moments) -> Memory:
+    """What a stream would have remembered at each moment."""
+    events, states = np.unique(past.places(moments.sequences, moments.times) - 1, return_inverse=True)
+    history, lookup = History.at(past.lives, events), features.lookup(past.log.names)
+    return features.memory(history, np.arange(len(events)), lookup).take(states)
 
 
 def _choose_features(past: Past, question: Question, targets: Flags, timezone: str) -> Features:
@@ -95,9 +102,7 @@ class _Lessons:
 
     def __init__(self, past: Past, features: Features, moments: Moments, horizon: int, seed: int) -> None:
         self._past, self._features, self._moments, self._horizon, self._seed = past, features, moments, horizon, seed
-        events, states = np.unique(past.places(moments.sequences, moments.times) - 1, return_inverse=True)
-        history, lookup = History.at(past.lives, events), features.lookup(past.log.names)
-        self._memory: Memory = features.memory(history, np.arange(len(events)), lookup).take(states)
+        self._memory = memory_at(past, features, moments)
 
     def trial(self, form: _Form, early: Flags, late: Flags) -> tuple[Member, Floats]:
         """A member that learned from the early moments, and its chances at the late ones."""

@@ -12,9 +12,6 @@ from foreshock.models.log import Batch
 from foreshock.models.lookahead import after
 from foreshock.streams.hashing import uniforms
 
-PATHS = 100
-MOST_EVENTS = 1000
-"""On one path. What lies beyond them is extrapolated."""
 _CELLS_AT_ONCE = 2_000_000
 
 
@@ -27,57 +24,76 @@ class Outset(NamedTuple):
     times: Ints
 
 
-class Futures(NamedTuple):
-    """`PATHS` for each key of a part of the outset."""
+class Effort(NamedTuple):
+    paths: int
+    """For each key."""
+    events: int
+    """The most on one path. It then goes on at the pace of its second half."""
 
+
+class Futures(NamedTuple):
     keys: slice
+    """Which rows of the outset."""
     counts: Floats
     """[keys, paths, labels]."""
     hazards: Floats
     """[keys, paths]: minus the logarithm of the chance that none of the avoided labels came."""
 
 
-def futures(model: Model, outset: Outset, horizon: int, seed: int, avoided: Flags | None = None) -> Iterator[Futures]:
+def futures(
+    model: Model, outset: Outset, horizon: int, seed: int, effort: Effort, avoided: Flags | None = None
+) -> Iterator[Futures]:
     """A key's paths depend on the seed, its own row and nothing else.
 
     Paths steer round the avoided labels and add up the chances that they had, which measures a
     small risk far better than counting hits does.
     """
-    size = max(_CELLS_AT_ONCE // (PATHS * max(model.basis.unknown, model.width)), 1)
-    avoided = np.zeros(model.basis.unknown, np.bool_) if avoided is None else avoided
+    labels = model.basis.unknown
+    size = max(_CELLS_AT_ONCE // (effort.paths * max(labels, model.width)), 1)
+    avoided = np.zeros(labels, np.bool_) if avoided is None else avoided
     for first in range(0, len(outset.state), size):
         some = slice(first, first + size)
-        counts, hazards = _draw(model, Outset(*(column[some] for column in outset)), horizon, seed, avoided)
-        yield Futures(some, counts.reshape(-1, PATHS, len(avoided)), hazards.reshape(-1, PATHS))
+        totals = _draw(model, Outset(*(column[some] for column in outset)), horizon, seed, effort, avoided)
+        totals = totals.reshape(-1, effort.paths, labels + 1)
+        yield Futures(some, totals[..., :-1], totals[..., -1])
 
 
-def _draw(model: Model, outset: Outset, horizon: int, seed: int, avoided: Flags) -> tuple[Floats, Floats]:
+def _draw(model: Model, outset: Outset, horizon: int, seed: int, effort: Effort, avoided: Flags) -> Floats:
+    """For each path, its count of each label and then its hazard."""
     # Nothing came between a key's latest event and now, so its first wait starts this far along.
     waited = model.integral(outset.state, np.maximum(outset.times, outset.state[:, 0]))
-    state, factors, keys, starts, waited = (np.repeat(column, PATHS, axis=0) for column in (*outset, waited))
+    state, factors, keys, starts, waited = (np.repeat(column, effort.paths, axis=0) for column in (*outset, waited))
     ends, paths = np.minimum(starts + horizon, FOREVER - 1), np.arange(len(state))
-    counts, hazards = np.zeros((len(state), len(avoided))), np.zeros(len(state))
-    for step in range(MOST_EVENTS):
-        draws = [uniforms(seed, keys[paths], starts[paths], (2 * step + use) * PATHS + paths % PATHS) for use in (0, 1)]
+    totals = np.zeros((len(state), len(avoided) + 1))
+    for step in range(effort.events):
+        if step == effort.events // 2:
+            halfway_totals, halfway_times = totals.copy(), state[:, 0].copy()
+        ranks = paths % effort.paths
+        draws, picks = (
+            uniforms(seed, keys[paths], starts[paths], (2 * step + use) * effort.paths + ranks) for use in (0, 1)
+        )
         if step == 0:
-            # One first wait from each hundredth of their range steadies the estimates.
-            draws[0] = (paths % PATHS + draws[0]) / PATHS
-        levels = waited[paths] * (step == 0) - np.log1p(-draws[0]) / factors[paths]
+            # First waits are spread evenly over their range, which steadies the estimates.
+            levels = waited - np.log1p(-(ranks + draws) / effort.paths) / factors
+        else:
+            levels = -np.log1p(-draws) / factors[paths]
         times = after(state[paths, 0], model.waits(state[paths], levels[:, None])[:, 0])
         inside = times <= ends[paths]
-        paths, times, picks = paths[inside], times[inside], draws[1][inside]
+        paths, times, picks = paths[inside], times[inside], picks[inside]
         if len(paths) == 0:
-            return counts, hazards
+            return totals
         rates = model.intensities(state[paths], times)[:, :-1]
         allowed = np.cumsum(np.where(avoided, 0, rates), axis=1)
         going = allowed[:, -1] > 0
-        with np.errstate(divide="ignore"):
-            hazards[paths] += np.log1p(np.where(avoided, rates, 0).sum(axis=1) / allowed[:, -1])
+        shunned = np.where(avoided, rates, 0).sum(axis=1)
+        totals[paths, -1] += np.log1p(np.divide(shunned, allowed[:, -1], out=np.full(len(paths), np.inf), where=going))
         labels = (allowed <= picks[:, None] * allowed[:, -1:]).sum(axis=1)
         paths, labels, times = paths[going], labels[going], times[going]
+        if len(paths) == 0:
+            return totals
         model.advance(state, Batch(paths, labels, times))
-        counts[paths, labels] += 1
-    stretch = horizon / np.maximum(state[paths, 0] - starts[paths], 1)
-    counts[paths] *= stretch[:, None]
-    hazards[paths] *= stretch
-    return counts, hazards
+        totals[paths, labels] += 1
+    reached = state[paths, 0]
+    remaining = (ends[paths] - reached) / (reached - halfway_times[paths])
+    totals[paths] += (totals[paths] - halfway_totals[paths]) * remaining[:, None]
+    return totals

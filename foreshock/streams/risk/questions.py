@@ -10,6 +10,7 @@ import numpy as np
 from foreshock.compiled import Flags
 from foreshock.durations import describe_duration
 from foreshock.errors import InputError
+from foreshock.models.log import EventLog
 from foreshock.settings.risk import Risk
 
 
@@ -21,6 +22,10 @@ class Question(NamedTuple):
     def name(self) -> str:
         """Part of record ids and of saved models, so it never changes."""
         return f"{self.target} within {self.horizon}ns"
+
+    def marks(self, log: EventLog) -> Flags:
+        """Which of the log's events are targets."""
+        return matching(log.names, self.target)[log.labels]
 
     def __str__(self) -> str:
         return f"{self.target} within {describe_duration(self.horizon)}"

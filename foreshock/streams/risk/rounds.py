@@ -24,7 +24,7 @@ from foreshock.text import percent
 KIND = "risk"
 _RESOLVES_BELOW = 0.5
 """Of the threshold."""
-_KEYS_AT_ONCE = 8192
+_KEYS_AT_ONCE, _RECORDS_AT_ONCE = 8192, 200_000
 _DECIMALS = 6
 
 
@@ -34,6 +34,14 @@ class RiskRounds:
         self.next_round = FOREVER
         self._answerers: dict[Question, Estimator | Simulated] = {}
         self._lookups: dict[Question, Lookup] = {}
+
+    @property
+    def stride(self) -> int:
+        """How far to advance before draining records. In a sparse log, one batch of events spans many rounds."""
+        if self.next_round == FOREVER:
+            return FOREVER
+        rounds = _RECORDS_AT_ONCE // (len(self._answerers) * max(self._fleet.keys.count("live"), 100)) + 1
+        return min(self.next_round + rounds * self._settings.risk_interval, FOREVER)
 
     def serve(self, fitted: Fitted, now: int) -> None:
         """Use this model's estimators from `now` on, which is `NEVER` before the first event."""

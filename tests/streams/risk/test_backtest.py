@@ -4,9 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from foreshock.cli.app import app
 from foreshock.connectors.reading import open_log
 from foreshock.durations import FOREVER, SECOND
 from foreshock.errors import InputError
@@ -14,6 +12,7 @@ from foreshock.feedback import SILENT
 from foreshock.settings import make_settings
 from foreshock.streams.risk.backtest import backtest
 from foreshock.streams.risk.scoring import Outcomes, average_precision
+from tests.commands import command
 from tests.machines import ASKED, HOUR, machine_events
 from tests.streaming import write_log
 
@@ -81,13 +80,13 @@ def test_a_backtest_that_cannot_work_is_refused(tmp_path, options, complaint):
 def test_the_command_ends_with_the_ranked_list_and_keeps_names_as_text(tmp_path):
     name = "=</script>[red]"
     log = write_log(tmp_path / "log.csv", [*EVENTS, (name, "leak", 799 * HOUR), (name, "knock", 800 * HOUR)])
-    command = ["backtest", str(log), "--target", "fail", "--horizon", "8h", "--out", str(tmp_path / "out")]
-    command += ["--model", "poisson", "--warmup", "80%", "--retrain-every", "never"]
-    printed = CliRunner().invoke(app, command, catch_exceptions=False).stdout
+    arguments = ["backtest", log, "--target", "fail", "--horizon", "8h", "--out", tmp_path / "out"]
+    arguments += ["--model", "poisson", "--warmup", "80%", "--retrain-every", "never"]
+    printed = command(*arguments)
     assert name in printed.partition("At risk of fail within 8 h")[2]
     with (tmp_path / "out" / "at-risk.csv").open(encoding="utf-8-sig") as file:
         ranked = {row["key"]: row for row in csv.DictReader(file)}
     assert "knock just now" in ranked[f"'{name}"]["because"]
     assert name not in (tmp_path / "out" / "backtest.html").read_text()
-    (result,) = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)["results"]
+    (result,) = json.loads(command(*arguments, "--json"))["results"]
     assert f"{result['foreshock']['average_precision']:.3f}" in printed

@@ -12,6 +12,7 @@ from foreshock.streams.columns import Columns
 from foreshock.streams.history import History
 from foreshock.streams.logs import build_log
 from foreshock.streams.risk.fitting import check_risks, with_risks
+from foreshock.streams.risk.judging import with_best_risks
 from foreshock.streams.risk.learning import learn
 from foreshock.streams.risk.moments import Past
 from foreshock.streams.risk.questions import Question
@@ -143,3 +144,17 @@ def test_a_saved_model_says_which_risks_it_has_not_learned(machine_model, caplog
     with caplog.at_level(logging.WARNING):
         check_risks(machine_model, make_settings(target="fail*", horizon=["8h", "1d"]))
     assert ["fail* within 24 h" in message for message in caplog.messages] == [True]
+
+
+def test_retraining_keeps_whichever_estimator_does_better(machine_model):
+    swap = {"knock": "tick", "tick": "knock"}
+    stale = fit_on([(key, swap.get(label, label), t) for key, label, t in machine_events(keys=10)], "poisson", **ASKED)
+    unseen, settings = to_log(machine_events(seed=5)), make_settings(**ASKED)
+    too_short = unseen.since(995 * HOUR * SECOND)
+    assert with_best_risks(stale, machine_model, too_short, settings)[1] == []
+    for champion, challenger, improved in (stale, machine_model, ["fail* within 8 h"]), (machine_model, stale, []):
+        best, found = with_best_risks(champion, challenger, unseen, settings)
+        assert found == improved
+        assert [parts.fields for parts in best.risks.values()] == [
+            parts.fields for parts in machine_model.risks.values()
+        ]

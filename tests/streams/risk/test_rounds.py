@@ -14,10 +14,12 @@ from foreshock.records import RISKS, merge
 from foreshock.settings import make_settings
 from foreshock.streams.fitted import load_model, save_model
 from foreshock.streams.processor import Processor
+from foreshock.streams.risk import rounds
 from foreshock.streams.risk.estimator import Estimator
 from foreshock.streams.risk.scoring import average_precision
+from tests.commands import command, written
 from tests.machines import ASKED, HOUR, followed, machine_events
-from tests.streaming import feed, serving
+from tests.streaming import feed, serving, write_log
 
 EVENTS = machine_events(keys=10, hours=200, seed=2)
 
@@ -153,3 +155,22 @@ def test_a_learned_risk_does_not_depend_on_the_other_keys_of_its_shard(machine_m
 def test_options_that_make_no_sense_are_refused(options, complaint):
     with pytest.raises(InputError, match=complaint):
         make_settings(**options)
+
+
+def test_a_run_gives_the_same_risks_in_any_number_of_shards_and_strides(machine_model, tmp_path, monkeypatch):
+    save_model(machine_model, tmp_path / "model")
+    run = (
+        "run",
+        write_log(tmp_path / "log.csv", EVENTS),
+        "--model",
+        tmp_path / "model",
+        "--target",
+        "fail*",
+        "--horizon",
+        "8h",
+    )
+    command(*run, "--out", tmp_path / "one")
+    monkeypatch.setattr(rounds, "_RECORDS_AT_ONCE", 1000)
+    command(*run, "--out", tmp_path / "three", "--shards", 3)
+    assert len(written(tmp_path / "one", "risks")) == 1000
+    assert written(tmp_path / "one", "risks") == written(tmp_path / "three", "risks")

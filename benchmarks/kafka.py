@@ -7,7 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
@@ -18,29 +19,39 @@ from benchmarks.harness import ROOT, foreshock, measure, peer_python, report
 from benchmarks.traffic import PARTITIONS, fleet_events, messages, send_steadily
 from foreshock.connectors.reading import write_events
 from tests.kafka.rig import Broker, Site
-from tests.services import wait_for
 
-EVENTS, LABELS, KEYS = 4_000_000, 50, 10_000
-LEARNED, PEER_EVENTS = 400_000, 300_000
+EVENTS, LABELS, KEYS = 2_000_000, 50, 10_000
+LEARNED, STARTER, PEER_EVENTS = 400_000, 10_000, 300_000
 RATE, TICK, SECONDS, SETTLING = 10_000, 0.01, 40, 10
 PEERS = ROOT / "benchmarks" / "peers"
 
 
 def throughput(site, model, events):
-    """A backlog, by one worker with four shards. Its start-up counts, and the peer's does not."""
-    for part in events.iter_slices(200_000):
-        site.send(messages(part))
-    python = peer_python("quix", "quixstreams==3.28.0")
-    peer = measure(
-        python, PEERS / "quix_counter.py", site.broker.address, site.events, PEER_EVENTS, site.folder / "quix"
-    )
-    for what, options in ("alerts", ("--forecast-every", "never")), ("alerts and forecasts", ()):
-        with closing(Site(site.broker, site.folder / what)) as own:
-            worker = own.worker("--topic", site.events, "--model", model, *options)
-            wait_for(lambda worker=worker: time.sleep(1) or worker.metric("events_total") == events.height, worker)
-            seconds, memory = (worker.metric(f"process_{m}") for m in ("cpu_seconds_total", "resident_memory_bytes"))
-            worker.stop()
-        report(f"{what} ({memory / 2**20:.0f} MB)", events.height / seconds, "Quix Streams", float(peer.output))
+    """A backlog, by one worker with four shards. Neither its start-up nor the peer's is counted."""
+    outputs = {"alerts": ("--forecast-every", "never"), "alerts and forecasts": ()}
+    with ExitStack() as stack:
+        sites = [stack.enter_context(closing(Site(site.broker, site.folder / what))) for what in outputs]
+        source = "--topic", site.events, "--model", model
+        workers = [own.worker(*source, *options) for own, options in zip(sites, outputs.values(), strict=True)]
+        site.send(messages(events[:STARTER]))
+        before = [cpu_seconds_at(worker, STARTER) for worker in workers]
+        for part in events[STARTER:].iter_slices(200_000):
+            site.send(messages(part))
+        with ThreadPoolExecutor() as threads:
+            after = list(threads.map(lambda worker: cpu_seconds_at(worker, events.height), workers))
+        memory = [worker.metric("process_resident_memory_bytes") / 2**20 for worker in workers]
+    python, script = peer_python("quix", "quixstreams==3.28.0"), PEERS / "quix_counter.py"
+    peer = float(measure(python, script, site.broker.address, site.events, PEER_EVENTS, site.folder / "quix").output)
+    for what, started, ended, megabytes in zip(outputs, before, after, memory, strict=True):
+        what = f"{what} ({started:.1f} CPU-seconds to start, {megabytes:.0f} MB)"
+        report(what, (events.height - STARTER) / (ended - started), "Quix Streams", peer)
+
+
+def cpu_seconds_at(worker, events):
+    while worker.metric("events_total") != events:
+        assert worker.process.poll() is None, worker.log
+        time.sleep(1)
+    return worker.metric("process_cpu_seconds_total")
 
 
 def latency(site, model, events):

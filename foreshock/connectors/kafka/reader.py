@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
+from foreshock.connectors.kafka.bare import BARE
 from foreshock.connectors.kafka.security import client_options
 from foreshock.connectors.kafka.topics import own_topic
 from foreshock.connectors.kafka.writer import is_passing
@@ -123,6 +124,7 @@ async def reading(settings: Settings, topics: list[str]) -> AsyncIterator[Reader
     group, options = own_topic(settings, "ingest"), client_options(settings)
     session = settings.session_timeout // UNITS["ms"]
     tuning: dict[str, Any] = {
+        "key_deserializer": BARE,
         "enable_auto_commit": False,
         "auto_offset_reset": "none",
         "isolation_level": "read_committed",

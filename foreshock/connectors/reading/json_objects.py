@@ -17,6 +17,7 @@ from pydantic_core import core_schema as schema
 
 from foreshock.connectors.reading import limits
 from foreshock.connectors.reading.rows import Rows
+from foreshock.connectors.reading.uniform_json import uniform_fields
 from foreshock.errors import InputError
 
 _SAMPLED_LINES = 1000
@@ -53,17 +54,20 @@ def parse_objects(values: Sequence[Value], positions: Sequence[int], wanted: lis
     fitting = values
     if max(map(len, filter(None, values)), default=0) > limits.RECORD_LENGTH:
         fitting = [None if value and len(value) > limits.RECORD_LENGTH else value for value in values]
-    objects, faults = _validator(tuple(wanted)).validate_python(fitting), {}
-    if not all(objects):
-        faults = {index: str(_parse_one(values[index])) for index, item in enumerate(objects) if not item}
-        fitting = [value if item else None for value, item in zip(values, objects, strict=True)]
-        objects = [item or dict.fromkeys(wanted) for item in objects]
-    fields = {name: pl.Series(name, list(map(itemgetter(name), objects)), pl.String) for name in wanted}
 
     def raw(indices: list[int]) -> list[str | None]:
         texts = [_text(values[index]) for index in indices]
         return [None if skip_blank and not text.strip() else text for text in texts]
 
+    parse = _validator(tuple(wanted)).validate_python
+    if uniform := uniform_fields(fitting, lambda text: parse([text])[0]):
+        return Rows(uniform, positions, raw)
+    objects, faults = parse(fitting), {}
+    if not all(objects):
+        faults = {index: str(_parse_one(values[index])) for index, item in enumerate(objects) if not item}
+        fitting = [value if item else None for value, item in zip(values, objects, strict=True)]
+        objects = [item or dict.fromkeys(wanted) for item in objects]
+    fields = {name: pl.Series(name, list(map(itemgetter(name), objects)), pl.String) for name in wanted}
     return Rows(_with_all_digits(fields, fitting), positions, raw, faults)
 
 

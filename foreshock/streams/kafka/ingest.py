@@ -48,6 +48,7 @@ class Ingest:
         self._decoder = MessageDecoder(self._settings, self._settings.max_ahead)
         # With its id, a topic that is made again is a new source, whose offsets are not repeats.
         self._names = {topic.name: f"{topic.name}@{topic.id[:8]}" for topic in deployment.sources}
+        self._sizes = {topic.name: topic.partitions for topic in deployment.sources}
         self._own: dict[Partition, SourcePartition] = {}
         self._paused: set[Partition] = set()
         self._commits: dict[Partition, Commit] = {}
@@ -123,7 +124,7 @@ class Ingest:
         if parts:
             indices = np.repeat(np.array(list(parts), np.int32), [part.height for part in parts.values()])
             events = pl.concat(parts.values(), rechunk=True).insert_column(3, pl.Series("span", indices))
-        topics = {name: self._reader.partitions(topic) for topic, name in self._names.items()}
+        topics = {name: self._partitions(topic) for topic, name in self._names.items()}
         blocks = (
             Block(its_events, list(spans.values()), topics, self._decoder.dated, read_at)
             for its_events in split_by_shard(events, self._deployment.shards)
@@ -160,7 +161,7 @@ class Ingest:
 
     def _note_marks(self) -> None:
         """The other workers' marks come with their commits."""
-        keys = [(topic, index) for topic in self._names for index in range(self._reader.partitions(topic))]
+        keys = [(topic, index) for topic in self._names for index in range(self._partitions(topic))]
         self._marks = {key: read_commit(self._commits.get(key), self._source(key))[1] for key in keys}
         self._reviewed = time.time()
 
@@ -171,6 +172,11 @@ class Ingest:
         watermark, most = min([hold, *(mark.watermark for mark in marks)]), _MOST_AHEAD // max(len(marks), 1)
         self._paused = {key for key, partition in self._own.items() if partition.events_ahead(watermark) > most}
         self._reader.pause(self._paused)
+
+    def _partitions(self, topic: str) -> int:
+        """A topic may grow. It never shrinks, though a client may know nothing of it for a moment."""
+        self._sizes[topic] = max(self._sizes[topic], self._reader.partitions(topic))
+        return self._sizes[topic]
 
     def _source(self, key: Partition) -> str:
         return source_name(self._names[key[0]], key[1])

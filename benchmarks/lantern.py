@@ -6,7 +6,7 @@ python -m benchmarks.lantern [--data FOLDER] [networks] [predictions] [labels] [
 import argparse
 import io
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ import polars as pl
 import torch
 from scipy import sparse
 
-from benchmarks.harness import foreshock, report
+from benchmarks.harness import cpu_seconds, foreshock, report
 from foreshock.durations import SECOND
 from foreshock.feedback import Feedback
 from foreshock.models.contract import FitOptions
@@ -97,7 +97,7 @@ def show(name, ranks, misses, more=""):
     print(f"  {name:<18}{hits}  mean wait error {np.abs(misses).mean():.3f}{more}", flush=True)
 
 
-def predictions(folder, variants=("lantern", "lantern-rnn", "lantern-pr")):
+def predictions(folder):
     """A tenth of the cascades is held out. Each of their events is predicted from the instant before it."""
     training, held_out = read_cascades(folder).split(0.1)
     events = np.flatnonzero(held_out.scored)
@@ -117,19 +117,14 @@ def predictions(folder, variants=("lantern", "lantern-rnn", "lantern-pr")):
         rows, labels, ranks = ranked(history @ chances)
         show(name, ranks[labels == came[rows]], misses)
 
-    for name in variants:
+    for name in ("lantern", "lantern-rnn", "lantern-pr"):
         notes = []
         model = model_class(name).fit(training, FitOptions(feedback=Feedback(lambda *_: None, notes.append)))
         state = model.advance(model.new_state(held_out.sequences), held_out.batch, held_out.batch.instant_ends()).kept
         forecast = model.forecast(state[before], np.ones(len(events)), max(HITS))
         ranks, fit = np.nonzero(forecast.labels == came[:, None])[1], likelihood(model, held_out).per_event
-        show(name, ranks, forecast.waits[:, 1] - waits, f"  log-likelihood {fit:.3f}\n    {' '.join(notes)}")
-
-
-def cpu_seconds(function, *arguments):
-    started = time.process_time()
-    function(*arguments)
-    return time.process_time() - started
+        show(name, ranks, forecast.waits[:, 1] - waits, f"  log-likelihood {fit:.3f}")
+        print("   ", *notes or ["The imitation stage was not kept."])
 
 
 def labels(events=100_000):
@@ -143,22 +138,22 @@ def labels(events=100_000):
     compiling = cascade_log(random_network(100), 100)
     stream(lantern.fit(compiling, options), compiling)
     for count in (100, 1_000, 10_000, 100_000):
-        log, started = cascade_log(random_network(count), events // 5), time.process_time()
-        model = lantern.fit(log, options)
-        fitting, counting = time.process_time() - started, cpu_seconds(count_edges, log, EM_ROUNDS)
+        log = cascade_log(random_network(count), events // 5)
+        fitting, model = cpu_seconds(partial(lantern.fit, log, options))
+        counting, _ = cpu_seconds(partial(count_edges, log, EM_ROUNDS))
+        streaming, _ = cpu_seconds(partial(stream, model, log))
         report(f"{count:,} labels, fit", events / fitting, "EM over parents", events / counting)
-        print(f"  scored and forecast: {events / cpu_seconds(stream, model, log):,.0f} events per CPU-second")
+        print(f"  scored and forecast: {events / streaming:,.0f} events per CPU-second")
 
 
-def sampler(events=1_000_000):
-    """Both draw a thousand cascades side by side, from the same chances."""
-    network, chances = torch.from_numpy(random_network(1_000)), torch.randn(1_000, 3).softmax(1)
+def sampler(cascades=1_000, repeats=20):
+    """Both draw their cascades side by side, from the same chances, and neither forgets an event."""
+    network, chances = torch.from_numpy(random_network(cascades)), torch.randn(cascades, 3).softmax(1)
     for length in (5, 25, 50):
-        given, rounds = (network, chances, torch.arange(1_000), length), events // (1_000 * (length - 1))
-        count = rounds * 1_000 * (length - 1)
-        ours = sum(cpu_seconds(sample_by_leaves, *given, length) for _ in range(rounds))
-        theirs = sum(cpu_seconds(sample_by_walking, *given) for _ in range(rounds))
-        report(f"length {length}, by leaves", count / ours, "by walking", count / theirs)
+        given, events = (network, chances, torch.arange(cascades), length), cascades * (length - 1)
+        ours, _ = cpu_seconds(partial(sample_by_leaves, *given, window=length), repeats)
+        theirs, _ = cpu_seconds(partial(sample_by_walking, *given), repeats)
+        report(f"length {length}, by leaves", events / ours, "by walking", events / theirs)
 
 
 def main():
@@ -170,6 +165,7 @@ def main():
     if unknown := set(given.parts) - {*on_data, *simulated}:
         parser.error(f"there is no part named {min(unknown)}")
     torch.set_num_threads(1)
+    torch.manual_seed(0)
     for part in given.parts or [*on_data, *simulated]:
         if part in simulated:
             simulated[part]()

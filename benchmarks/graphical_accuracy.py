@@ -1,6 +1,7 @@
 """Held-out log-likelihood and next-label accuracy of the graphical models on public logs, as Markdown tables."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from benchmarks.harness import cpu_seconds
@@ -55,6 +56,7 @@ def main():
     for name in arguments.logs:
         log = read(arguments.data, name)
         results[name] = [measure(model, log) for model in arguments.models]
+        print(name, *results[name], file=sys.stderr, flush=True)
     for index, title in enumerate(["Nats per event", "Next label right", "CPU-seconds to fit"]):
         print(f"\n| {title} | {' | '.join(arguments.models)} |\n|-|{'-:|' * len(arguments.models)}")
         for name, row in results.items():

@@ -116,7 +116,7 @@ def _compare_rules(
 
     def score(label: int, rule: Rule) -> float:
         counts, exposures = judge.trace(label, rule.tree, rule.tallies.shape[1], kept=False).tallies
-        rates = smoothed(*rule.tallies, (training.counts[label] + 0.5) / training.exposure)
+        rates = smoothed(rule.tallies[0], rule.tallies[1], (training.counts[label] + 0.5) / training.exposure)
         return float(counts @ np.log(rates) - exposures @ rates / SECOND)
 
     def compare(target: Target) -> Floats:

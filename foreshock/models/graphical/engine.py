@@ -206,11 +206,11 @@ class RuleModel(AdaptiveModel):
 
 def _ints(array: Ints) -> Ints:
     """In the one form that the kernels are compiled for."""
-    return np.require(array, np.int64, "CW")
+    return np.require(array, np.int64, ["C", "W"])
 
 
 def _floats(array: Floats) -> Floats:
-    return np.require(array, np.float64, "CW")
+    return np.require(array, np.float64, ["C", "W"])
 
 
 def _lag(window: float) -> float | None:

@@ -76,7 +76,7 @@ class OrderLearner:
         search, count = target.search, len(orders(len(causes)))
         tallies = target.trace(order_tree(causes, window, self.masking), count, kept=False).tallies
         cells = pool(tallies, len(causes), search.cell_cost) if self.pooled else np.arange(count)
-        counts, exposures = np.bincount(cells, tallies[0]), np.bincount(cells, tallies[1])
+        counts, exposures = np.array([np.bincount(cells, row) for row in tallies])
         cost = search.cell_cost * np.count_nonzero(exposures) + search.parent_cost * len(causes)
         return Ordering(float(log_likelihoods(counts, exposures).sum() - cost), tuple(causes), window, tallies, cells)
 
@@ -163,4 +163,4 @@ def _shared_window(search: Search, learner: OrderLearner) -> int:
 
     own = search.each_label(lambda target: gain(target, chosen[target.label].window), "Choosing the window")
     windows = [chosen[label].window for label in np.argsort(np.negative(own), kind="stable")[:_SHARED_WINDOWS]]
-    return windows[np.sum(search.each_label(gains, "Choosing the window"), axis=0).argmax()]
+    return int(windows[np.sum(search.each_label(gains, "Choosing the window"), axis=0).argmax()])

@@ -151,7 +151,8 @@ class _Growth:
     def _pays(self, cut: Cut) -> bool:
         whole = (cut.inside + cut.outside)[:, 0]
         prior = _PRIOR_EVENTS, _PRIOR_EVENTS * whole[1] / whole[0], -self._target.search.parent_cost
-        yes, no, unsplit = (leaf_score(*tally, *prior) for tally in (cut.inside[:, 0], cut.outside[:, 0], whole))
+        sides = cut.inside[:, 0], cut.outside[:, 0], whole
+        yes, no, unsplit = (leaf_score(count, exposure, *prior) for count, exposure in sides)
         return yes + no > unsplit
 
     def _split(self, cell: int, subject: Condition, cut: Cut) -> list[int]:

@@ -121,7 +121,7 @@ def _clock_phrases(path: Path) -> list[str]:
         for first in np.flatnonzero(allowed & ~np.roll(allowed, 1)):
             end = (first + np.argmin(np.roll(allowed, -first))) % len(clocks)
             if period == DAY:
-                runs.append(f"from {_time_of_day(first * unit)} to {_time_of_day(end * unit)}")
+                runs.append(f"from {_time_of_day(clocks[first])} to {_time_of_day(clocks[end])}")
             else:
                 last = _DAYS[end - 1]
                 runs.append(f"on {last}s" if last == _DAYS[first] else f"from {_DAYS[first]} to {last}")

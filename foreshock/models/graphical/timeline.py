@@ -135,7 +135,8 @@ def bin_windows(resolution: int) -> Floats:
     """The widest window, in whole steps of the clock, that each bin of ages lies within."""
     bins = np.arange(1, BINS + 1)
     edges = 2.0 ** (bins // _BINS_PER_DOUBLING) * (1 + bins % _BINS_PER_DOUBLING / _BINS_PER_DOUBLING)
-    return (np.ceil(edges - 0.5) - 1) * resolution
+    windows: Floats = (np.ceil(edges - 0.5) - 1) * resolution
+    return windows
 
 
 @step

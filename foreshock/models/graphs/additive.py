@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foreshock.compiled import Floats
+from foreshock.durations import SECOND
 from foreshock.models.contract import Edge
 from foreshock.models.graphical.hawkes.ahead import Grid
 from foreshock.models.graphical.hawkes.cycles import Cycles
@@ -15,6 +16,7 @@ from foreshock.models.graphical.hawkes.solver import maximise
 from foreshock.models.graphical.hawkes.words import summarise
 from foreshock.models.graphical.search import Search, Target
 from foreshock.models.graphs.neighbours import with_neighbours
+from foreshock.models.log import EventLog
 
 WORTH_KEEPING = 3.0
 """Nats that keep a cause in the fit, where it can account for others even if it is not selected."""
@@ -45,9 +47,10 @@ class Additive:
     def explain(self, target: Target) -> Explained:
         """Only required edges are selected."""
         search, log, design = self._search, self._search.log, self._design
-        labels, label, effect = len(log.names), target.label, effect_of(design, self._cycles, target)[0]
-        causes = causes_of(design, effect, target)
-        nearby = causes[design.companions(effect.events)[causes + labels]] + labels
+        labels, label = len(log.names), target.label
+        effect = _with_key_rates(design.log, label, effect_of(design, self._cycles, target)[0])
+        causes, met = causes_of(design, effect, target), design.companions(effect.events)
+        nearby = np.array([cause + labels for cause in target.candidates if met[cause + labels]], np.int64)
         selection = Selection(target.required, 2 * labels, WORTH_KEEPING)
         fit, kept, evidence = select(design, effect, np.r_[causes, nearby], selection)
 
@@ -72,3 +75,15 @@ class Additive:
         values, costs = np.vstack([rates, fit.values[:, :-1]]), np.r_[len(rates), fit.costs]
         both = maximise(values, costs, np.eye(len(costs))[0], np.ones(len(costs), np.bool_))
         return both.score - float(np.log(rates).sum() - len(rates))
+
+
+def _with_key_rates(log: EventLog, label: int, effect: Effect) -> Effect:
+    """Two more backgrounds: the key's mean rate of this label and of all, the event at hand left out.
+
+    Without them, each label would seem to cause every other wherever some keys are busier than the rest.
+    """
+    counted = log.scored & (log.labels == label), log.scored & (log.labels < len(log.names) // 2)
+    counts = np.array([np.bincount(log.rows[events], minlength=log.sequences) for events in counted])
+    rates = ((counts - 1.0) * SECOND / np.maximum(log.ends - log.starts, 1))[:, log.rows[effect.events]]
+    backgrounds, exposures = np.vstack([effect.backgrounds, rates]), np.r_[effect.exposures, counts.sum(axis=1)]
+    return effect._replace(backgrounds=backgrounds, exposures=exposures)

@@ -7,6 +7,7 @@ better is not enough: on real logs, windows often do that by using any label as 
 
 import math
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +24,12 @@ from foreshock.models.graphical.trees import EVER
 from foreshock.models.graphs.additive import WORTH_KEEPING, Additive, Candidate
 from foreshock.models.log import EventLog
 
+_MOST_WINDOWS = 4
+"""For one label, unless the user allows more causes. Each doubles the cost of the search."""
 _SLACK = 0.05
 """Of the windows' lead in likelihood: what kernels may add to them without counting as a rival."""
-_MUTUAL_SHARE, _MUTUAL_EVIDENCE = 0.25, 50
-"""The weaker of two opposite edges stays if it has this share of the other's evidence, and this many nats."""
+_MUTUAL_EVIDENCE = 50
+"""Nats that keep the weaker of two opposite edges."""
 
 Shortlists = list[list[int]]
 """For each effect, the only causes to try."""
@@ -50,7 +53,9 @@ class Blend:
 
     @one_blas_thread()
     def __call__(self, log: EventLog, options: FitOptions, among: Shortlists | None) -> list[Edge]:
-        search = Search(log, options)
+        required = max(Counter(effect for _, effect in options.required).values(), default=0)
+        most = max(_MOST_WINDOWS, required) if options.max_parents is None else options.max_parents
+        search = Search(log, replace(options, max_parents=most))
         additive = Additive(search)
 
         def explain(target: Target) -> _Findings:
@@ -71,12 +76,12 @@ class Blend:
 
 def _explain(target: Target, additive: Additive, with_windows: bool) -> _Findings:
     search, explained = target.search, additive.explain(target)
-    target.most_parents(0, len(search.log.names))  # Refuses more required causes than are allowed.
-    if not with_windows or not len(explained.effect.events):
+    if not with_windows:
         return _Findings([], explained.candidates)
     edges, fitness, rates = _fit_windows(target)
     price, lead = search.parent_cost + search.cell_cost, fitness - explained.fitness
-    if lead < -price or (gain := additive.gain_over(explained, target.label, rates)) > price + _SLACK * lead:
+    gain = additive.gain_over(explained, target.label, rates) if lead > -price and len(rates) else math.inf
+    if gain > price + _SLACK * lead:
         return _Findings([], explained.candidates)
     taken = {edge.cause for edge in edges}
     others = (edge for edge, _ in explained.candidates if edge.cause not in taken)
@@ -126,7 +131,7 @@ def _oriented(edges: list[Edge], options: FitOptions) -> list[Edge]:
     scores, oriented = {(edge.cause, edge.effect): edge.score for edge in edges if edge.selected}, []
     for edge in edges:
         opposite = scores.get((edge.effect, edge.cause), 0) if edge.cause != edge.effect else 0
-        echo = edge.score < opposite and edge.score < max(_MUTUAL_SHARE * opposite, _MUTUAL_EVIDENCE)
+        echo = edge.score < min(opposite, _MUTUAL_EVIDENCE)
         selected = edge.selected and (not echo or (edge.cause, edge.effect) in options.required)
         score = edge.score**2 / (edge.score + opposite) if opposite > 0 else edge.score
         oriented.append(edge._replace(score=score, selected=selected))

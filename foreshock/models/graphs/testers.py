@@ -74,14 +74,21 @@ class Tester:
         self._cyclic = self._profile(0, 1) is not self._search.flat
 
     def __call__(self, cause: int, given: tuple[int, ...]) -> Finding:
-        timeline = self._timeline(tuple(sorted(given)))
-        found, counts = self._target.screen(timeline, self._search.last_ages, [cause]), timeline.tallies[0]
-        evidence = surprise(2 * found.evidence[0], max(int(np.count_nonzero(counts)), 1), counts.sum())
+        statistic, freedom, window, ratio = self.likelihood_ratio(cause, given)
+        evidence = surprise(statistic, freedom, self._search.log.counts[self._target.label])
         dependent = evidence > self._needed
         if dependent and self._least_influence:
-            cut = self._target.cut(timeline, Condition(COUNT, cause))
+            cut = self._target.cut(self._timeline(tuple(sorted(given))), Condition(COUNT, cause))
             dependent = influence(cut.inside, cut.outside) > self._least_influence / (len(given) + 1)
-        return Finding(dependent, evidence, float(found.windows[0]), float(found.ratios[0]))
+        return Finding(dependent, evidence, window, ratio)
+
+    def likelihood_ratio(self, cause: int, given: tuple[int, ...]) -> tuple[float, int, float, float]:
+        """The statistic at the cause's best window, its degrees of freedom, that window, and the ratio of rates."""
+        timeline = self._timeline(tuple(sorted(given)))
+        gain, window, ratio = (
+            float(found[0]) for found in self._target.screen(timeline, self._search.last_ages, [cause])[:3]
+        )
+        return 2 * gain, max(int(np.count_nonzero(timeline.tallies[0])), 1), window, ratio
 
     def _trace(self, given: tuple[int, ...]) -> Timeline:
         tree, cells = table({cause: self._window(cause) for cause in given}), 2 ** len(given)

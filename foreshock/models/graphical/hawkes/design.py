@@ -80,8 +80,8 @@ class Design:
 
     @cached_property
     def _decays(self) -> Floats:
-        """[events, scales]: what the wait for the next event leaves. Products of these spare every later `exp`."""
-        steps = np.maximum(np.diff(self.log.times, append=self.log.times[-1]), 0)[:, None] / (-SECOND * self.scales)
+        """[scales, events]: what the wait for the next event leaves. Products of these spare every later `exp`."""
+        steps = np.maximum(np.diff(self.log.times, append=self.log.times[-1]), 0) / (-SECOND * self.scales[:, None])
         return np.exp(np.maximum(steps, -200, out=steps), out=steps)
 
     @cached_property
@@ -119,11 +119,10 @@ class Design:
     def fill(self, causes: Ints, events: Ints, values: Floats) -> None:
         """Set `values[cause * kernels + kernel, event]` to that kernel's sum at the event."""
         log, transit = self.log, self._transit()
-        places = np.full(len(log.names), -1)
+        places = np.full(len(log.names), len(causes))
         places[causes] = np.arange(len(causes))
-        scratch = transit, np.zeros(len(self.scales)), np.zeros((len(causes), *transit.drift.shape))
-        openings = log.offsets[log.rows[events]]
-        _convolve(log.labels, log.times, self._decays, places, events, openings, self.stages, *scratch, values)
+        mass, openings = np.zeros((*transit.drift.shape, len(causes) + 1)), log.offsets[log.rows[events]]
+        _convolve(log.labels, log.times, self._decays, places, events, openings, self.stages, transit, mass, values)
 
     def _transit(self) -> Transit:
         return Transit.of(self.scales, self.stages[-1] + 1)
@@ -148,43 +147,48 @@ def _convolve(
     openings: Ints,
     stages: Ints,
     transit: Transit,
-    left: Floats,
     mass: Floats,
     values: Floats,
 ) -> None:
-    """Carry [causes, scales, stages] mass from each of the events to the next, and add what came in between."""
-    scales, drift, (causes, _, depth), taken = transit.scales, transit.drift, mass.shape, 0
+    """Carry [scales, stages, causes] mass from each of the events to the next, and add what came in between.
+
+    All labels that are not causes share one more place, which is never read.
+    """
+    (scales, depth, spare), drift, taken = mass.shape, transit.drift, 0
     for column in range(len(events)):
         end = events[column]
         time, fresh = times[end], column == 0 or openings[column] != openings[column - 1]
         while end > openings[column] and times[end - 1] == time:
             end -= 1
+        first, taken = openings[column] if fresh else taken, end
         # An endless wait clears what the previous sequence left.
         let_pass(transit, 1e30 if fresh else (time - times[events[column - 1]]) / SECOND)
-        for place in range(causes):
-            for scale in range(len(scales)):
-                for stage in range(depth - 1, -1, -1):
-                    total = 0.0
-                    for d in range(stage + 1):
-                        total += mass[place, scale, stage - d] * drift[scale, d]
-                    mass[place, scale, stage] = total if total > NEGLIGIBLE else 0.0
-        for scale in range(len(scales)):
-            left[scale] = 1.0
-        for earlier in range(end - 1, (openings[column] if fresh else taken) - 1, -1):
-            for scale in range(len(scales)):
-                share = left[scale] * decays[earlier, scale]
-                left[scale] = share if share > NEGLIGIBLE else 0.0
-            place = places[labels[earlier]]
-            if place >= 0:
-                for scale in range(len(scales)):
-                    share = left[scale]
-                    mass[place, scale, 0] += share
-                    for stage in range(1, depth):
-                        share *= (time - times[earlier]) / (SECOND * scales[scale] * stage)
-                        mass[place, scale, stage] += share
-        taken, row = end, 0
-        for place in range(causes):
-            for scale in range(len(scales)):
-                for stage in stages:
-                    values[row, column] = mass[place, scale, stage] / scales[scale]
-                    row += 1
+        for scale in range(scales):
+            held, speed, left = mass[scale], 1 / transit.scales[scale], 1.0
+            _carry(held, drift[scale])
+            for earlier in range(end - 1, first - 1, -1):
+                share = left = left * decays[scale, earlier]
+                if left < NEGLIGIBLE:
+                    break
+                place = places[labels[earlier]]
+                held[0, place] += share
+                for stage in range(1, depth):
+                    share *= (time - times[earlier]) * (speed / SECOND / stage)
+                    held[stage, place] += share
+            for position in range(len(stages)):
+                row, stage = scale * len(stages) + position, stages[position]
+                for place in range(spare - 1):
+                    values[place * scales * len(stages) + row, column] = held[stage, place] * speed
+
+
+@step
+def _carry(mass: Floats, drift: Floats) -> None:
+    """Move [stages, causes] mass on by one wait."""
+    for stage in range(len(mass) - 1, -1, -1):
+        staying = drift[0]
+        for place in range(mass.shape[1]):
+            left = mass[stage, place] * staying
+            mass[stage, place] = left if left > NEGLIGIBLE else 0.0
+        for d in range(1, stage + 1):
+            for place in range(mass.shape[1]):
+                mass[stage, place] += mass[stage - d, place] * drift[d]

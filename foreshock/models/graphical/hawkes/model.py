@@ -181,9 +181,7 @@ class Hawkes(AdaptiveModel):
             rules[names[label]].append(describe_cycle(baselines.hourly[label], self._timezone))
         for effect, cause in np.unique(self._learned.terms[:, :2], axis=0).tolist():
             if kernel := self._kernel(cause, effect):
-                onset, lag = describe_duration(kernel.onset * SECOND), describe_duration(kernel.lag * SECOND)
-                when = f"{onset} to {lag} later" if kernel.onset > kernel.lag / 4 else f"within {lag}"
-                rules[names[effect]].append(f"{kernel.events:.3g} more for each {names[cause]}, mostly {when}.")
+                rules[names[effect]].append(kernel.describe(names[cause]))
         return rules
 
 

@@ -92,7 +92,7 @@ def _regress(design: Design, effect: Effect, causes: Ints, sparsity: float) -> R
 def select(design: Design, effect: Effect, causes: Ints, selection: Selection) -> Parents:
     """Fit all candidates together, then drop those that the others make up for, weakest first."""
     fit = _regress(design, effect, causes, selection.sparsity)
-    evidence = {cause: _most_lost(fit, cause) for cause in causes.tolist()}
+    evidence = _rough_evidence(fit, causes.tolist(), selection.threshold)
     kept = sorted(
         (c for c in evidence if evidence[c] >= selection.threshold or c in selection.required), key=evidence.__getitem__
     )
@@ -133,13 +133,22 @@ def _pruned(fit: Regression, price: float) -> Regression:
         fit = _refitted(fit.narrowed(~np.isin(np.arange(len(fit.causes)), weakest)))
 
 
-def _most_lost(fit: Regression, cause: int) -> float:
-    """A bound on a cause's evidence that needs no fit: remove its kernels, and scale up all else."""
-    columns = np.flatnonzero((fit.causes == cause) & (fit.best.weights > 0))
-    weights, events = fit.best.weights[columns], len(fit.best.rates)
-    others = np.maximum(1 - weights @ fit.values[columns] / fit.best.rates, 1e-300)
-    rest = max(1 - float(weights @ fit.costs[columns]) / float(fit.best.weights @ fit.costs), 1e-300)
-    return max(events * math.log(rest) - float(np.log(others).sum()), 0.0)
+def _rough_evidence(fit: Regression, causes: list[int], threshold: float) -> dict[int, float]:
+    """What is lost by removing each cause and scaling up all else, which needs no fit and errs on the high side.
+
+    A cause below the threshold stays removed, or several that stand in for each other would all seem needless.
+    """
+    weights, rates, evidence = fit.best.weights, fit.best.rates, dict.fromkeys(causes, 0.0)
+    events = np.bincount(fit.causes + 1, weights * fit.costs, max(causes, default=0) + 2)
+    expected = events.sum()
+    for cause in sorted((cause for cause in causes if events[cause + 1]), key=lambda cause: events[cause + 1]):
+        columns = np.flatnonzero((fit.causes == cause) & (weights > 0))
+        others = np.maximum(1 - weights[columns] @ fit.values[columns] / rates, 1e-100)
+        rest = max(1 - events[cause + 1] / expected, 1e-100)
+        evidence[cause] = max(len(rates) * math.log(rest) - float(np.log(others).sum()), 0.0)
+        if evidence[cause] < threshold:
+            rates, expected = rates * others, expected * rest
+    return evidence
 
 
 def _without(fit: Regression, cause: int) -> Mixture:

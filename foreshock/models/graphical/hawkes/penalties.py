@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from foreshock.compiled import Floats
+from foreshock.compiled import Floats, Ints
 from foreshock.errors import ForeshockError
 from foreshock.models.graphical.hawkes.parents import BACKGROUND, Regression
 from foreshock.models.graphical.hawkes.solver import maximise
@@ -22,7 +22,7 @@ _STABILITY_ROUNDS = 80
 _POWER_STEPS = 200
 
 
-def branching(fits: list[Regression]) -> Floats:
+def _branching(fits: list[Regression]) -> Floats:
     return np.array([np.bincount(fit.causes + 1, fit.best.weights, len(fits) + 1)[1:] for fit in fits])
 
 
@@ -33,7 +33,7 @@ def lower_rank(fits: list[Regression], shares: Floats, strength: float) -> list[
     effect, so each round is one small fit for each label and never makes things worse.
     """
     for _ in range(_LOW_RANK_ROUNDS):
-        matrix = branching(fits)
+        matrix = _branching(fits)
         _, singular, directions = np.linalg.svd(matrix)
         metric = np.zeros((len(fits) + 1, len(fits) + 1))
         metric[1:, 1:] = strength * (directions.T / (singular + 1e-4)) @ directions
@@ -41,7 +41,7 @@ def lower_rank(fits: list[Regression], shares: Floats, strength: float) -> list[
             _refit(fit, fit.costs, share * metric[np.ix_(fit.causes + 1, fit.causes + 1)])
             for fit, share in zip(fits, shares, strict=True)
         ]
-        if np.abs(branching(fits) - matrix).max() < 1e-4:
+        if np.abs(_branching(fits) - matrix).max() < 1e-4:
             break
     return fits
 
@@ -52,25 +52,24 @@ def stabilise(fits: list[Regression], shares: Floats) -> list[Regression]:
     Shrinking all weights alike would also do, but this takes first from those that the data hold
     least firmly, and lets the others make up for them.
     """
+    fits, events = list(fits), np.array([len(fit.best.rates) for fit in fits]) / shares
     for attempt in range(_STABILITY_ROUNDS):
-        radius, outgoing, incoming = growth(branching(fits))
-        if radius <= MOST_GROWTH:
+        loop, radii, outgoing, incoming = _growth(_branching(fits))
+        if radii.max() <= MOST_GROWTH:
             return fits
-        events = np.array([len(fit.best.rates) for fit in fits]) / shares
-        price = 0.002 * 1.4**attempt * (events @ (outgoing * incoming)) / (outgoing**2 @ incoming**2)
-        extras = [price * shares[x] * outgoing[x] * incoming[fit.causes] for x, fit in enumerate(fits)]
-        fits = [
-            _refit(fit, fit.costs + np.where(fit.causes == BACKGROUND, 0, extra))
-            for fit, extra in zip(fits, extras, strict=True)
-        ]
+        stake = np.bincount(loop, events * outgoing * incoming) / np.bincount(loop, (outgoing * incoming) ** 2)
+        for x in np.flatnonzero(radii[loop] > MOST_GROWTH):
+            fit, price = fits[x], 0.002 * 1.4**attempt * stake[loop[x]] * shares[x] * outgoing[x]
+            within = (fit.causes != BACKGROUND) & (loop[fit.causes] == loop[x])
+            fits[x] = _refit(fit, fit.costs + price * incoming[fit.causes] * within)
     raise ForeshockError("the Hawkes fit is explosive, and could not be made stable")
 
 
-def growth(matrix: Floats) -> tuple[float, Floats, Floats]:
-    """A tight upper bound on the spectral radius, with the left and right leading eigenvectors."""
+def _growth(matrix: Floats) -> tuple[Ints, Floats, Floats, Floats]:
+    """Each label's feedback loop; a tight upper bound on each loop's spectral radius; its leading eigenvectors."""
     effects, causes = np.nonzero(matrix)
-    component = connected_components(sparse.csr_array(matrix), connection="strong")[1]
-    looped = component[effects] == component[causes]
+    loops, loop = connected_components(sparse.csr_array(matrix), connection="strong")
+    looped = loop[effects] == loop[causes]
     effects, causes = effects[looped], causes[looped]
     weights = matrix[effects, causes]
     left, right = np.ones(len(matrix)), np.ones(len(matrix))
@@ -78,8 +77,10 @@ def growth(matrix: Floats) -> tuple[float, Floats, Floats]:
         # Adding the vector itself stops a cycle from making it oscillate.
         left += np.bincount(causes, weights * left[effects], len(matrix))
         right += np.bincount(effects, weights * right[causes], len(matrix))
-        left, right = left / left.max() + 1e-100, right / right.max() + 1e-100
-    return float((np.bincount(effects, weights * right[causes], len(matrix)) / right).max()), left, right
+        left, right = (vector / np.bincount(loop, vector)[loop] + 1e-50 for vector in (left, right))
+    radii = np.zeros(loops)
+    np.maximum.at(radii, loop, np.bincount(effects, weights * right[causes], len(matrix)) / right)
+    return loop.astype(np.int64), radii, left, right
 
 
 def _refit(fit: Regression, costs: Floats, curvature: Floats | None = None) -> Regression:

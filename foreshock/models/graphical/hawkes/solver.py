@@ -43,7 +43,7 @@ def maximise(values: Floats, costs: Floats, start: Floats, allowed: Flags, curva
         return float(costs @ weights + (0 if curvature is None else weights @ curvature @ weights / 2))
 
     weights = np.where(allowed, start, 0)
-    rates = weights @ values
+    rates = weights[weights > 0] @ values[weights > 0]
     score = float(np.log(rates).sum()) - penalty(weights)
     for _ in range(_MOST_STEPS):
         inverse = 1 / rates

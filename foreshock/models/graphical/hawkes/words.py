@@ -5,28 +5,39 @@ from typing import NamedTuple
 import numpy as np
 
 from foreshock.compiled import Floats
+from foreshock.durations import SECOND, describe_duration
 
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_MOST = 0.8
+_FINER = 8
+"""Windows tried between two waits of the grid."""
 
 
 class Kernel(NamedTuple):
-    events: float
-    """That each cause brings about directly."""
-    onset: float
     lag: float
-    """Seconds by which a fifth, and four fifths, of them have come."""
+    """Seconds: the one window that shows the edge most clearly. A quantile would follow any faint, long tail."""
+    events: float
+    """That each cause brings about directly, within the lag."""
+    onset: float
+    """Seconds by which a tenth of those have come."""
     ratio: float
     """The effect's average rate within the lag, over its average rate from all else."""
+
+    def describe(self, cause: str) -> str:
+        onset, lag = (describe_duration(seconds * SECOND) for seconds in (self.onset, self.lag))
+        when = f"from {onset} to {lag} after" if self.onset > self.lag / 5 else f"within {lag} of"
+        return f"{self.events:.3g} more {when} each {cause}."
 
 
 def summarise(waits: Floats, passed: Floats, cause_rate: float, effect_rate: float, baseline: float) -> Kernel | None:
     """From the events that one cause has brought about by each wait, and the two labels' mean rates."""
-    if not (events := float(passed[-1])):
+    if not passed[-1]:
         return None
-    onset, lag = np.interp([1 - _MOST, _MOST], passed / events, waits).tolist()
-    otherwise = max(effect_rate - events * cause_rate, baseline)
-    return Kernel(events, onset, lag, float(1 + _MOST * events / lag / otherwise))
+    otherwise = max(effect_rate - passed[-1] * cause_rate, baseline, effect_rate / 1000, 1e-100)
+    windows = np.geomspace(waits[1], waits[-1], _FINER * len(waits))
+    caused, expected = np.interp(windows, waits, passed), otherwise * windows
+    best = ((expected + caused) * np.log1p(caused / expected) - caused).argmax()
+    onset = np.interp(caused[best] / 10, passed, waits)
+    return Kernel(*map(float, (windows[best], caused[best], onset, 1 + caused[best] / expected[best])))
 
 
 def describe_cycle(hourly: Floats, timezone: str) -> str:

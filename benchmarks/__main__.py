@@ -9,7 +9,7 @@ import sys
 
 from benchmarks.harness import ROOT
 
-_SUPPORT = {"harness"}
+_SUPPORT = {"harness", "worlds"}
 _ON_REQUEST = {"soak"}
 
 

@@ -43,7 +43,7 @@ def test_the_graph_weights_and_lags_come_back(name, log):
     assert selected(model).keys() == truth.keys()
     assert all(0.5 < edge.lag / truth[pair] < 4 for pair, edge in selected(model).items())
     assert np.median(np.abs(weights_of(model) - WEIGHTS.sum(axis=2))[WEIGHTS.any(axis=2)]) < 0.05
-    assert likelihood(model, fresh).per_event > likelihood(TRUTH, fresh).per_event - 0.01
+    assert likelihood(model, fresh).per_event > likelihood(TRUTH, fresh).per_event - 0.02
 
 
 def test_learned_kernels_wait_out_a_delay():

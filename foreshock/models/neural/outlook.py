@@ -101,5 +101,5 @@ class Tabulated(Outlook):
         stretches = (survival[:, :-1] - survival[:, 1:]) / (totals[:, :-1] + totals[:, 1:])
         weights = np.concatenate([stretches, survival[:, -1:] / totals[:, -1:]], axis=1)
         weights[:, 1:] += stretches
-        chances = (weights[:, None, :] @ rates)[:, 0]
+        chances = np.einsum("rk,rkl->rl", weights, rates)
         return chances, self._invert(totals, integrals, QUANTILE_LEVELS / factors[:, None])

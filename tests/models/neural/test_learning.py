@@ -1,5 +1,6 @@
 """Fitting, refitting and graphs, on a log in which `spark` causes `fire`."""
 
+import sys
 from functools import cache
 
 import numpy as np
@@ -143,6 +144,12 @@ def test_asking_for_a_missing_gpu_is_refused(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(InputError, match="--device cuda needs a GPU"):
         fit("neural", device="cuda")
+
+
+def test_without_torch_the_message_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(InputError, match=r"foreshock\[neural\]"):
+        model_class("nhp")
 
 
 @pytest.mark.cuda

@@ -1,51 +1,43 @@
 """Starts the long-running commands as processes, and watches them through their metrics."""
 
 import signal
-import socket
 import subprocess
 import time
-import urllib.error
-import urllib.request
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from urllib.error import HTTPError
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.commands import FORESHOCK
+from tests.programs import eventually, fetch, free_port
 
-PATIENCE = 150
+PATIENCE = 300
 """Seconds. Long enough to compile everything on a busy machine; a test that passes never waits it out."""
-
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 def get(port, path):
     """The status and the text."""
     try:
-        with _DIRECT.open(f"http://127.0.0.1:{port}{path}", timeout=30) as response:
-            return response.status, response.read().decode()
-    except urllib.error.HTTPError as error:
+        return 200, fetch(f"http://127.0.0.1:{port}{path}").decode()
+    except HTTPError as error:
         return error.code, error.read().decode()
 
 
 def wait_for(condition, *services):
-    """Its first true value. The services must stay alive meanwhile."""
-    deadline = time.monotonic() + PATIENCE
-    while not (found := condition()):
+    """Its first true value. The services must stay alive meanwhile, and the log of one that does not is shown."""
+
+    def check():
         for service in services:
             assert service.process.poll() is None, service.log
-        assert time.monotonic() < deadline, "\n".join(service.log for service in services)
-        time.sleep(0.2)
-    return found
+        # Asking costs the service time, so it is asked less often than a plain condition would be.
+        return condition() or time.sleep(0.15)
+
+    return eventually(check, PATIENCE)
 
 
 class Service:
     def __init__(self, folder, *arguments, program=FORESHOCK, env=None):
-        (self.port,) = free_ports(1)
+        self.port = free_port()
         self._log = folder / f"{arguments[0]}-{self.port}.log"
         with self._log.open("wb") as log:
             command = [*program, *map(str, arguments), "--metrics", str(self.port)]

@@ -23,6 +23,9 @@ from foreshock.text import printable
 
 commands = typer.Typer()
 
+_FIELDS = "key", "label", "time", "time_unit", "time_format", "decimal_comma"
+_ORDER = "ties", "key_ends", "timezone"
+"""The reading options that bear on messages, and those of them that a training needs too."""
 _Output = StrEnum("_Output", ["alerts", "forecasts", "risks", "rejected"])
 
 
@@ -31,8 +34,9 @@ _Output = StrEnum("_Output", ["alerts", "forecasts", "risks", "rejected"])
     "topic",
     "session_timeout",
     "log_format",
+    *_FIELDS,
+    *_ORDER,
     Connection,
-    Reading,
     Fitting,
     Running,
     Risk,
@@ -54,9 +58,7 @@ def worker(settings: Settings) -> None:
 
 
 @commands.command()
-@with_options(
-    "store", "once", "metrics", "log_format", "warmup", "ties", "key_ends", "timezone", Fitting, Risk, Retraining
-)
+@with_options("store", "once", "metrics", "log_format", "warmup", *_ORDER, Fitting, Risk, Retraining)
 def trainer(settings: Settings) -> None:
     """Retrain from the snapshots in --store, and promote a model only if it is better. It needs no broker."""
     with stop_requests() as stop:

@@ -105,6 +105,7 @@ def exposing(metrics: Metrics, address: tuple[str, int] | None) -> Iterator[None
     if address is None:
         yield
         return
+    host, port = address
     probes = {"/livez": metrics.health.stalled, "/readyz": metrics.health.unready}
 
     class Handler(MetricsHandler):
@@ -125,12 +126,12 @@ def exposing(metrics: Metrics, address: tuple[str, int] | None) -> Iterator[None
                 self.wfile.write(f"not turning: {', '.join(loops)}\n".encode() if loops else b"ok\n")
 
     class Server(ThreadingHTTPServer):
-        address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
 
     try:
         server = Server(address, Handler)
     except OSError as error:
-        raise InputError(f"--metrics: cannot listen on {address[0]}:{address[1]}: {error.strerror}") from None
+        raise InputError(f"--metrics: cannot listen on {host}:{port}: {error.strerror}") from None
     with server:
         Thread(target=server.serve_forever, name="metrics", daemon=True).start()
         try:

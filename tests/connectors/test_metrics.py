@@ -4,12 +4,13 @@ from foreshock.connectors import metrics
 from foreshock.connectors.metrics import StreamMetrics, exposing
 from foreshock.errors import InputError
 from foreshock.settings import make_settings
-from tests.services import free_ports, get
+from tests.programs import free_port
+from tests.services import get
 
 
 @pytest.fixture
 def served():
-    (port,), measured = free_ports(1), StreamMetrics("ingest", "shards")
+    port, measured = free_port(), StreamMetrics("ingest", "shards")
     with exposing(measured, make_settings(metrics=port).metrics):
         yield measured, port
 

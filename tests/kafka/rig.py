@@ -16,7 +16,8 @@ from foreshock.connectors.kafka import tools
 from foreshock.connectors.kafka.topics import LARGEST_WRITE, Topic, administering
 from foreshock.connectors.kafka.writer import Writer
 from foreshock.settings import make_settings
-from tests.services import Service, free_ports
+from tests.programs import free_port
+from tests.services import Service
 
 _SCRIPT = Path(__file__).parents[2] / "deploy" / "kafka" / "broker.sh"
 
@@ -24,7 +25,7 @@ _SCRIPT = Path(__file__).parents[2] / "deploy" / "kafka" / "broker.sh"
 class Broker:
     def __init__(self, folder):
         self.folder = folder
-        self.port, self.controller_port, self.secure_port = free_ports(3)
+        self.port, self.controller_port, self.secure_port = free_port(), free_port(), free_port()
         self.address = f"127.0.0.1:{self.port}"
 
     def __enter__(self):

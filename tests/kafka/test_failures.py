@@ -51,14 +51,18 @@ def test_a_worker_is_frozen_past_its_session_timeout_and_wakes(story):
     story.finish(frozen)
 
 
-def test_a_worker_outlives_a_restart_of_the_broker(story, broker):
-    worker = story.worker()
+def test_workers_outlive_a_restart_of_the_broker(story, broker):
+    first, second = story.worker(), story.worker()
+    first.reaches("shards", 1)
     story.tell(MID_BURST)
-    story.wait(worker)
+    story.wait(first, second)
     story.tell(MID_SILENCE)
     broker.stop()
     broker.start()
-    story.finish(worker)
+    story.tell(16_000)
+    story.wait(first, second)
+    first.stop()
+    story.finish(second)
 
 
 def test_a_damaged_checkpoint_falls_back_unless_the_journal_no_longer_reaches_that_far(story, broker):

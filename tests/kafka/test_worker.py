@@ -1,8 +1,9 @@
 import json
 import os
+from contextlib import closing
 
 import pytest
-from kafka import TopicPartition
+from kafka import KafkaProducer, TopicPartition
 
 from foreshock.connectors.store import Store
 from foreshock.errors import ForeshockError, InputError
@@ -43,7 +44,7 @@ def test_nested_fields_from_two_topics_give_the_output_of_run(site):
         assert by_id(published) == expected
 
 
-def test_bad_messages_are_set_aside_and_stop_nothing(site, broker):
+def test_bad_messages_are_set_aside_and_aborted_ones_unseen(site, broker):
     story = Story(site)
     with broker.admin() as admin:
         admin.create_topics({(wide := f"{site.name}-wide"): {"configs": {"max.message.bytes": "4000000"}}})
@@ -57,8 +58,14 @@ def test_bad_messages_are_set_aside_and_stop_nothing(site, broker):
     }
     values = [value for pair in zip(good, bad, strict=False) for value in pair] + good[len(bad) :]
     site.send({0: [(None, value) for value in values]}, wide)
+    with closing(KafkaProducer(bootstrap_servers=broker.address, transactional_id=site.name)) as producer:
+        producer.init_transactions()
+        for value, end in (b"taken back", producer.abort_transaction), (good[-1], producer.commit_transaction):
+            producer.begin_transaction()
+            producer.send(wide, value).get()
+            end()
     worker = story.worker("--topic", wide)
-    worker.reaches("events_total", len(good))
+    worker.reaches("events_total", len(good) + 1)
     worker.reaches("rejected_total", len(bad))
     rejected = site.published("rejected")
     assert [(record["source"], record["position"]) for record in rejected] == [

@@ -80,7 +80,7 @@ class Ingest:
         gathered, read_at = await self._gather()
         decoded = await asyncio.to_thread(decode_round, self._decoder, gathered) if gathered else {}
         for key, part in decoded.items():
-            self._own[key].see(gathered[key].offsets[-1] + 1, part.events["time"].to_numpy(), time.time_ns())
+            self._own[key].see(gathered[key].offsets[-1] + 1, part, time.time_ns())
         if reviewing := time.time() >= self._reviewed + _REVIEW_SECONDS:
             await self._judge_idleness()
         await self._write_blocks(decoded, read_at)
@@ -162,7 +162,7 @@ class Ingest:
     def _note_marks(self) -> None:
         """The other workers' marks come with their commits."""
         keys = [(topic, index) for topic in self._names for index in range(self._partitions(topic))]
-        self._marks = {key: read_commit(self._commits.get(key), self._source(key))[1] for key in keys}
+        self._marks = {key: read_commit(self._commits.get(key), self._source(key)).mark for key in keys}
         self._reviewed = time.time()
 
     def _pause_those_ahead(self) -> None:

@@ -14,7 +14,7 @@ from foreshock.events import EVENTS
 from foreshock.mutes import Mute
 
 FORMAT = 1
-PLACED_EVENTS = pl.Schema({**EVENTS, "span": pl.Int32, "offset": pl.Int64})
+PLACED_EVENTS = pl.Schema([*EVENTS.items(), ("span", pl.Int32), ("offset", pl.Int64)])
 """Events with the index of their span and their offset in it, sorted by those two."""
 
 
@@ -27,6 +27,8 @@ class Span(NamedTuple):
     watermark: int
     first: int
     stalled: bool
+    rejected: int
+    """Of all the partition's messages so far."""
 
 
 @dataclass(frozen=True)

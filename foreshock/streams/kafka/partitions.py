@@ -3,27 +3,36 @@
 import json
 from collections import deque
 from contextlib import suppress
+from typing import NamedTuple
 
-from foreshock.compiled import Ints
 from foreshock.connectors.kafka.reader import Commit
+from foreshock.events import Decoded
 from foreshock.settings import Settings
 from foreshock.streams.frontier import Frontier, Mark
 from foreshock.streams.kafka.journal import Span
 
 
-def read_commit(commit: Commit | None, source: str) -> tuple[int, Mark]:
-    """Where to go on from. A commit has no note if an operator set the offset."""
+class Progress(NamedTuple):
+    """What a commit says of a partition."""
+
+    offset: int = 0
+    rejected: int = 0
+    mark: Mark = Mark()
+
+
+def read_commit(commit: Commit | None, source: str) -> Progress:
+    """A commit has no note if an operator set the offset. One about an earlier topic of that name is void."""
     if commit is None:
-        return 0, Mark()
+        return Progress()
     with suppress(ValueError, TypeError):
-        about, *mark = json.loads(commit.note)
-        return (commit.offset, Mark(*mark)) if about == source else (0, Mark())
-    return commit.offset, Mark()
+        about, rejected, *mark = json.loads(commit.note)
+        return Progress(commit.offset, rejected, Mark(*mark)) if about == source else Progress()
+    return Progress(commit.offset)
 
 
 class SourcePartition:
     def __init__(self, source: str, commit: Commit | None, oldest: int, settings: Settings) -> None:
-        offset, mark = read_commit(commit, source)
+        offset, self._rejected, mark = read_commit(commit, source)
         self.source, self.offset = source, max(offset, oldest)
         self.frontier = Frontier(settings, mark)
         self.heard = False
@@ -36,10 +45,11 @@ class SourcePartition:
 
     @property
     def commit(self) -> Commit:
-        return Commit(self.offset, json.dumps([self.source, *self.frontier.mark]))
+        return Commit(self.offset, json.dumps([self.source, self._rejected, *self.frontier.mark]))
 
-    def see(self, end: int, times: Ints, now: int) -> None:
-        self.offset = end
+    def see(self, end: int, decoded: Decoded, now: int) -> None:
+        times = decoded.events["time"].to_numpy()
+        self.offset, self._rejected = end, self._rejected + decoded.rejected.height
         self.frontier.see(times, now)
         if len(times):
             self.heard = True
@@ -49,7 +59,9 @@ class SourcePartition:
     def next_span(self) -> Span | None:
         """What the shards have not been told, if there is anything."""
         mark = self.frontier.mark
-        span = Span(self.source, self._start, self.offset, mark.watermark, mark.first, self.frontier.stalled)
+        span = Span(
+            self.source, self._start, self.offset, mark.watermark, mark.first, self.frontier.stalled, self._rejected
+        )
         unchanged = span == self._written
         self._start, self._written = self.offset, span._replace(start=self.offset)
         return None if unchanged else span

@@ -32,6 +32,7 @@ class Replica:
         self.position: int = saved.get("position", 0)
         """The offset of the next record in the journal."""
         self._ledger = Ledger(saved.get("sources", {}))
+        self.shard.overview.rejected = self._ledger.overall().rejected if index == 0 else 0
         self._awaits_model: bool = saved.get("awaits_model", True)
         self._waiting: bool = saved.get("waiting", False)
         self._stalled: bool = saved.get("stalled", False)
@@ -58,7 +59,7 @@ class Replica:
         for sink in self.sinks:
             sink.flush()
         own = {"awaits_model": self._awaits_model, "waiting": self._waiting, "stalled": self._stalled}
-        place = {"position": self.position, "sources": self._ledger.taken}
+        place = {"position": self.position, "sources": self._ledger.save()}
         self._checkpoints.save(self.position, own | place | {"shard": self.shard.save()})
         self.unsaved_since = None
 
@@ -73,7 +74,7 @@ class Replica:
         self._awaits_model &= order.awaits_model
         if self._waiting and not self._awaits_model:
             self._waiting = False
-            self.shard.take(no_events(), self._ledger.watermark, self.shard.archive.dated)
+            self.shard.take(no_events(), self._ledger.overall().watermark, self.shard.archive.dated)
 
     def _take(self, block: Block) -> None:
         shard, ledger = self.shard, self._ledger
@@ -81,17 +82,18 @@ class Replica:
         for source, offsets in ledger.missed(block).items() if self._index == 0 else ():
             self._metrics.missed.inc(len(offsets))
             logger.error("Offsets %d to %d of %s were gone before they were read.", offsets[0], offsets[-1], source)
-        events = ledger.take(block)
-        hold = end_of_warmup(self._deployment.schedule, ledger.first) if self._awaits_model else FOREVER
+        events, overall = ledger.take(block), ledger.overall()
+        hold = end_of_warmup(self._deployment.schedule, overall.first) if self._awaits_model else FOREVER
         if self._index == 0:
-            self._follow_stall()
-        shard.take(events, min(ledger.watermark, hold), shard.archive.dated if block.dated is None else block.dated)
-        if ledger.watermark >= hold and not self._waiting:
+            self._follow_stall(overall.stalled)
+            shard.overview.rejected = overall.rejected
+        shard.take(events, min(overall.watermark, hold), shard.archive.dated if block.dated is None else block.dated)
+        if overall.watermark >= hold and not self._waiting:
             self._waiting = True
             shard.archive.cut()
 
-    def _follow_stall(self) -> None:
-        stalled, after = self._ledger.stalled, self._deployment.settings.stalled_after
+    def _follow_stall(self, stalled: bool) -> None:
+        after = self._deployment.settings.stalled_after
         if stalled and not self._stalled and after != "never":
             self.shard.stall(after)
         elif self._stalled and not stalled:

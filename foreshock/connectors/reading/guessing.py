@@ -104,4 +104,4 @@ def _words(name: str) -> set[str]:
 
 
 def _share(column: pl.Series, pattern: str) -> float:
-    return column.cast(pl.String).str.strip_chars().str.contains(pattern).sum() / len(column)
+    return int(column.cast(pl.String).str.strip_chars().str.contains(pattern).sum()) / len(column)

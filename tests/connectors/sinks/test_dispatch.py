@@ -9,7 +9,9 @@ from foreshock.connectors.sinks import dispatch, open_sinks, receiver
 from foreshock.connectors.store import Store
 from foreshock.errors import InputError
 from foreshock.settings import make_settings
+from tests.commands import command, written
 from tests.programs import eventually, free_port
+from tests.streaming import eventful, write_log
 
 
 def firing(count):
@@ -192,3 +194,14 @@ def test_a_wrong_option_is_refused_without_being_repeated(options):
     with pytest.raises(InputError, match=r"address|header") as refusal:
         make_settings(**options)
     assert "sesame" not in str(refusal.value)
+
+
+def test_repeating_a_finished_run_sends_what_was_left(hook, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    out = tmp_path / "out"
+    job = "run", write_log(tmp_path / "log.csv", eventful()), "--out", out, "--model", "pgem", "--webhook", hook.url
+    hook.answer = lambda body: 503
+    command(*job)
+    hook.answer = lambda body: 200
+    command(*job)
+    assert [alert for body in hook.taken for alert in body["alerts"]] == written(out, "alerts") != []

@@ -52,6 +52,12 @@ def warmed(fitted, settings, events, cut):
     return processor
 
 
+def places_of(records, events):
+    """The sequence and time of each record."""
+    keys = events["key"].unique().sort().search_sorted(records["key"]).to_numpy().astype(np.int64)
+    return keys, (records["t"] * 1000).ceil().cast(pl.Int64).to_numpy() * (SECOND // 1000)
+
+
 def ages(past, keys, times):
     log, places = past.log, past.places(keys, times)
     columns = []
@@ -80,8 +86,7 @@ def compare(name, events, dated, target, horizon, every, cut):
     processor = warmed(fitted, settings, events, cut)
     processor.advance(end + 1)
     risks, past = processor.drain().risks, Past.of(build_log(events, settings, dated), settings)
-    keys = events["key"].unique().sort().search_sorted(risks["key"]).to_numpy().astype(np.int64)
-    times, targets = risks["t"].cast(pl.Int64).to_numpy() * SECOND, matching(past.log.names, target)[past.log.labels]
+    (keys, times), targets = places_of(risks, events), matching(past.log.names, target)[past.log.labels]
     outcomes = Outcomes(keys, times, past.waits(targets, keys, times), settings.horizon[0])
     chances = risks["p"].to_numpy()
     theirs = plain_trees(past, targets, settings, cut).predict(ages(past, keys, times), num_threads=1)
@@ -115,6 +120,26 @@ def time_a_round(name, events, fitted, settings, cut, keys=10_000):
         print(f"{name}, a {how} round of {risks.height:,} keys: {min(costs):.2f} CPU-seconds", flush=True)
 
 
+def check_counts(events, horizon="6h"):
+    """Whether the intervals of expected counts hold what then came."""
+    settings, cut = make_settings(count_over=horizon), events["time"][int(0.6 * events.height)]
+    fitted = train(build_log(events.filter(pl.col("time") < cut), settings, True), settings)
+    processor, past = warmed(fitted, settings, events, cut), Past.of(build_log(events, settings, True), settings)
+    started = time.process_time()
+    processor.advance(cut + 2 * DAY)
+    forecasts, cost = processor.drain().forecasts, time.process_time() - started
+    inside, expected, came = [], 0, 0
+    for (label,), its in forecasts.explode("counts").unnest("counts").group_by("label"):
+        keys, times = places_of(its, events)
+        counts = past.within(past.log.labels == past.log.names.index(label), keys, times, times + settings.count_over)
+        inside += ((its["p10"].to_numpy() <= counts) & (counts <= its["p90"].to_numpy())).tolist()
+        expected, came = expected + its["mean"].sum(), came + counts.sum()
+    print(
+        f"pumps, counts over {horizon}: {np.mean(inside):.1%} within p10 to p90, {expected / came:.2f} expected for "
+        f"each that came, {1000 * cost / forecasts.height:.1f} CPU-ms for each of {forecasts.height:,} forecasts"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -123,6 +148,7 @@ def main():
     data = parser.parse_args().data
     pumps = simulate_fleet()[0]
     time_a_round("pumps", pumps, *compare("pumps", pumps, True, "trip", "1h", "15m", None))
+    check_counts(pumps)
     compare("wear", wearing_fleet(), False, "failure", "48h", "12h", 150 * DAY)
     for name, target, horizon, every, cut in PUBLIC if data else ():
         with open_log([str(data / name / "events.csv.gz")], make_settings()) as source:

@@ -44,7 +44,8 @@ def log_odds(chances: Floats) -> Floats:
 
 
 def hazard(chances: Floats | float) -> Floats:
-    return -np.log1p(-np.clip(chances, _SUREST, 1 - _SUREST))
+    hazards: Floats = -np.log1p(-np.clip(chances, _SUREST, 1 - _SUREST))
+    return hazards
 
 
 def needing_causes(chances: Floats, base_rate: float, threshold: float) -> Ints:

@@ -57,7 +57,7 @@ class Features:
     def subjects(self) -> Ints:
         """For each feature, the column of a `Memory` that it is about, or `UNWATCHED`."""
         columns, general = np.arange(len(self.cycles)), len(_ACTIVITY) + 2 * bool(self.timezone) + 1
-        return np.r_[columns, np.flatnonzero(self.cycles), np.full(general, UNWATCHED), columns]
+        return np.concatenate([columns, np.flatnonzero(self.cycles), np.full(general, UNWATCHED), columns])
 
     @property
     def timing(self) -> int:
@@ -94,4 +94,4 @@ class Features:
             return np.where(past == NEVER, _UNSEEN, steps if periods is None else steps % periods).astype(np.float32)
 
         timing = [ages(memory.latest), ages(memory.latest[:, cyclic], periods), ages(memory.activity), *clock, leads]
-        return np.column_stack([*(block.astype(np.float32, copy=False) for block in timing), memory.gaps])
+        return np.column_stack([*(np.asarray(block, np.float32) for block in timing), memory.gaps])

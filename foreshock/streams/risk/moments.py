@@ -53,7 +53,8 @@ class Past:
     def within(self, weights: Flags | Floats, sequences: Ints, after: Ints, until: Ints) -> Floats:
         """The total weight of a sequence's events in each `(after, until]`."""
         totals = np.r_[0.0, np.cumsum(weights)]
-        return np.subtract(totals[self.places(sequences, until)], totals[self.places(sequences, after)])
+        between: Floats = totals[self.places(sequences, until)] - totals[self.places(sequences, after)]
+        return between
 
     def waits(self, marked: Flags, sequences: Ints, times: Ints) -> Ints:
         """From each moment to its sequence's next marked event, or `FOREVER`."""

@@ -23,6 +23,9 @@ class Outset(NamedTuple):
     keys: Hashes
     times: Ints
 
+    def take(self, rows: Ints | slice) -> "Outset":
+        return Outset(self.state[rows], self.factors[rows], self.keys[rows], self.times[rows])
+
 
 class Effort(NamedTuple):
     paths: int
@@ -53,7 +56,7 @@ def futures(
     avoided = np.zeros(labels, np.bool_) if avoided is None else avoided
     for first in range(0, len(outset.state), size):
         some = slice(first, first + size)
-        totals = _draw(model, Outset(*(column[some] for column in outset)), horizon, seed, effort, avoided)
+        totals = _draw(model, outset.take(some), horizon, seed, effort, avoided)
         totals = totals.reshape(-1, effort.paths, labels + 1)
         yield Futures(some, totals[..., :-1], totals[..., -1])
 
@@ -61,8 +64,8 @@ def futures(
 def _draw(model: Model, outset: Outset, horizon: int, seed: int, effort: Effort, avoided: Flags) -> Floats:
     """For each path, its count of each label and then its hazard."""
     # Nothing came between a key's latest event and now, so its first wait starts this far along.
-    waited = model.integral(outset.state, np.maximum(outset.times, outset.state[:, 0]))
-    state, factors, keys, starts, waited = (np.repeat(column, effort.paths, axis=0) for column in (*outset, waited))
+    waited = model.integral(outset.state, np.maximum(outset.times, outset.state[:, 0])).repeat(effort.paths)
+    state, factors, keys, starts = outset.take(np.arange(len(outset.state)).repeat(effort.paths))
     ends, paths = np.minimum(starts + horizon, FOREVER - 1), np.arange(len(state))
     totals = np.zeros((len(state), len(avoided) + 1))
     for step in range(effort.events):

@@ -38,7 +38,8 @@ class Parent(NamedTuple):
     @property
     def features(self) -> Floats:
         """The paper's log(1 + count / window), with time in units of the cause's mean wait."""
-        return np.log1p(np.array(_COUNTS[: self.levels]) / self.usual)
+        features: Floats = np.log1p(np.array(_COUNTS[: self.levels]) / self.usual)
+        return features
 
     def describe(self, name: str, exponent: float) -> str:
         factors = np.exp(exponent * self.features)
@@ -84,7 +85,9 @@ class PoissonNet(RuleModel):
         starts = np.searchsorted(self._parts.arrays["owners"], np.arange(self.basis.unknown + 1))
         for label, (parents, entries) in enumerate(self._parts.fields["nets"]):
             own = slice(starts[label], starts[label + 1])
-            counts, seconds = (np.bincount(entries, row) for row in self._parts.arrays["tallies"][:, own])
+            counts, seconds = (
+                np.bincount(entries, row).astype(np.float64) for row in self._parts.arrays["tallies"][:, own]
+            )
             if parents and seconds.any():
                 features = _features([Parent(*parent) for parent in parents])
                 yield label, own, np.array(entries), posterior_mode(features, counts, seconds)

@@ -59,7 +59,8 @@ class Additive:
             nats, own = evidence[cause] + evidence.get(cause + labels, 0), fit.causes == cause
             edge = Edge(log.names[cause], log.names[label], nats, cause in target.required)
             passed = self._grid.passed[:, fit.kernels[own], 0] @ fit.best.weights[own]
-            if kernel := summarise(self._grid.waits, passed, *frequencies[[cause, label]], fit.best.weights[0]):
+            kernel = summarise(self._grid.waits, passed, frequencies[cause], frequencies[label], fit.best.weights[0])
+            if kernel:
                 edge = edge._replace(sign=1, lag=kernel.lag, ratio=kernel.ratio)
             candidates.append(Candidate(edge, evidence[cause]))
         # Of all the label's events, and without the one that the fit imagines.

@@ -145,7 +145,8 @@ class DependencyGraph:
         A label that only one of them has counts as having no edges in the other.
         """
         labels = sorted({*self._arrows, *other._arrows})
-        return np.array_equal(*(separations.connections(graph._matrices(labels)) for graph in (self, other)))
+        ours, theirs = (separations.connections(graph._matrices(labels)) for graph in (self, other))
+        return np.array_equal(ours, theirs)
 
     def maximal(self) -> "DependencyGraph":
         """The equivalent graph with the most edges. An edge that it lacks is in no equivalent graph."""

@@ -81,7 +81,7 @@ class Cycles:
         seconds = np.maximum(_covered(starts, grid) - _covered(ends, grid), 0)
         # A cell is an hour of one of `_FOLDS` weeks, which repeat; 56 days also make whole rounds of daily folds.
         self._cells = hours % (_FOLDS * HOURS)
-        self._exposure = np.bincount(grid % (_FOLDS * HOURS), seconds, _FOLDS * HOURS)
+        self._exposure = np.bincount(grid % (_FOLDS * HOURS), seconds, _FOLDS * HOURS).astype(np.float64)
         self.exposure: Floats = self._exposure.reshape(_FOLDS, HOURS).sum(axis=0)
         """Seconds observed in each hour of the week."""
 
@@ -91,8 +91,8 @@ class Cycles:
     def shape(self, events: Ints) -> Floats | None:
         """The relative rate of these events in each hour of the week; `None` where it does not vary."""
         counts = np.bincount(self._cells[events], minlength=_FOLDS * HOURS).astype(np.float64)
-        by_day = (cells.reshape(7, _FOLDS, 24).sum(axis=0) for cells in (counts, self._exposure))
-        daily = _refined(*by_day, np.ones(24), np.arange(24))
+        seen, due = (cells.reshape(7, _FOLDS, 24).sum(axis=0) for cells in (counts, self._exposure))
+        daily = _refined(seen, due, np.ones(24), np.arange(24))
         shape = np.tile(daily, 7)
         hours = np.arange(HOURS)
         for groups in (hours // 24, hours % 24 + 24 * (hours >= 5 * 24), hours):

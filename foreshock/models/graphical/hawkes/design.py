@@ -18,7 +18,7 @@ from foreshock.models.graphical.history import kernel, step
 from foreshock.models.log import EventLog
 
 _SCALE_RATIO = 3
-_MOST_SCALES = 14
+MOST_SCALES = 14
 _MOST_EVENTS = 40_000
 NEGLIGIBLE = 1e-30
 """Less mass than this is none: subnormal floats are very slow."""
@@ -30,7 +30,7 @@ def time_scales(log: EventLog) -> Floats:
     shortest = max(float(np.quantile(log.gaps, 0.002)) if len(log.gaps) else 0, log.resolution)
     longest = max(float(np.median(lives[log.rows])) / 4, shortest)
     steps = math.ceil(math.log(longest / shortest, _SCALE_RATIO))
-    return np.geomspace(shortest / SECOND, longest / SECOND, min(steps + 1, _MOST_SCALES))
+    return np.geomspace(shortest / SECOND, longest / SECOND, min(steps + 1, MOST_SCALES))
 
 
 class Transit(NamedTuple):

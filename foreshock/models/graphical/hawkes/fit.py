@@ -12,7 +12,7 @@ from foreshock.errors import ForeshockError, InputError
 from foreshock.models.contract import FitOptions
 from foreshock.models.graphical.calendar import Zone
 from foreshock.models.graphical.hawkes.cycles import HOURS, Cycles
-from foreshock.models.graphical.hawkes.design import Design, time_scales
+from foreshock.models.graphical.hawkes.design import MOST_SCALES, Design, time_scales
 from foreshock.models.graphical.hawkes.parents import BACKGROUND, Effect, Parents, Selection, evidence_needed, select
 from foreshock.models.graphical.hawkes.penalties import lower_rank, stabilise
 from foreshock.models.graphical.hawkes.solver import one_blas_thread
@@ -29,7 +29,7 @@ class Learned(NamedTuple):
 
     scales: Floats
     terms: Ints
-    """[terms, 4]: effect, cause, scale and stage, in that order of sorting."""
+    """[terms, 4]: effect, cause, scale and stage, sorted by effect."""
     fitted: Floats
     """The parameters as first learned, towards which online estimates shrink."""
     tallies: Floats
@@ -54,6 +54,8 @@ class Tuning:
     def of(cls, log: EventLog, options: FitOptions) -> "Tuning":
         given = options.tuning.get("scales")
         scales = np.unique([parse_duration(part) for part in given.split(",")]) / SECOND if given else time_scales(log)
+        if len(scales) > MOST_SCALES:
+            raise InputError(f"the model option scales takes at most {MOST_SCALES} durations")
         if scales[0] < log.resolution / SECOND:
             raise InputError(f"no scale can be shorter than the log's clock step, {describe_duration(log.resolution)}")
         evidence, sparsity, low_rank = (_amount(options, name) for name in TUNABLE[1:])

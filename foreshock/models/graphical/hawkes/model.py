@@ -198,7 +198,7 @@ class HawkesKernels(Hawkes):
 
 def _plain(array: NDArray[_Item]) -> NDArray[_Item]:
     """A strided or read-only array would compile the kernels again."""
-    return np.require(array, requirements="CW")
+    return np.require(array, requirements=("C", "W"))
 
 
 def _opened(state: State) -> tuple[Floats, Ints]:

@@ -108,7 +108,7 @@ def select(design: Design, effect: Effect, causes: Ints, selection: Selection) -
         cause = optional[0] if surplus else stale.pop(0)
         without = _without(fit, cause)
         evidence[cause] = max(fit.best.score - without.score, 0)
-        kernels = np.count_nonzero(fit.best.weights[fit.causes == cause])
+        kernels = int(np.count_nonzero(fit.best.weights[fit.causes == cause]))
         needed = selection.threshold * (1 + _KERNEL_PRICE * max(kernels - 1, 0))
         if surplus or (evidence[cause] < needed and cause in optional):
             kept.remove(cause)

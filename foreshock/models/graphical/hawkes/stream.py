@@ -51,7 +51,7 @@ class Tallying(NamedTuple):
 
 
 def lay_out(terms: Ints, weights: Floats, scales: Floats, labels: int) -> tuple[Traces, Terms]:
-    """From terms as sorted rows of (effect, cause, scale, stage). A term's trace needs all stages before it."""
+    """From terms as rows of (effect, cause, scale, stage), by effect. A term's trace needs all stages before it."""
     effects, causes, scale, stage = terms.T
     chains, chain = np.unique(causes * len(scales) + scale, return_inverse=True)
     lengths = np.zeros(len(chains), np.int64)

@@ -49,17 +49,18 @@ def read_dates(text: pl.Series, order: DateOrder | None) -> tuple[pl.Series, pl.
     alike = text.str.contains(_pattern(shape)).fill_null(False)
     if alike.all() and (form := _format(shape, order)):
         return _read_form(text, form)
-    shapes = text.set(alike, None).str.slice(0, _LONGEST).str.replace_all("[0-9]", "0").set(alike, shape)
+    others = (~alike).arg_true()
+    shapes = text.gather(others).str.slice(0, _LONGEST).str.replace_all("[0-9]", "0")
     shapes_of_form = defaultdict(list)
-    for shape in shapes.drop_nulls().unique():
-        if form := _format(shape, order):
-            shapes_of_form[form].append(shape)
+    for other in shapes.drop_nulls().unique():
+        shapes_of_form[_format(other, order)].append(other)
+    groups = [(form, others.filter(shapes.is_in(its_shapes))) for form, its_shapes in shapes_of_form.items()]
     times = pl.Series(dtype=pl.Int64).extend_constant(None, len(text))
     local = pl.repeat(False, len(text), eager=True)
-    for form, its_shapes in shapes_of_form.items():
-        rows = shapes.is_in(its_shapes).arg_true()
-        found, found_local = _read_form(text.gather(rows), form)
-        times, local = times.scatter(rows, found), local.scatter(rows, found_local)
+    for form, rows in [(_format(shape, order), alike.arg_true()), *groups]:
+        if form and len(rows):
+            found, found_local = _read_form(text.gather(rows), form)
+            times, local = times.scatter(rows, found), local.scatter(rows, found_local)
     return times, local
 
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from foreshock.compiled import Floats, Ints, compiled
+from foreshock.compiled import Flags, Floats, Ints, compiled
 from foreshock.durations import NEVER
 from foreshock.models.contract import Model
 from foreshock.models.log import EventLog
@@ -23,10 +23,13 @@ _AIM = 0.9
 """Thresholds are estimates, and overspending is the worse mistake."""
 _TAIL = 30
 """Peaks from which the tail is extrapolated, where the budget allows fewer than this."""
-_EXACT_DECAY, _PRIOR_PEAKS = 1 / np.log(10), 8
+_FEWEST_PEAKS = 8
+_EXACT_DECAY, _PRIOR_PEAKS = 1 / np.log(10), 3
 """How the tail would decay if scores were exact, and how many peaks that belief is worth."""
 _IMPLAUSIBLE = 0.002
 _NEAR_PEAK = 0.7
+_COMPARED, _AGREEMENT = (30, 300), 3.5
+"""The ranks at which held-out peaks are compared with all, and the standard errors by which they may differ."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,7 @@ class Calibration:
         order = np.flatnonzero(previous != NEVER)
         order = order[np.argsort(log.times[order], kind="stable")]
         found = {kind: np.zeros(len(log.times)) for kind in (*(d.kind for d in detectors), silence.KIND)}
-        spans = {kind: np.zeros(len(log.times), np.int64) for kind in found}
+        spans = {detector.kind: np.zeros(len(log.times), np.int64) for detector in detectors}
         turns = np.flatnonzero(np.diff((log.times[order] - log.times.min()) // pace.epoch)) + 1
         for start, stop in pairwise([0, *turns, len(order)]):
             events = order[start:stop]
@@ -64,12 +67,17 @@ class Calibration:
             factors.learn(rows, seen.integral, everything)
             factors.turn(pace.epoch / pace.memory, forget=True)
 
-        peaks = {d.kind: _episode_peaks(log, found[d.kind], np.maximum(spans[d.kind], pace.calm)) for d in detectors}
-        if log.open_ended:
-            unended = silence.score(model.integral(state, log.ends), *factors.lagged(np.arange(log.sequences)))
-            peaks[silence.KIND] = _highest(np.r_[found[silence.KIND][log.scored], unended])
-        judged = log.times[log.scored]
-        return cls(peaks, len(judged), int(log.ends.max() - judged.min()) if len(judged) else 0)
+        def peaks_among(chosen: Flags) -> dict[str, Floats]:
+            peaks = {kind: _episode_peaks(log, chosen, found[kind], spans[kind], pace.calm) for kind in spans}
+            if log.open_ended:
+                peaks[silence.KIND] = _highest(np.r_[found[silence.KIND][chosen], unended])
+            return peaks
+
+        unended = silence.score(model.integral(state, log.ends), *factors.lagged(np.arange(log.sequences)))
+        judged, overall = log.times[log.scored], peaks_among(previous != NEVER)
+        share = len(judged) / max(len(order), 1)
+        steadied = {kind: _steadied(peaks, overall[kind], share) for kind, peaks in peaks_among(log.scored).items()}
+        return cls(steadied, len(judged), int(log.ends.max() - judged.min()) if len(judged) else 0)
 
     def below(self, ceilings: dict[str, float]) -> Self:
         """Without the peaks that are known to be real incidents."""
@@ -89,36 +97,38 @@ class Calibration:
 
 
 class _Tail:
-    """How many episodes pass a threshold: counted where there are many, and an exponential tail beyond."""
+    """How many episodes pass a threshold: counted where there are many, and extrapolated beyond.
+
+    The tail is exponential with a decay that is itself uncertain, so the fewer the peaks, the heavier it is.
+    """
 
     def __init__(self, peaks: Floats, events: int) -> None:
         self._peaks = peaks = _without_incidents(peaks)
         self._size = min(_TAIL, len(peaks) - 1)
-        if self._size < _PRIOR_PEAKS:
-            # Too little was seen: trust the scores as p-values, though no further than the peaks allow.
-            self._size, self._decay = 1, _EXACT_DECAY
+        if self._size < _FEWEST_PEAKS:
+            # Too little was seen: take the scores for p-values, though no further than the peaks allow.
+            self._size, self._weight, self._scale = 1, _PRIOR_PEAKS, _PRIOR_PEAKS * _EXACT_DECAY
             self._base = max(np.log10(events), peaks[1] if len(peaks) > 1 else 0)
             self._peaks = peaks[:0]
             return
-        self._base = peaks[self._size]
-        excess = (peaks[: self._size] - self._base).sum()
-        self._decay = (excess + _PRIOR_PEAKS * _EXACT_DECAY) / (self._size + _PRIOR_PEAKS)
+        self._base, self._weight = peaks[self._size], self._size + _PRIOR_PEAKS
+        self._scale = (peaks[: self._size] - self._base).sum() + _PRIOR_PEAKS * _EXACT_DECAY
 
     def count(self, threshold: float) -> float:
-        if threshold < self._base and len(self._peaks):
-            return float((self._peaks >= threshold).sum())
-        return float(self._size * np.exp((self._base - threshold) / self._decay))
+        if threshold < self._base:
+            return float((self._peaks >= threshold).sum() or 10 ** (self._base - threshold))
+        return float(self._size * (1 + (threshold - self._base) / self._scale) ** -self._weight)
 
     def threshold(self, count: float) -> float:
         if count > self._size and len(self._peaks):
             # Scores can repeat exactly, so stay a little above the first that the budget cannot pay for.
             return float(self._peaks[min(int(count), len(self._peaks) - 1)]) + 0.02
-        return float(self._base + self._decay * np.log(self._size / count))
+        return float(self._base + self._scale * ((self._size / count) ** (1 / self._weight) - 1))
 
 
 def _without_incidents(peaks: Floats) -> Floats:
     """Held-out data may hold real incidents. Peaks that no tail of the others could reach are taken for such."""
-    if len(peaks) <= _PRIOR_PEAKS:
+    if len(peaks) <= _FEWEST_PEAKS:
         return peaks
     size = min(2 * _TAIL, len(peaks) - 1)
     decay = max((peaks[size // 2] - peaks[size]) / np.log(2), _EXACT_DECAY)
@@ -136,9 +146,27 @@ def _highest(scores: Floats) -> Floats:
     return np.sort(scores[scores > 0])[::-1][: max(len(scores) // 20, 10 * _TAIL)].copy()
 
 
-def _episode_peaks(log: EventLog, scores: Floats, reaches: Ints) -> Floats:
-    events = np.flatnonzero(log.scored & (scores > 0))
-    return _highest(_merge_episodes(log.rows[events], log.times[events], scores[events], reaches[events]))
+def _episode_peaks(log: EventLog, chosen: Flags, scores: Floats, spans: Ints, calm: int) -> Floats:
+    events = np.flatnonzero(chosen & (scores > 0))
+    reaches = np.maximum(spans[events], calm)
+    return _highest(_merge_episodes(log.rows[events], log.times[events], scores[events], reaches))
+
+
+def _steadied(held_out: Floats, overall: Floats, share: float) -> Floats:
+    """The held-out peaks, or the whole log's thinned to as many, which are less noisy, where the two agree.
+
+    They differ when the model is overfitted or the log has drifted, and then only the held-out ones count.
+    """
+    if len(held_out) < _TAIL:
+        return held_out
+    for rank in _COMPARED:
+        level = overall[min(rank, len(overall) - 1)]
+        passing = np.count_nonzero(overall >= level)
+        if abs(np.count_nonzero(held_out >= level) - share * passing) > _AGREEMENT * np.sqrt(
+            passing * share * (1 - share)
+        ):
+            return held_out
+    return overall[np.arange(0.5 / share, len(overall), 1 / share).astype(np.int64)]
 
 
 @compiled

@@ -54,7 +54,8 @@ class Silences:
         begun: dict[int, Incident] = {}
         if len(events):
             states = stretch.states_before(events)
-            deadlines = np.where(firsts[events], stored[events], self._deadlines(states, rows[events], self._threshold))
+            earliest = np.where(firsts[events], stored[events], NEVER)
+            deadlines = np.maximum(earliest, self._deadlines(states, rows[events], self._threshold))
             passed = deadlines < times[events]
             evidence = self._evidence(states[passed], rows[events[passed]], deadlines[passed])
             begun = dict(zip(events[passed].tolist(), evidence, strict=True))
@@ -78,7 +79,12 @@ class Silences:
     def settle(self, time: int) -> None:
         """Report the silences that began before `time` and are still going on."""
         rows, deadlines = self.deadlines.take_due(time)
-        live = deadlines < self._fleet.keys.retired_at[rows]
+        if len(rows) == 0 or self._threshold is None:
+            return
+        # Rates may have fallen since a deadline was set, and then it is put off.
+        deadlines = np.maximum(deadlines, self._deadlines(self._fleet.state[rows], rows, self._threshold))
+        self.deadlines.set(rows[deadlines >= time], deadlines[deadlines >= time])
+        live = deadlines < np.minimum(self._fleet.keys.retired_at[rows], time)
         rows, deadlines = rows[live], deadlines[live]
         self._fleet.columns["silent"][rows] = True
         for evidence in self._evidence(self._fleet.state[rows], rows, deadlines):

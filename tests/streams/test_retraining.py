@@ -134,7 +134,7 @@ def test_what_was_muted_is_left_out_of_retraining_but_for_target_events(tmp_path
     mute = Mute("id", 70_000 * SECOND, 20_000 * SECOND, key="unit-*")
     events = [*same_world(), ("unit-0", "failure", 80_000)]
     window = Window.read(Snapshots(Deployment(tmp_path, events, (mute,)).store), NEVER, END * SECOND)
-    log = window.log(make_settings(target="fail*"), incidents=True)
+    log = window.log(make_settings(target="fail*", horizon="1h"), incidents=True)
     muted = log.scored & (log.times >= mute.start) & (log.times < mute.start + mute.length)
     assert muted.sum() == sum(key == "unit-0" and 70_000 <= t < 90_000 for key, _, t in events)
 

@@ -1,5 +1,6 @@
 """Per-key state: named arrays that grow, clear and are stored together."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,11 +39,13 @@ class Columns:
     def add(self, name: str, fresh: Table) -> None:
         """Add a column, or start one anew. `fresh` is its row for a key never seen."""
         self._blanks[name] = fresh
-        self._arrays[name] = self._filled(fresh, self.capacity)
+        self._arrays[name] = np.empty((self.capacity, *fresh.shape), fresh.dtype)
+        _bytes(self._arrays[name])[:] = _bytes(fresh[None])
 
     def grow(self, capacity: int) -> None:
         for name, old in self._arrays.items():
-            self._arrays[name] = np.concatenate([old, self._filled(self._blanks[name], capacity - self.capacity)])
+            new = self._arrays[name] = np.empty((capacity, *old.shape[1:]), old.dtype)
+            _bytes(new)[: len(old)], _bytes(new)[len(old) :] = _bytes(old), _bytes(self._blanks[name][None])
         self.capacity = capacity
 
     def clear(self, rows: Ints) -> None:
@@ -67,8 +70,7 @@ class Columns:
                 plain[name] = array
         return plain
 
-    @staticmethod
-    def _filled(fresh: Table, rows: int) -> Table:
-        # Copying bytes is far quicker than copying records field by field.
-        raw = np.tile(np.frombuffer(fresh.tobytes(), np.uint8), rows)
-        return raw.view(fresh.dtype).reshape(rows, *fresh.shape)
+
+def _bytes(table: Table) -> Table:
+    """Copying bytes is far quicker than copying records field by field."""
+    return table.view(np.uint8).reshape(len(table), table.itemsize * math.prod(table.shape[1:]))

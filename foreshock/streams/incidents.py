@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -45,6 +45,9 @@ class Incident:
     @property
     def identity(self) -> tuple[int, str, str]:
         return self.row, self.kind, self.topic
+
+
+_FIELDS = [field.name for field in fields(Incident)]
 
 
 class Transition(NamedTuple):
@@ -115,12 +118,15 @@ class Incidents:
                 self.close(incident, retired, RETIRED)
 
     def save(self) -> dict[str, Any]:
-        return {"open": [asdict(incident) for incident in self.open.values()], "muted": self.muted}
+        return {
+            "open": [{name: getattr(incident, name) for name in _FIELDS} for incident in self.open.values()],
+            "muted": self.muted,
+        }
 
     def restore(self, saved: dict[str, Any], row_of: Callable[[int], int]) -> None:
         self.muted = saved["muted"]
-        for fields in saved["open"]:
-            incident = Incident(**fields)
+        for values in saved["open"]:
+            incident = Incident(**values)
             if incident.row != NO_ROW:
                 incident.row = row_of(incident.key_hash)
             self.open[incident.identity] = incident

@@ -103,6 +103,7 @@ class _Run:
             pipeline.registry.start_with(train(log, self._settings, self._feedback), "warm-up")
         pipeline.follow_store(quiet=True)
         pipeline.place = {"read": 0, "paused": False}
+        pipeline.checkpoint()
 
     def stream(self, stop: Event) -> bool:
         """Whether it reached the end."""
@@ -120,7 +121,7 @@ class _Run:
         for shard in pipeline.shards:
             shard.archive.cut()
             shard.overview.finished = True
-        pipeline.checkpoint()
+        pipeline.flush()
         pipeline.publish(force=True)
         return True
 

@@ -22,6 +22,7 @@ from foreshock.streams.shard import Shard
 from foreshock.streams.versions import Registry
 
 OWNER = "run"
+_REST = 10
 
 
 class Pipeline:
@@ -43,7 +44,8 @@ class Pipeline:
         self._files = FileSink(out, saved.get("sizes", {}))
         self._sinks = [self._files, *open_sinks(settings, self.store, OWNER)]
         self._threads = ThreadPoolExecutor()
-        self._checkpoint_every, self._checkpointed = settings.checkpoint_every / SECOND, time.monotonic()
+        self._checkpoint_every = settings.checkpoint_every / SECOND
+        self._next_checkpoint = time.monotonic() + self._checkpoint_every
 
     @property
     def watermark(self) -> int:
@@ -76,16 +78,21 @@ class Pipeline:
             if serving:
                 shard.activate(serving.serial, serving.version, quiet)
 
-    def checkpoint(self, only_if_due: bool = False) -> None:
-        """Records first, then state: a crash between the two repeats records, and never loses one."""
-        if only_if_due and time.monotonic() - self._checkpointed < self._checkpoint_every:
-            return
+    def flush(self) -> None:
         for sink in self._sinks:
             sink.flush()
+
+    def checkpoint(self, only_if_due: bool = False) -> None:
+        """Records first, then state: a crash between the two repeats records, and never loses one."""
+        if (started := time.monotonic()) < self._next_checkpoint and only_if_due:
+            return
+        self.flush()
         self._number += 1
         own = {"number": self._number, "place": self.place, "written": self._written, "sizes": self._files.sizes}
         self._checkpoints.save(self._number, own | {"shards": [shard.save() for shard in self.shards]})
-        self._checkpointed = time.monotonic()
+        # With millions of keys a checkpoint takes seconds, and must not crowd out the work.
+        ended = time.monotonic()
+        self._next_checkpoint = ended + max(self._checkpoint_every, _REST * (ended - started))
 
     def publish(self, force: bool = False) -> None:
         self.shards[0].overview.rejected = self._written["rejected"]

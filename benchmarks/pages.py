@@ -17,8 +17,8 @@ from foreshock.durations import DAY, SECOND
 from foreshock.feedback import SILENT
 from foreshock.settings import make_settings
 from foreshock.streams.embedded.finite import run_finite
-from foreshock.streams.fitted import save_model
 from foreshock.streams.logs import build_log
+from foreshock.streams.model_folders import save_model
 from foreshock.streams.overview import Overview
 from foreshock.streams.training import train
 from foreshock.web.deployment import Deployment

@@ -18,7 +18,7 @@ from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.reading import write_events
 from foreshock.connectors.store import Store
 from foreshock.settings import make_settings
-from foreshock.streams.fitted import load_model, save_model
+from foreshock.streams.model_folders import load_model, save_model
 from foreshock.streams.processor import Processor
 from foreshock.streams.training import train
 

@@ -9,7 +9,8 @@ from foreshock.models.evaluation import Evaluation, evaluate
 from foreshock.models.graphs import discovery
 from foreshock.models.graphs.mixed import DependencyGraph, graph_of_model
 from foreshock.settings.fitting import Constraints, Fitting
-from foreshock.streams.fitted import Fitted, load_model, save_model
+from foreshock.streams.fitted import Fitted
+from foreshock.streams.model_folders import load_model, save_model
 from foreshock.streams.starting import check_fits
 from foreshock.streams.training import fit_options, train
 

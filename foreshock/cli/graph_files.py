@@ -32,7 +32,7 @@ class _Graph(BaseModel):
 
 def read_graph(place: str) -> DependencyGraph:
     if Path(place).suffix.lower() != ".json" and not Path(place).is_file():
-        from foreshock.streams.fitted import load_model
+        from foreshock.streams.model_folders import load_model
 
         return graph_of_model(load_model(place).model)
     saved = _parse(place)

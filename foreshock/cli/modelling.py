@@ -21,8 +21,8 @@ commands = typer.Typer()
 def fit(sources: Sources, settings: Settings) -> None:
     """Learn and calibrate a model, and save it as the folder --out."""
     from foreshock.connectors.reading import open_log
-    from foreshock.streams.fitted import check_model_folder, save_model
     from foreshock.streams.logs import read_log
+    from foreshock.streams.model_folders import check_model_folder, save_model
     from foreshock.streams.training import train
 
     out = required(settings.out, "--out")
@@ -42,8 +42,8 @@ def evaluate(model: SavedModel, sources: Sources, settings: Settings) -> None:
     """Score a saved model on a log, with no online learning."""
     from foreshock.connectors.reading import open_log
     from foreshock.models import evaluation
-    from foreshock.streams.fitted import load_model
     from foreshock.streams.logs import build_log
+    from foreshock.streams.model_folders import load_model
     from foreshock.streams.starting import check_fits
 
     fitted = load_model(model)
@@ -74,7 +74,7 @@ def simulate(model: SavedModel, settings: Settings) -> None:
     """Draw events from a saved model into the file --out: CSV, JSON Lines or Parquet."""
     from foreshock.connectors.reading import write_events
     from foreshock.streams import simulation
-    from foreshock.streams.fitted import load_model
+    from foreshock.streams.model_folders import load_model
 
     out, span, fitted = required(settings.out, "--out"), required(settings.span, "--span"), load_model(model)
     events = simulation.simulate(fitted, settings.keys, span, settings.seed)

@@ -113,7 +113,7 @@ def _deployment(settings: Settings) -> tuple["Registry", "Serving"]:
 
 def _find(model: str, settings: Settings) -> tuple["Fitted", dict[str, Any] | None]:
     from foreshock.connectors.store import Store
-    from foreshock.streams.fitted import load_model
+    from foreshock.streams.model_folders import load_model
 
     if model and (settings.store is None or Store(model).list("")):
         return load_model(model), None

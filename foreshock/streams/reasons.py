@@ -19,7 +19,7 @@ def give_reasons(alerts: list[Incident], model: Model, states: State, codes: Int
     for alert, (causes, situation) in zip(alerts, model.explain(states, times, codes), strict=True):
         alert.because = tuple((names[label], int(time), float(ratio)) for label, time, ratio in causes[:_MOST])
         if situation and alert.label:
-            alert.clause += f" {situation}"
+            alert.clause += f" ({situation})"
 
 
 def give_roots(alerts: list[Incident], model: Model, labels: Labels, numbers: Ints, times: Ints) -> None:

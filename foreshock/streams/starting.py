@@ -6,7 +6,8 @@ from foreshock.connectors.store import Store
 from foreshock.errors import InputError
 from foreshock.models.registry import MODELS, model_class
 from foreshock.settings import Settings
-from foreshock.streams.fitted import Fitted, load_model
+from foreshock.streams.fitted import Fitted
+from foreshock.streams.model_folders import load_model
 from foreshock.streams.risk.fitting import check_risks
 from foreshock.streams.schedule import Schedule, names_saved_model
 from foreshock.streams.versions import Registry

@@ -7,7 +7,8 @@ from typing import Any
 
 from foreshock.connectors.store import Store, as_json
 from foreshock.errors import InputError
-from foreshock.streams.fitted import DESCRIPTION, Fitted, read_model, write_model
+from foreshock.streams.fitted import DESCRIPTION, Fitted
+from foreshock.streams.model_folders import read_model, write_model
 
 ROLLBACK = "rollback"
 _REQUEST = "training/requested"

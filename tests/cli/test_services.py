@@ -6,7 +6,7 @@ import pytest
 
 from foreshock.connectors.store import Store
 from foreshock.errors import ForeshockError, InputError
-from foreshock.streams.fitted import write_model
+from foreshock.streams.model_folders import write_model
 from foreshock.streams.versions import Registry
 from tests.commands import command, summary, written
 from tests.logs import chain_events

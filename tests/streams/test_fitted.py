@@ -3,7 +3,7 @@ import json
 import pytest
 
 from foreshock.errors import InputError
-from foreshock.streams.fitted import load_model, save_model
+from foreshock.streams.model_folders import load_model, save_model
 from tests.streaming import chain_model, eventful, feed, serving
 
 

@@ -12,7 +12,7 @@ from foreshock.errors import InputError
 from foreshock.mutes import Mute
 from foreshock.records import RISKS, merge
 from foreshock.settings import make_settings
-from foreshock.streams.fitted import load_model, save_model
+from foreshock.streams.model_folders import load_model, save_model
 from foreshock.streams.processor import Processor
 from foreshock.streams.risk import rounds
 from foreshock.streams.risk.estimator import Estimator

@@ -33,7 +33,7 @@ class Checkpoints:
         self._store, self._folder = store, f"checkpoints/{owner}/"
 
     def save(self, position: int, tree: Tree) -> None:
-        self._store.write(f"{self._folder}{position:020}", encode(tree))
+        self._store.write(f"{self._folder}{position:020}", *_pieces(tree))
         for name in self._store.list(self._folder)[:-_KEPT]:
             self._store.remove(self._folder + name)
 
@@ -58,6 +58,10 @@ class Checkpoints:
 
 
 def encode(tree: Tree) -> bytes:
+    return b"".join(_pieces(tree))
+
+
+def _pieces(tree: Tree) -> list[bytes | memoryview]:
     arrays: dict[str, NDArray[Any]] = {}
 
     def set_aside(value: object) -> dict[str, str]:
@@ -71,8 +75,20 @@ def encode(tree: Tree) -> bytes:
         raise TypeError(f"a checkpoint cannot hold {type(value)}")
 
     outline = json.dumps(tree, default=set_aside).encode()
-    body = safetensors.numpy.save(arrays | {"tree": np.frombuffer(outline, np.uint8)})
-    return _HEADER.pack(_MAGIC, FORMAT, crc32c.crc32c(body)) + body
+    body, checksum = _as_safetensors(arrays | {"tree": np.frombuffer(outline, np.uint8)}), 0
+    for piece in body:
+        checksum = crc32c.crc32c(piece, checksum)
+    return [_HEADER.pack(_MAGIC, FORMAT, checksum), *body]
+
+
+def _as_safetensors(arrays: dict[str, NDArray[Any]]) -> list[bytes | memoryview]:
+    """Views of the arrays, after their index. The library's writer makes two copies, and these can be gigabytes."""
+    index, start = {}, 0
+    for name, array in arrays.items():
+        kind = "BOOL" if array.dtype == np.bool_ else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        index[name] = {"dtype": kind, "shape": array.shape, "data_offsets": (start, start := start + array.nbytes)}
+    text = json.dumps(index).encode()
+    return [struct.pack("<Q", len(text)), text, *(array.reshape(-1).view(np.uint8).data for array in arrays.values())]
 
 
 def decode(data: bytes, where: str) -> Tree | None:

@@ -47,11 +47,11 @@ class Store:
         except ValueError:
             raise ForeshockError(f"{self.describe(name)} is damaged: it is not JSON") from None
 
-    def write(self, name: str, data: bytes) -> None:
+    def write(self, name: str, *pieces: bytes | memoryview) -> None:
         if self._local:
-            self._draft(name, data).replace(self._path(name))
+            self._draft(name, *pieces).replace(self._path(name))
         else:
-            self._files.pipe_file(self._path(name), data)
+            self._files.pipe_file(self._path(name), b"".join(pieces))
 
     def create(self, name: str, data: bytes) -> bool:
         """Write only if the name is free, and say whether it was. Of two that race, one wins."""
@@ -82,11 +82,11 @@ class Store:
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}".rstrip("/")
 
-    def _draft(self, name: str, data: bytes) -> Path:
+    def _draft(self, name: str, *pieces: bytes | memoryview) -> Path:
         draft = Path(self._path(name)).with_name(f".{uuid.uuid4().hex}{_UNFINISHED}")
         draft.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("wb") as file:
-            file.write(data)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         return draft

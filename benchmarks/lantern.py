@@ -137,13 +137,13 @@ def labels(events=100_000):
 
     compiling = cascade_log(random_network(100), 100)
     stream(lantern.fit(compiling, options), compiling)
+    fitting, streaming = {}, {}
     for count in (100, 1_000, 10_000, 100_000):
         log = cascade_log(random_network(count), events // 5)
-        fitting, model = cpu_seconds(partial(lantern.fit, log, options))
-        counting, _ = cpu_seconds(partial(count_edges, log, EM_ROUNDS))
-        streaming, _ = cpu_seconds(partial(stream, model, log))
-        report(f"{count:,} labels, fit", events / fitting, "EM over parents", events / counting)
-        print(f"  scored and forecast: {events / streaming:,.0f} events per CPU-second")
+        fitting[count], model = cpu_seconds(partial(lantern.fit, log, options))
+        streaming[count], _ = cpu_seconds(partial(stream, model, log))
+        for what, costs in {"fit": fitting, "scored and forecast": streaming}.items():
+            report(f"{count:,} labels, {what}", events / costs[count], "100 labels", events / costs[100])
 
 
 def sampler(cascades=1_000, repeats=20):

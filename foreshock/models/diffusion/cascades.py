@@ -90,7 +90,7 @@ def log_likelihood(generator: Generator, markers: Markers, batch: Minibatch) -> 
     realised, background = windows.markers[:, 0], markers.background[outcomes.markers]
     columns = realised, outcomes.markers, background, *generator.branches(hidden, windows.markers, markers)
     leaves, walked = None, []
-    for marker, following, by_chance, *fields in zip(*(column.split(sizes) for column in columns), strict=True):
+    for marker, following, by_chance, *fields in zip(*(torch.split(column, sizes) for column in columns), strict=True):
         branches = Branches(*fields)
         if leaves is None:
             leaves = Leaves.of_source(branches)

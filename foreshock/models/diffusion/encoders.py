@@ -98,8 +98,14 @@ class Recurrent(Encoder):
         return hidden
 
 
-def perceptron(outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(WIDTH, 2 * WIDTH), nn.SiLU(), nn.Linear(2 * WIDTH, outputs))
+class Perceptron(nn.Module):
+    def __init__(self, outputs: int) -> None:
+        super().__init__()
+        self.first, self.last = nn.Linear(WIDTH, 2 * WIDTH), nn.Linear(2 * WIDTH, outputs)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        outputs: Tensor = self.last(nn.functional.silu(self.first(hidden)))
+        return outputs
 
 
 def _features(windows: Windows) -> Tensor:

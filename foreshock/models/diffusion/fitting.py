@@ -88,8 +88,8 @@ def learn(
     with training_on(device, options.seed):
         generator = Generator(shape, encoder)
         with torch.no_grad():
-            start_at(generator.time_head[-1], timing.first_outputs(log.gaps / unit))
-            start_at(generator.walk_head[-1], torch.zeros(()))
+            start_at(generator.time_head.last, timing.first_outputs(log.gaps / unit))
+            start_at(generator.walk_head.last, torch.zeros(()))
             if earlier:
                 _inherit(generator, [log.names[marker] for marker in embedded], *earlier)
         lessons = Lessons(parentage, generator.to(device), embedded, rng)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from foreshock.models.diffusion import timing
-from foreshock.models.diffusion.encoders import WIDTH, Encoder, Windows, perceptron
+from foreshock.models.diffusion.encoders import WIDTH, Encoder, Perceptron, Windows
 from foreshock.models.diffusion.leaves import Branches
 from foreshock.models.diffusion.markers import NOBODY, Markers
 from foreshock.models.neural.layers import LabelEmbedding
@@ -40,8 +40,8 @@ class Generator(nn.Module):
         self.as_effect = LabelEmbedding(shape.embedded, WIDTH)
         self.traits = nn.Linear(2, WIDTH)
         self.edge_terms = nn.Parameter(torch.tensor([1.0, 0.0, 0.0]))
-        self.walk_head = perceptron(WIDTH + 4)
-        self.time_head = perceptron(timing.OUTPUTS)
+        self.walk_head = Perceptron(WIDTH + 4)
+        self.time_head = Perceptron(timing.OUTPUTS)
         # The walk starts out as the edges' counts alone would have it.
         with torch.no_grad():
             self.as_cause.weight.mul_(0.2)

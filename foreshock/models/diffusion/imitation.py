@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, softplus
 
 from foreshock.models.diffusion.cascades import Minibatch
-from foreshock.models.diffusion.encoders import WIDTH, Windows, perceptron
+from foreshock.models.diffusion.encoders import WIDTH, Perceptron, Windows
 from foreshock.models.diffusion.generator import Generator
 from foreshock.models.diffusion.leaves import Leaves
 from foreshock.models.diffusion.markers import NOBODY, Markers
@@ -39,7 +39,7 @@ class Discriminator(nn.Module):
         self._embed = generator.embed
         self.encoder = type(generator.encoder)()
         self.link = nn.Linear(1, WIDTH)
-        self.head = perceptron(1)
+        self.head = Perceptron(1)
 
     def forward(self, windows: Windows, sizes: list[int], markers: Markers) -> Tensor:
         """The log-odds that each event is real."""
@@ -111,7 +111,7 @@ def policy_loss(log_chances: Tensor, rewards: Tensor, sizes: list[int]) -> Tenso
     """The discounted policy gradient, with an entropy bonus. Each step's baseline is its mean reward."""
     rewards = rewards - _ENTROPY * log_chances.detach()
     returns, advantages = rewards[:0], []
-    for step, reward in reversed(list(enumerate(rewards.split(sizes)))):
+    for step, reward in reversed(list(enumerate(torch.split(rewards, sizes)))):
         returns = reward - reward.mean() + _DISCOUNT * pad(returns, (0, len(reward) - len(returns)))
         advantages.append(_DISCOUNT**step * returns)
     return -(log_chances * torch.cat(advantages[::-1])).mean()

@@ -5,7 +5,6 @@ background gives that label. Memory and time are linear in labels. `docs/lantern
 departures from the paper.
 """
 
-from collections.abc import Callable
 from itertools import pairwise
 from typing import ClassVar, Self
 
@@ -42,7 +41,10 @@ class Lantern(Model):
     tunable = tuple(LIMITS)
     max_labels = 2_000_000
     encoder: ClassVar[type[Encoder]] = Attention
-    critic: ClassVar[Callable[[Generator], Critic]] = staticmethod(adversary)
+
+    @staticmethod
+    def critic(generator: Generator) -> Critic:
+        return adversary(generator)
 
     def __init__(self, basis: Basis, learned: Learned) -> None:
         self.basis, self._influence, self._embedded = basis, learned.influence, learned.embedded
@@ -52,7 +54,8 @@ class Lantern(Model):
         self._layout = streaming.Layout(shape.window, shape.descendants + 1)
         pools = Markers.of(self._influence, self._embedded, shape.pool, torch.device("cpu"), np.float64)
         with serving():
-            chosen = [generator.descendants(causes, pools) for causes in torch.arange(basis.unknown + 1).split(_CHUNK)]
+            groups = torch.split(torch.arange(basis.unknown + 1), _CHUNK)
+            chosen = [generator.descendants(causes, pools) for causes in groups]
             candidates, children = (torch.cat(column) for column in zip(*chosen, strict=True))
         self._markers = pools._replace(candidates=candidates, children=children)
         self._descendants = pad(candidates, (0, 1), value=NOBODY).numpy()
@@ -237,4 +240,7 @@ class LanternPr(Lantern):
     """No discriminator: imitation has a predefined reward."""
 
     name = "lantern-pr"
-    critic = staticmethod(matcher)
+
+    @staticmethod
+    def critic(generator: Generator) -> Critic:
+        return matcher(generator)

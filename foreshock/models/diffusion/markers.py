@@ -1,6 +1,6 @@
 """What the networks are told about each marker. A marker is the paper's word for a label."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -30,7 +30,9 @@ class Markers(NamedTuple):
     """Each marker's row of the embedding matrices."""
 
     @classmethod
-    def of(cls, influence: Influence, embedded: Ints, pool: int, device: torch.device, precision: type) -> Self:
+    def of(
+        cls, influence: Influence, embedded: Ints, pool: int, device: torch.device, precision: type[np.floating[Any]]
+    ) -> Self:
         """`embedded` lists the markers that have an embedding of their own. The rest share the row after theirs."""
         rows, ranks = len(influence.background), ranks_within(influence.causes)
         pooled = (ranks < pool) & (influence.children >= _FEWEST_CHILDREN)

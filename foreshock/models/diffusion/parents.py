@@ -88,14 +88,14 @@ class Parentage:
     def influence(self, used: Flags, rng: np.random.Generator) -> Influence:
         """What the chosen ones among `events` show."""
         log, events, pairs, count = self.log, self.events[used], self.pairs[used], len(self.causes)
-        frequencies = np.bincount(log.labels[events], minlength=len(log.names) + 1) + _PSEUDO_COUNT
+        frequencies = np.bincount(log.labels[events], minlength=len(log.names) + 1).astype(np.float64) + _PSEUDO_COUNT
         shares, background, novelty = self._sample(log.labels[events], pairs, self.cells[used], frequencies, rng)
         which, rank = np.nonzero(shares)
         pair, share = pairs[which, rank], shares[which, rank]
         lags = (log.times[events[which]] - log.times[self.latest[used][which] - rank]) / SECOND
 
         children = np.bincount(pair, share, count).astype(np.float64)
-        offspring = np.bincount(self.causes, children, len(background)) + novelty
+        offspring = np.bincount(self.causes, children, len(background)).astype(np.float64) + novelty
         # Among a few labels, parents can take every event and leave the background anywhere.
         by_chance = offspring[self.causes] * np.maximum(background, frequencies / frequencies.sum())[self.effects]
         ratios = children / by_chance

@@ -83,8 +83,7 @@ def cost(data):
         for keys in (2, 50, 200):  # The first only compiles.
             log, path = draw(truth, keys, 275_000), Path(folder, "log.parquet")
             pl.DataFrame({"key": log.rows, "label": log.labels, "time": log.times / SECOND}).write_parquet(path)
-            spent = foreshock("discover", path)
-            print(f"{len(log.times):,} events: {spent.cpu_seconds:.1f} CPU-seconds, {spent.peak_megabytes:.0f} MB")
+            print(f"{len(log.times):,} events: {foreshock('discover', path).cpu_seconds:.1f} CPU-seconds", flush=True)
     if data:
         print(f"{LOGS[-1]}: {foreshock('discover', data / LOGS[-1] / 'events.csv.gz').cpu_seconds:.1f} CPU-seconds")
 

@@ -5,7 +5,6 @@ best window. The tested label splits every such state in two, at whichever windo
 """
 
 import math
-from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,9 @@ from foreshock.models.graphical.search import Search, Target
 from foreshock.models.graphical.timeline import Profile, Timeline
 from foreshock.models.graphical.trees import COUNT, Condition, Tree
 from foreshock.models.log import EventLog
+
+_MOST_SEGMENTS = 2_000_000
+"""Of the timelines that one tester keeps for further tests with the same given labels."""
 
 
 class Finding(NamedTuple):
@@ -69,8 +71,8 @@ class Tester:
         self._target, self._search = target, target.search
         self._needed, self._least_influence = -math.log(significance), least_influence
         self._cyclic = self._search.cycles.possible
-        self._timeline = lru_cache(maxsize=64)(self._trace)
-        self._window = cache(lambda cause: target.cut(self._timeline(()), Condition(COUNT, cause)).window)
+        self._timelines: dict[tuple[int, ...], Timeline] = {}
+        self._windows: dict[int, int] = {}
         self._cyclic = self._profile(0, 1) is not self._search.flat
 
     def __call__(self, cause: int, given: tuple[int, ...]) -> Finding:
@@ -78,21 +80,31 @@ class Tester:
         evidence = surprise(statistic, freedom, self._search.log.counts[self._target.label])
         dependent = evidence > self._needed
         if dependent and self._least_influence:
-            cut = self._target.cut(self._timeline(tuple(sorted(given))), Condition(COUNT, cause))
+            cut = self._target.cut(self._timeline(given), Condition(COUNT, cause))
             dependent = influence(cut.inside, cut.outside) > self._least_influence / (len(given) + 1)
         return Finding(dependent, evidence, window, ratio)
 
     def likelihood_ratio(self, cause: int, given: tuple[int, ...]) -> tuple[float, int, float, float]:
         """The statistic at the cause's best window, its degrees of freedom, that window, and the ratio of rates."""
-        timeline = self._timeline(tuple(sorted(given)))
+        timeline = self._timeline(given)
         gain, window, ratio = (
             float(found[0]) for found in self._target.screen(timeline, self._search.last_ages, [cause])[:3]
         )
         return 2 * gain, max(int(np.count_nonzero(timeline.tallies[0])), 1), window, ratio
 
-    def _trace(self, given: tuple[int, ...]) -> Timeline:
-        tree, cells = table({cause: self._window(cause) for cause in given}), 2 ** len(given)
-        return self._search.trace(self._target.label, tree, cells, self._profile(tree, cells))
+    def _timeline(self, given: tuple[int, ...]) -> Timeline:
+        given, kept = tuple(sorted(given)), self._timelines
+        if given not in kept:
+            tree, cells = table({cause: self._window(cause) for cause in given}), 2 ** len(given)
+            while sum(len(timeline.segments) for timeline in kept.values()) > _MOST_SEGMENTS:
+                del kept[next(iter(kept))]
+            kept[given] = self._search.trace(self._target.label, tree, cells, self._profile(tree, cells))
+        return kept[given]
+
+    def _window(self, cause: int) -> int:
+        if cause not in self._windows:
+            self._windows[cause] = self._target.cut(self._timeline(()), Condition(COUNT, cause)).window
+        return self._windows[cause]
 
     def _profile(self, tree: Tree, cells: int) -> Profile:
         """The daily cycle that the given labels leave unexplained. Else all that is busy by day would be dependent."""

@@ -78,14 +78,16 @@ def _print_scores(result: dict[str, Any], scores: dict[str, Any], timezone: str)
         return [name, *accuracy, *visits, "" if lead is None else describe_duration(lead * SECOND)]
 
     since, until = (_time(time, scores, timezone) for time in (scores["origins"][0], scores["until"]))
-    size = f"{result['failures']:,} failures, {result['risks']:,} risks scored, {len(scores['origins'])} trainings"
+    size = f"{result['failures']:,} failures, {result['risks']:,} risks scored"
     print_lines(["", _name(result), f"From {since} to {until}: {size}", ""])
     methods = {"Foreshock": "foreshock", "Simple rule": "rule", "Base rate": "base_rate"}
     header = ["", "Avg precision", "Brier", "Caught", "False call-outs", "Median lead"]
     print_table(header, [row(name, result[method]) for name, method in methods.items()])
     labels = " or ".join(result["rule"]["labels"])
     rule = f"the rule after {labels}" if labels else "no label makes a rule"
-    print_lines([f"Foreshock calls out at a risk of {scores['threshold']:.4g} or more; {rule}.", ""])
+    print_lines([f"Foreshock calls out at a risk of {scores['threshold']:.4g} or more; {rule}."])
+    idle = not (result["foreshock"]["caught"] or result["foreshock"]["false_callouts"])
+    print_lines([f"No risk was that high. {_PAGE} shows what a lower --risk-threshold gives.", ""] if idle else [""])
     bands = [(percent(b["p"]), f"{b['observed']:.1%}", f"{b['risks']:,}") for b in result["calibration"]]
     print_table(["Risk given", "Came true", "Times given"], bands)
 

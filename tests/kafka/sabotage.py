@@ -34,7 +34,7 @@ def die_before_commit():
     Reader.commit = commit
 
 
-def is_checkpoint(name, data):
+def is_checkpoint(name, *pieces):
     return name.startswith("checkpoints/")
 
 

@@ -20,7 +20,7 @@ def main():
             # In a process of its own, since a child's peak memory starts from its parent's.
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 job = pool.apply(workload, (folder, 50, keys, EVENTS))
-            peak = run(folder, *job, *QUIET).peak_megabytes * 2**20
+            peak = run(folder, *job, *QUIET, "--checkpoint-every", "1s").peak_megabytes * 2**20
             held = json.loads((folder / "out/summary.json").read_text())["keys"]
             checkpoint = max((folder / "out/checkpoints/run").iterdir()).stat().st_size
             print(f"{held:,} keys: peak memory {peak / 2**20:,.0f} MB, checkpoint {checkpoint / 2**20:,.0f} MB")

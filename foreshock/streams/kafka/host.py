@@ -15,6 +15,7 @@ from foreshock.errors import ForeshockError
 from foreshock.records import tables
 from foreshock.streams.kafka.deployment import Deployment
 from foreshock.streams.kafka.journal import Block, decode
+from foreshock.streams.kafka.memory import free_memory
 from foreshock.streams.kafka.replica import Replica
 from foreshock.streams.watch import Watch
 
@@ -85,11 +86,16 @@ class Host:
 
     async def release(self) -> None:
         async with self._lock:
-            replicas, self._replicas = self._replicas.values(), {}
-            await self._in_thread(self._watch.see, [replica.shard for replica in replicas])
-            for replica in replicas:
-                await self._in_thread(replica.checkpoint)
-            await asyncio.gather(*(asyncio.to_thread(replica.close) for replica in replicas))
+            await self._put_away()
+            await self._in_thread(free_memory)
+
+    async def _put_away(self) -> None:
+        replicas, self._replicas = self._replicas.values(), {}
+        await self._in_thread(self._watch.see, [replica.shard for replica in replicas])
+        self._watch.see(())
+        for replica in replicas:
+            await self._in_thread(replica.checkpoint)
+        await asyncio.gather(*(asyncio.to_thread(replica.close) for replica in replicas))
 
     async def _in_thread(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
         """Always the same one, since work goes on in it even if its caller is cancelled."""

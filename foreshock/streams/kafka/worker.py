@@ -18,6 +18,7 @@ from foreshock.settings import Settings
 from foreshock.streams.kafka.deployment import Deployment, open_deployment
 from foreshock.streams.kafka.host import Host
 from foreshock.streams.kafka.ingest import Ingest
+from foreshock.streams.kafka.memory import free_memory
 from foreshock.streams.kafka.orders import Orders
 from foreshock.streams.retraining.trainer import Trainer
 from foreshock.streams.versions import Registry
@@ -64,7 +65,12 @@ async def _work(deployment: Deployment, trainer: Trainer, metrics: StreamMetrics
         # The first order goes ahead of the first block, so that no event is taken without the model.
         await orders.relay()
         async with agent.serving(host):
-            chores = _every(0.25, host.tend), _every(1, orders.relay), _every(1, train_first_model)
+            chores = [
+                _every(0.25, host.tend),
+                _every(1, orders.relay),
+                _every(1, train_first_model),
+                _every(60, lambda: asyncio.to_thread(free_memory)),
+            ]
             await _first_of(ingest_and_drain(), _deadline(stop), *chores)
             agent.check()
             agent.assigned = set()

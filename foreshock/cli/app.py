@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -47,6 +48,8 @@ def _foreshock(
 def main() -> None:
     # Imports make a million lasting objects, which the default threshold would scan again and again.
     gc.set_threshold(50_000)
+    # Our matrices are small, and on a busy machine spinning threads make them ten times slower.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     start_logging("text")
     try:
         app(prog_name="foreshock")

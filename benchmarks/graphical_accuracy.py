@@ -24,8 +24,9 @@ LOGS = {
     "gpu_cluster_faults": {},
     "taxi": {"key_ends": "last-event"},
     "stackoverflow": {"key_ends": "last-event"},
-    "lantern_memetracker": {"key_ends": "last-event"},
 }
+SLOW = {"stackoverflow"}
+"""Run only when named: its keys wait for weeks, which makes each forecast slow."""
 GRAPHICAL = [*(name for name in MODELS if name != "auto" and not needs_torch(name)), "auto"]
 
 
@@ -46,7 +47,7 @@ def measure(name, log):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="a folder of NAME/events.csv.gz")
-    parser.add_argument("--logs", nargs="+", choices=LOGS, default=list(LOGS))
+    parser.add_argument("--logs", nargs="+", choices=LOGS, default=[name for name in LOGS if name not in SLOW])
     parser.add_argument("--models", nargs="+", choices=GRAPHICAL, default=GRAPHICAL)
     arguments = parser.parse_args()
     if arguments.data is None:

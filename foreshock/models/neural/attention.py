@@ -29,7 +29,7 @@ class _Layer(nn.Module):
         turned = torch.view_as_real(torch.view_as_complex(projected) * turns).flatten(3)
         queries, keys, values = turned.transpose(1, 2).chunk(3, 1)
         weights = torch.add(mask, queries[:, :, -asking:] @ keys.mT, alpha=1 / math.sqrt(2 * pairs)).softmax(3)
-        mixed = torch.view_as_complex((weights @ values).transpose(1, 2).unflatten(3, (pairs, 2)))
+        mixed = torch.view_as_complex(torch.unflatten((weights @ values).transpose(1, 2), 3, (pairs, 2)))
         tokens = tokens[:, -asking:] + self.merge(torch.view_as_real(mixed * turns[:, -asking:].conj()).flatten(2))
         return tokens + self.contract(gelu(self.expand(self.before_feed(tokens)))), weights
 

@@ -58,7 +58,7 @@ class CauseNetwork(IntegrableNetwork):
 
     def heights(self, features: Tensor, labels: slice = slice(None)) -> Tensor:
         """[rows, labels, 1 + bumps]"""
-        logs = (features @ self.output[labels].flatten(0, 1).T).unflatten(1, (-1, _BUMPS + 1))
+        logs = torch.unflatten(features @ self.output[labels].flatten(0, 1).T, 1, (-1, _BUMPS + 1))
         return (logs + (self.bias[labels] + self.log_base[labels].unsqueeze(1))).clamp(max=30).exp()
 
     def _bumps(self, waits: Tensor) -> Tensor:
@@ -88,7 +88,7 @@ def attributions(
     with torch.no_grad():
         own = network.embedding.label(batch.steps.labels) - baseline
         shared = network.embedding.gap(batch.steps.gaps) + baseline
-    shares = own.new_zeros(*batch.steps.labels.shape, network.spec.labels)
+    shares: Tensor = own.new_zeros(*batch.steps.labels.shape, network.spec.labels)
     points, weights = np.polynomial.legendre.leggauss(nodes)
     for point, weight in zip(points.tolist(), weights.tolist(), strict=True):
         strengths = torch.full_like(own[:, :, :1], (point + 1) / 2, requires_grad=True)

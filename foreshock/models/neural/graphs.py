@@ -81,8 +81,9 @@ class _Means:
     """Running weighted means of attention, [effect, cause]."""
 
     def __init__(self, labels: int, device: torch.device) -> None:
-        self._sums, self._squares = torch.zeros(2, labels, labels, dtype=torch.float64, device=device)
-        self._weights, self._squared_weights = torch.full((2, labels, 1), 1e-30, dtype=torch.float64, device=device)
+        self._sums = torch.zeros(labels, labels, dtype=torch.float64, device=device)
+        self._weights = torch.full_like(self._sums[:, :1], 1e-30)
+        self._squares, self._squared_weights = self._sums.clone(), self._weights.clone()
 
     def add(self, effects: Tensor, shares: Tensor, weights: Tensor) -> None:
         weights = weights.double().unsqueeze(1)

@@ -13,7 +13,7 @@ from foreshock.models.contract import FitOptions
 from foreshock.models.neural.chunks import Chunks
 from foreshock.models.neural.devices import upload
 from foreshock.models.neural.graphs import Graph
-from foreshock.models.neural.layers import LabelEmbedding, SoftplusRates, TimeEmbedding, recall, trailing
+from foreshock.models.neural.layers import LabelEmbedding, SoftplusRates, TimeEmbedding, of_labels, recall, trailing
 from foreshock.models.neural.model import NeuralModel
 from foreshock.models.neural.network import Memory, Network, RateNetwork, Steps
 from foreshock.models.neural.spec import Size, Spec
@@ -80,7 +80,7 @@ class LatentGraphNetwork(RateNetwork):
 
         tokens = (windows(self.label((codes - 1).clamp(min=0))) + 2 * self.age(ages)).tanh()
         # An empty place and the unknown label are causes of nothing.
-        gates = pad(self._open(), (0, 0, 1, 1)).index_select(0, codes.flatten()).unflatten(0, codes.shape)
+        gates = of_labels(pad(self._open(), (0, 0, 1, 0)), codes)
         scores = tokens @ self.queries.T - softplus(4 * self.recency) * (ages / self.spec.short).log1p().unsqueeze(2)
         weights = windows(gates) * scores.clamp(max=20).exp()
         attended = (weights.mT @ tokens) / ((4 * self.null).exp() + weights.sum(1)).unsqueeze(2)

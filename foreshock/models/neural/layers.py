@@ -12,7 +12,7 @@ from foreshock.models.neural.spec import Spec
 
 def of_labels(table: Tensor, labels: Tensor) -> Tensor:
     """Each label's row of the table. That of the unknown label is zeros."""
-    return pad(table, (0, 0, 0, 1)).index_select(0, labels.flatten()).unflatten(0, labels.shape)
+    return pad(table, (0, 0, 0, 1)).index_select(0, labels.flatten()).view(*labels.shape, table.shape[1])
 
 
 class LabelEmbedding(nn.Module):

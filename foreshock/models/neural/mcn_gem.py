@@ -50,7 +50,7 @@ class McnGemNetwork(RateNetwork):
         hidden, cell = (state.gather(1, places) for state in states)
         added, kept, shown = lstm_gates(self.recurrent, self.fake, hidden)
         after_fake = shown * torch.addcmul(added, kept, cell).tanh()
-        weights = of_labels(self.channels.flatten(1), steps.labels).unflatten(2, (_CHANNEL, width))
+        weights = of_labels(self.channels.flatten(1), steps.labels).view(rows, count, _CHANNEL, width)
         fired = (weights * hidden.unsqueeze(2)).sum(3) + of_labels(self.channel_bias, steps.labels)
         banks = trailing(torch.cat([bank, fired.flatten(1)], 1), bank.shape[1])[:, _CHANNEL - 1 :: _CHANNEL]
         return torch.cat([hidden, after_fake, banks], 2), cell
@@ -61,15 +61,15 @@ class McnGemNetwork(RateNetwork):
         The 2 is for before and after the fake. Rows come last, as the other axes are too short to vectorise.
         """
         outputs, bank = contexts.split_with_sizes(self.context_widths, 1)
-        channels = torch.einsum("lcw,rfw->clfr", self.channels, outputs.unflatten(1, (2, -1)))
+        channels = torch.einsum("lcw,rfw->clfr", self.channels, torch.unflatten(outputs, 1, (2, -1)))
         channels = (channels + self.channel_bias.T[:, :, None, None]).contiguous()
-        bank = bank.unflatten(1, (-1, _CHANNEL)).permute(2, 1, 0)[:, :, None, None]
+        bank = torch.unflatten(bank, 1, (-1, _CHANNEL)).permute(2, 1, 0)[:, :, None, None]
         scores = (_mixed(self.query, channels).unsqueeze(1) + _mixed(self.key, bank)).tanh()
         weights = _mixed(self.score, scores)[0].softmax(0)
         return _mixed(self.from_channel, channels) + (weights * _mixed(self.from_bank, bank)).sum(1), weights
 
     def rates(self, contexts: Tensor, waits: Tensor) -> Tensor:
-        before, after = self._attend(contexts)[0].split(1, 2)
+        before, after = self._attend(contexts)[0].chunk(2, 2)
         waits = waits.T.contiguous()
         drifted = before + self.drift[:, None, None, None] * waits.log1p()
         hidden = torch.addcmul(drifted, after - before, (waits > _FAKE_WAIT).to(waits.dtype))
@@ -90,7 +90,7 @@ class McnGemNetwork(RateNetwork):
 
 def _mixed(matrix: Tensor, values: Tensor) -> Tensor:
     """A linear map of the first axis."""
-    return (matrix @ values.flatten(1)).unflatten(1, values.shape[1:])
+    return (matrix @ values.flatten(1)).view(len(matrix), *values.shape[1:])
 
 
 class McnGem(NeuralModel):

@@ -45,8 +45,8 @@ class LogNormalMixture(NamedTuple):
 
         For a mixture of shape [rows, components], in float64 on the CPU.
         """
-        fields = (np.ascontiguousarray(field.numpy()) for field in (self.log_weights.exp(), self.means, self.spreads))
-        return _invert(*fields, np.ascontiguousarray(levels, np.float64), floor)
+        log_weights, means, spreads = (np.ascontiguousarray(field.numpy()) for field in self)
+        return _invert(np.exp(log_weights), means, spreads, np.ascontiguousarray(levels, np.float64), floor)
 
 
 def _log_tail(deviations: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ A key's state is its latest time, then the network's memory viewed as floats.
 """
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import ClassVar, Self
 
@@ -85,7 +85,7 @@ class NeuralModel(Model):
         device, basis = choose_device(options.device), Basis.of(log)
         tuning = whole_numbers(options.tuning, {name: _LIMITS[name] for name in cls.tunable})
         size = cls.size if earlier is None else earlier.network.spec.size
-        size = Size(*(tuning.get(name, default) for name, default in size._asdict().items()))
+        size = size._replace(**{name: value for name, value in tuning.items() if name in Size._fields})
         spec = Spec.of(log, size, options.timezone if cls.reads_clock else None)
         if earlier is not None and not earlier._can_seed(spec, log):
             earlier = None
@@ -115,7 +115,7 @@ class NeuralModel(Model):
 
     @classmethod
     def from_parts(cls, basis: Basis, parts: Parts) -> Self:
-        spec = Spec(**parts.fields | {"size": Size(**parts.fields["size"])})
+        spec = replace(Spec(**parts.fields), size=Size(**parts.fields["size"]))
         return cls(basis, with_weights(cls.architecture(spec), parts.arrays), Graph.from_arrays(parts.arrays))
 
     def edges(self) -> list[Edge] | None:
@@ -146,7 +146,8 @@ class NeuralModel(Model):
         rows, labels, times = batch
         bounds = np.flatnonzero(np.diff(rows, prepend=-1, append=-1))
         firsts, closes = bounds[:-1], batch.instant_ends()
-        instants, ends = np.cumsum(closes) - closes, np.flatnonzero(closes)
+        instants: Ints = np.cumsum(closes) - closes
+        ends = np.flatnonzero(closes)
         opens = np.concatenate([[0], ends[:-1] + 1])
         touched = state[rows[firsts]]
         previous = np.concatenate([[0], times[:-1]])

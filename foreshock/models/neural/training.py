@@ -98,5 +98,5 @@ def _snapshot(parameters: Sequence[Tensor]) -> Tensor:
 @torch.no_grad()
 def _restore(parameters: Sequence[Tensor], weights: Tensor) -> None:
     """In place, because cuDNN keeps a recurrent layer's parameters in one block of memory."""
-    for parameter, values in zip(parameters, weights.split([p.numel() for p in parameters]), strict=True):
+    for parameter, values in zip(parameters, weights.split_with_sizes([p.numel() for p in parameters]), strict=True):
         parameter.copy_(values.view_as(parameter))

@@ -7,7 +7,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from llvmlite import ir
+from numba.core import cgutils, event
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
@@ -16,6 +18,9 @@ Flags = NDArray[np.bool_]
 Hashes = NDArray[np.uint64]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+# Counting references to the arrays that helpers take would cost more than all their work.
+_BARE = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_EVENTS_AHEAD, _CACHE_LINE = 3, 64
 
 
 class _Compiling(event.Listener):  # type: ignore[misc]
@@ -54,3 +59,33 @@ def compiled(function: _Function) -> _Function:
 def inlined(function: _Function) -> _Function:
     """For small helpers of hot loops, where passing arrays would cost more than the work."""
     return cast(_Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def kernel(function: _Function) -> _Function:
+    """Like `compiled`, for a function that neither makes nor returns an array."""
+    return cast(_Function, numba.njit(cache=True, nogil=True, **_BARE)(function))
+
+
+def step(function: _Function) -> _Function:
+    """A part of a kernel, which Python cannot call. It is typed once, and inlined by LLVM."""
+    return cast(_Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_BARE)(function))
+
+
+@step
+def prefetch(table: NDArray[Any], rows: Ints, index: int, size: int) -> None:
+    """Ask for the first `size` bytes of the row of an event a little later. Waiting for memory is most of the cost."""
+    if index + _EVENTS_AHEAD < len(rows):
+        start = table.ctypes.data + rows[index + _EVENTS_AHEAD] * table.strides[0]
+        for offset in range(0, min(size, table.strides[0]) + _CACHE_LINE - 1, _CACHE_LINE):
+            _prefetch_line(start + offset)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch_line(typing_context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        for_writing, into_every_cache, of_data = map(cgutils.int32_t, (1, 3, 1))
+        given = builder.inttoptr(arguments[0], cgutils.voidptr_t), for_writing, into_every_cache, of_data
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in given])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), given)
+
+    return numba.void(address), generate

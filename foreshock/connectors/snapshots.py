@@ -44,7 +44,8 @@ class Snapshots:
             data = io.BytesIO()
             with_clock(events, manifest.dated).write_parquet(data, compression="lz4", statistics=False)
             self._store.write(f"snapshots/{name}.parquet", data.getvalue())
-        self._store.write(f"{_MANIFESTS}{name}.json", as_json({"format": FORMAT, **asdict(manifest)}))
+        fields = vars(manifest) | {"mutes": [asdict(mute) for mute in manifest.mutes]}
+        self._store.write(f"{_MANIFESTS}{name}.json", as_json({"format": FORMAT, **fields}))
 
     def remove(self, shard: int, sequence: int) -> None:
         self._store.remove(f"{_MANIFESTS}{_name(shard, sequence)}.json")

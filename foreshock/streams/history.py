@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from foreshock.compiled import Floats, Ints, compiled, inlined
+from foreshock.compiled import Floats, Ints, compiled, inlined, prefetch
 from foreshock.durations import NEVER
 from foreshock.models.log import Batch
 from foreshock.streams.columns import Columns, Table, blank
@@ -105,6 +105,7 @@ def _remember(table: Table, index: int, new_label: int, new_time: int) -> None:
 @compiled
 def _record(table: Table, rows: Ints, labels: Ints, times: Ints) -> None:
     for event in range(len(rows)):
+        prefetch(table, rows, event, table.itemsize)
         _remember(table, rows[event], labels[event], times[event])
 
 

@@ -96,6 +96,8 @@ class Clock:
 
     def _read_numbers(self, text: pl.Series) -> pl.Series:
         exact = numbers.exact_numbers(text)
+        if exact.null_count() == len(exact):
+            return pl.Series(dtype=pl.Int64).extend_constant(None, len(exact))
         if self.unit or not self.dated:
             return numbers.in_unit(exact, self.unit or "s")
         return numbers.since_epoch(exact, or_seconds=self.mixed)

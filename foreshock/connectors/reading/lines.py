@@ -9,7 +9,7 @@ from foreshock.connectors.reading import limits
 from foreshock.connectors.reading.rows import Rows
 from foreshock.errors import InputError
 
-STRETCH = 2**20
+STRETCH = 2**22
 """Characters parsed at a time."""
 BYTE_ORDER_MARK = "\ufeff"
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from foreshock.compiled import Ints
-from foreshock.models.graphical.history import SIZE, History, kernel, new_history, remember
+from foreshock.compiled import Ints, kernel
+from foreshock.models.graphical.history import SIZE, History, new_history, remember
 from foreshock.models.graphical.trees import memory_needs
 from foreshock.models.log import Batch
 

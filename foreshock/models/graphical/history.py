@@ -7,13 +7,11 @@ Everything is asked about the moment just after `now`, and answered with the tim
 answer holds. So a stretch of constant rates is `(now, until]`, and sees only the strict past.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
-from foreshock.compiled import Ints
+from foreshock.compiled import Ints, step
 from foreshock.durations import FOREVER
 from foreshock.models.graphical.trees import (
     CLOCK,
@@ -30,21 +28,6 @@ from foreshock.models.graphical.trees import (
     RECENT,
     YES,
 )
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-# Counting references to the arrays that helpers take would cost more than all their work.
-_BARE = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-
-def kernel(function: _Function) -> _Function:
-    """Like `compiled`, for a function that neither makes nor returns an array."""
-    return cast(_Function, numba.njit(cache=True, nogil=True, **_BARE)(function))
-
-
-def step(function: _Function) -> _Function:
-    """A part of a kernel, which Python cannot call. It is typed once, and inlined by LLVM."""
-    return cast(_Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_BARE)(function))
-
 
 # The columns of a row's head, and of `History.events`.
 INSTANT, SIZE = range(2)

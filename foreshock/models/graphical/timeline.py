@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.compiled import Floats, Ints
+from foreshock.compiled import Floats, Ints, kernel, step
 from foreshock.durations import FOREVER
 from foreshock.models.graphical.calendar import Zone, time_of_week
-from foreshock.models.graphical.history import INSTANT, SIZE, History, descend, kernel, link, remember, step
+from foreshock.models.graphical.history import INSTANT, SIZE, History, descend, link, remember
 from foreshock.models.graphical.trees import LABEL, SLOT
 
 # The columns of a segment, of a span and of a piece.

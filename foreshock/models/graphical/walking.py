@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.compiled import Flags, Floats, Ints
+from foreshock.compiled import Flags, Floats, Ints, kernel, prefetch, step
 from foreshock.durations import FOREVER, NEVER, SECOND
 from foreshock.models.graphical.calendar import WEEK, time_of_week
 from foreshock.models.graphical.forest import Layout, Rates
@@ -16,11 +16,9 @@ from foreshock.models.graphical.history import (
     TIME,
     History,
     descend,
-    kernel,
     link,
     load,
     remember,
-    step,
     store,
 )
 from foreshock.models.graphical.trees import SLOT
@@ -29,6 +27,8 @@ from foreshock.models.log import Batch
 SECONDS = 1 / SECOND
 _LONG_SILENCE = 52 * WEEK
 """Beyond this, whole weeks pass without a stop at each clock change, which errs by an hour's rates at most."""
+_USUAL_BYTES = 128
+"""Of a row, what a few recent events take."""
 # The columns of `Awake.trees`: which, its situation, until when that holds, and when it is at rest for good.
 TREE, SITUATION, UNTIL, LAPSE = range(4)
 
@@ -168,6 +168,7 @@ def advance(
     first, copies = 0, 0
     while first < len(batch.rows):
         row, time, end = batch.rows[first], batch.times[first], _instant_end(batch, first)
+        prefetch(state, batch.rows, first, _USUAL_BYTES)
         load(history, state, row)
         start = time if history.head[INSTANT] == NEVER else history.head[INSTANT]
         integral, total, phase = _integrate(layout, rates, history, awake, start, time)
@@ -209,6 +210,7 @@ def tally(
     first, phases, unknown = 0, len(layout.shares), len(layout.roots) - 1
     while first < len(batch.rows):
         row, time, end = batch.rows[first], batch.times[first], _instant_end(batch, first)
+        prefetch(state, batch.rows, first, _USUAL_BYTES)
         load(history, state, row)
         wanted = False
         for event in range(first, end):

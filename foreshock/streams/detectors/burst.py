@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from foreshock.compiled import Floats, Ints, compiled, inlined
+from foreshock.compiled import Floats, Ints, compiled, inlined, prefetch
 from foreshock.durations import NEVER, SECOND, describe_duration
 from foreshock.streams.columns import Columns, Table, blank
 from foreshock.streams.detectors.base import NO_LABEL, Detector, Evidence, Observations, amount
@@ -103,6 +103,7 @@ def _inspect(
     scores, observed, expected = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(rows))
     subjects, spans = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
     for event in range(len(rows)):
+        prefetch(table, rows, event, table.itemsize)
         row, label, time = table[rows[event]], labels[event], times[event]
         shape, factor = shapes[event], shapes[event] / rates[event]
         tied = event > 0 and rows[event - 1] == rows[event] and times[event - 1] == time

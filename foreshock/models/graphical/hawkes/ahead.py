@@ -6,12 +6,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import gammainc
 
-from foreshock.compiled import Floats, Ints
+from foreshock.compiled import Floats, Ints, kernel, step
 from foreshock.durations import FOREVER, SECOND
 from foreshock.models.graphical.hawkes.cycles import Baselines, baseline_at, baseline_over
 from foreshock.models.graphical.hawkes.design import Transit, let_pass
 from foreshock.models.graphical.hawkes.stream import Terms, Traces, moved
-from foreshock.models.graphical.history import kernel, step
 
 _GRID_RATIO = 1.6
 _SURVIVORS = 1e-4

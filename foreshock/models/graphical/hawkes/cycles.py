@@ -4,10 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from foreshock.compiled import Flags, Floats, Ints
+from foreshock.compiled import Flags, Floats, Ints, kernel, step
 from foreshock.durations import HOUR, SECOND
 from foreshock.models.graphical.calendar import WEEK, Zone, time_of_week
-from foreshock.models.graphical.history import kernel, step
 from foreshock.models.log import EventLog
 
 HOURS = 168

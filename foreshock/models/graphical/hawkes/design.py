@@ -12,9 +12,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from foreshock.compiled import Flags, Floats, Ints
+from foreshock.compiled import Flags, Floats, Ints, kernel, step
 from foreshock.durations import SECOND
-from foreshock.models.graphical.history import kernel, step
 from foreshock.models.log import EventLog
 
 _SCALE_RATIO = 3

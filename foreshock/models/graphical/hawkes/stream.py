@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.compiled import Flags, Floats, Ints
+from foreshock.compiled import Flags, Floats, Ints, kernel, step
 from foreshock.durations import NEVER, SECOND
 from foreshock.models.graphical.hawkes.cycles import Baselines, baseline_at, baseline_over
 from foreshock.models.graphical.hawkes.design import NEGLIGIBLE, Transit, let_pass
-from foreshock.models.graphical.history import kernel, step
 from foreshock.models.log import Batch
 
 

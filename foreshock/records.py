@@ -1,12 +1,13 @@
 """The records that a stream emits. Fields may be added, never changed or removed."""
 
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 import polars as pl
 
 SCHEMA_VERSION = 1
 
-_COMMON = {
+_COMMON: dict[str, Any] = {
     "schema": pl.Int64,
     "id": pl.String,
     "key": pl.String,

@@ -104,7 +104,8 @@ class EventLog:
     def gaps(self) -> Ints:
         """The positive waits between a sequence's instants."""
         gaps = np.diff(self.times)
-        return gaps[(gaps > 0) & (np.diff(self.rows) == 0)]
+        waits: Ints = gaps[(gaps > 0) & (np.diff(self.rows) == 0)]
+        return waits
 
     def until(self, time: int) -> Self:
         """What was known at `time`."""

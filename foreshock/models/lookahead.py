@@ -22,7 +22,8 @@ _NODES = 32
 def after(times: Ints, waits: Floats) -> Ints:
     """Times plus waits in seconds: at least a nanosecond later, and `FOREVER` at most."""
     steps = np.clip(np.ceil(waits * SECOND), 1, 2.0**62).astype(np.int64)
-    return np.minimum(times + steps, FOREVER)
+    later: Ints = np.minimum(times + steps, FOREVER)
+    return later
 
 
 def waits_by_bisection(model: "Model", state: Ints, levels: Floats) -> Floats:

@@ -18,7 +18,7 @@ def root_shares(model: Model, labels: Ints, times: Ints, present: Flags, blamed:
     supplied = np.maximum(rates[:, :-1] - rates[:, 1:], 0) * np.triu(np.ones(rates.shape[2:] * 2), 1)
     unexplained = np.diagonal(rates, axis1=1, axis2=2)
     shares = supplied / np.maximum(supplied.sum(axis=1) + unexplained, 1e-300)[:, None]
-    blame = blamed / blamed.sum(axis=1, keepdims=True)
+    blame: Floats = blamed / blamed.sum(axis=1, keepdims=True)
     for event in reversed(range(labels.shape[1])):
         passed = shares[:, :, event] * blame[:, event, None]
         blame += passed

@@ -39,7 +39,7 @@ class Settings(
         return make_settings(**self._written | values)
 
 
-class _Variables(Settings, BaseSettings):
+class _Variables(Settings, BaseSettings):  # type: ignore[misc]
     pass
 
 

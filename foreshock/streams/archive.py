@@ -48,10 +48,10 @@ class Archive:
         incidents, watermark = self._processor.fleet.incidents, self._processor.watermark
         events = pl.concat(self._events)
         still_open = [_interval(i, min(i.until, watermark)) for i in incidents.open.values() if _is_anomaly(i)]
-        times = events.select(first=pl.col("time").min(), last=pl.col("time").max()).row(0)
+        first, last = events.select(first=pl.col("time").min(), last=pl.col("time").max()).row(0)
         place = self._index, self._shards, self._sequence
         alerting = sorted(self._alerting + still_open)
-        manifest = Manifest(*place, events.height, *times, watermark, self.dated, alerting, list(incidents.mutes))
+        manifest = Manifest(*place, events.height, first, last, watermark, self.dated, alerting, list(incidents.mutes))
         self._snapshots.write(manifest, events)
         self._stored.append((self._sequence, watermark))
         self._events, self._alerting, self._held, self._sequence = [no_events()], [], 0, self._sequence + 1

@@ -57,7 +57,8 @@ class Calibration:
             rows, labels, times = log.batch.take(events)
             everything = np.ones(len(events), np.bool_)
             about = rows, labels, times, times - previous[events], labels != model.basis.unknown, everything
-            seen = Observations(*about, *(values[events] for values in scores[:3]), *factors.lagged(rows))
+            rates = scores.own[events], scores.total[events], scores.integral[events]
+            seen = Observations(*about, *rates, *factors.lagged(rows))
             for detector in detectors:
                 evidence = detector.inspect(seen, np.inf, pace, model.basis.resolution)
                 found[detector.kind][events], spans[detector.kind][events] = evidence.scores, evidence.spans

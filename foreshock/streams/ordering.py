@@ -51,7 +51,8 @@ def space_ties(keys: Hashes | Ints, times: Ints, step: int) -> Ints:
     opens = np.ones(len(times), np.bool_)
     opens[1:] = (keys[1:] != keys[:-1]) | (times[1:] != times[:-1])
     ranks = index - np.maximum.accumulate(np.where(opens, index, 0))
-    return times + np.minimum(ranks, TIE_STEPS - 1) * step
+    spaced: Ints = times + np.minimum(ranks, TIE_STEPS - 1) * step
+    return spaced
 
 
 class WaitingRoom:

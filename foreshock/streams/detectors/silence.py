@@ -19,12 +19,14 @@ _BLOCK = 128
 
 def score(integral: Floats, shape: Floats, rate: Floats) -> Floats:
     """-log10 of the chance of no event, averaged over the key's factor."""
-    return shape * np.log1p(integral / rate) / np.log(10)
+    scores: Floats = shape * np.log1p(integral / rate) / np.log(10)
+    return scores
 
 
 def level(threshold: float, shape: Floats, rate: Floats) -> Floats:
     """The integral at which `score` reaches the threshold."""
-    return rate * np.expm1(np.minimum(threshold * np.log(10) / shape, 200))
+    integral: Floats = rate * np.expm1(np.minimum(threshold * np.log(10) / shape, 200))
+    return integral
 
 
 def deadlines(model: Model, state: State, levels: Floats) -> Ints:

@@ -40,14 +40,8 @@ FORECASTS = pl.Schema(
         "wait": pl.Struct({"p10": pl.Float64, "p50": pl.Float64, "p90": pl.Float64}),
     }
 )
-COUNTS = pl.Schema(
-    {
-        "horizon": pl.Float64,
-        "counts": pl.List(
-            pl.Struct({"label": pl.String, "mean": pl.Float64, "p10": pl.Int64, "p50": pl.Int64, "p90": pl.Int64})
-        ),
-    }
-)
+_COUNT = pl.Struct({"label": pl.String, "mean": pl.Float64, "p10": pl.Int64, "p50": pl.Int64, "p90": pl.Int64})
+COUNTS = pl.Schema({"horizon": pl.Float64(), "counts": pl.List(_COUNT)})
 """Further fields of forecasts, with `--count-over`."""
 RISKS = pl.Schema({**_COMMON, "target": pl.String, "horizon": pl.Float64, "p": pl.Float64, "because": BECAUSE})
 

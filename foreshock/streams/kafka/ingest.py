@@ -26,7 +26,7 @@ _REVIEW_SECONDS = 0.5
 """Between commits, and between looks at who is idle and who is ahead."""
 _SHORTEST_ROUND, _LONGEST_ROUND = 0.02, 1.0
 _TRICKLE = 1_000
-"""After a fetch of fewer messages it pays to let some gather."""
+"""After a fetch of fewer messages it pays to let some gather. One of more is a backlog, which fills the round."""
 _ROUND_BYTES = 32 * 2**20
 _MOST_AHEAD = 500_000
 """Events that may wait in the shards for a slower partition, over all partitions. One round more can get through."""
@@ -108,9 +108,10 @@ class Ingest:
                 messages.values.extend(values)
                 room, size = room - len(offsets), size + sum(map(len, filter(None, values)))
             length = _LONGEST_ROUND if self._shards_are_busy() else usual
-            if room <= 0 or size >= _ROUND_BYTES or time.time() >= began + length:
+            trickling = sum(len(messages.offsets) for messages in fetched.values()) < _TRICKLE
+            if room <= 0 or size >= _ROUND_BYTES or (trickling and time.time() >= began + length):
                 break
-            if sum(len(messages.offsets) for messages in fetched.values()) < _TRICKLE:
+            if trickling:
                 await asyncio.sleep(usual / 4)
             fetched = await self._reader.read(usual / 4, room)
         return gathered, began

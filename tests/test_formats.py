@@ -1,0 +1,56 @@
+"""What each released format stored still opens whole. The folders are never rewritten."""
+
+import json
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from foreshock.connectors.snapshots import Snapshots
+from foreshock.connectors.store import Store
+from foreshock.streams.kafka import journal
+from foreshock.streams.model_folders import load_model
+from tests.commands import written
+from tests.formats.write import END, MUTE, PAUSE, log_likelihood, open_pipeline
+
+FORMATS = sorted((Path(__file__).parent / "formats").glob("[0-9]*"))
+MODELS = sorted(model for folder in FORMATS for model in (folder / "models").iterdir())
+
+
+@pytest.fixture(params=FORMATS, ids=lambda folder: folder.name)
+def folder(request):
+    return request.param
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: f"{model.parent.parent.name}-{model.name}")
+def test_a_stored_model_scores_as_it_did(model):
+    folder = model.parent.parent
+    expected = json.loads((folder / "log-likelihoods.json").read_text())[model.name]
+    assert log_likelihood(load_model(model), pl.read_parquet(folder / "events.parquet")) == pytest.approx(expected)
+
+
+def test_stored_snapshots_hold_their_events(folder):
+    snapshots = Snapshots(Store(folder / "store"))
+    stored = pl.concat(map(snapshots.events, snapshots.manifests()))
+    assert stored.height > 50
+    assert stored.equals(pl.read_parquet(folder / "events.parquet").head(stored.height))
+
+
+def test_stored_journal_records_open(folder):
+    block, order = (journal.decode((folder / name).read_bytes(), name) for name in ("journal-block", "journal-order"))
+    assert block.events.select("key", "label", "time").equals(pl.read_parquet(folder / "events.parquet"))
+    assert (block.spans[0].watermark, order.mutes) == (PAUSE, (MUTE,))
+
+
+def test_a_stored_checkpoint_resumes_with_its_keys_mutes_and_open_incidents(folder, tmp_path):
+    events, store = pl.read_parquet(folder / "events.parquet"), shutil.copytree(folder / "store", tmp_path / "store")
+    before = {name: len(written(store, name)) for name in ("alerts", "forecasts", "risks")}
+    with open_pipeline(store) as pipeline:
+        pipeline.take(events.filter(events["time"] >= PAUSE), END, dated=False)
+        assert [mute.key for mute in pipeline.shards[0].mutes] == ["unit-3"]
+        assert (pipeline.summary()["events"], pipeline.summary()["keys"]) == (events.height, 4)
+    assert all(len(written(store, name)) > count for name, count in before.items())
+    fired, later = written(store, "alerts")[: before["alerts"]], written(store, "alerts")[before["alerts"] :]
+    continued = {alert["kind"] for alert in later if alert["incident"] in {earlier["incident"] for earlier in fired}}
+    assert continued >= {"burst", "silence"}

@@ -38,7 +38,7 @@ def workload(folder, labels=50, keys=10_000, events=EVENTS):
     if not model.exists():
         save_model(train(draw(world, 1_000_000, 2_000), make_settings(model="pgem")), model)
     if not log.exists():
-        write_events(log, table(draw(world, events, keys)), dated=True)
+        write_events(log, table(draw(world, events, keys)), dated=False)  # as seconds since the epoch
     return log, model
 
 
@@ -58,7 +58,7 @@ def speed(folder):
     report(
         "With a forecast for each event", EVENTS / run(*job, "--forecast-every", "event").cpu_seconds, "River", river
     )
-    print(f"Archiving costs {plain.cpu_seconds / unarchived.cpu_seconds - 1:.1%}; peak {plain.peak_megabytes:,.0f} MB")
+    print(f"Archiving costs {plain.cpu_seconds / unarchived.cpu_seconds - 1:.1%}")
     sharded = run(*job, *QUIET, "--shards", 2)
     report("Two shards", EVENTS / sharded.wall_seconds, "one", EVENTS / plain.wall_seconds, "events a second")
 

@@ -63,15 +63,16 @@ def tables(records: Records) -> dict[str, pl.DataFrame]:
 
 
 def merge(parts: list[Records]) -> Records:
-    """One `Records`, in an order that does not depend on how the stream was cut or sharded."""
+    """One `Records`, in an order that does not depend on how the stream was cut."""
     gathered: dict[str, list[pl.DataFrame]] = {}
     for part in parts:
         for name, table in tables(part).items():
             gathered.setdefault(name, []).append(table)
-    return Records(**{name: _in_order(pl.concat(pieces)) for name, pieces in gathered.items()})
+    return Records(**{name: _in_order(name, pl.concat(pieces)) for name, pieces in gathered.items()})
 
 
-def _in_order(table: pl.DataFrame) -> pl.DataFrame:
-    if table["t"].is_sorted() and table["t"].n_unique() == table.height:
-        return table
+def _in_order(name: str, table: pl.DataFrame) -> pl.DataFrame:
+    # Each shard's forecasts already follow its events, and there are too many to sort without need.
+    if name == "forecasts":
+        return table if table["t"].is_sorted() else table.sort("t", maintain_order=True)
     return table.sort("t", "key", maintain_order=True)

@@ -48,10 +48,13 @@ def test_of_two_that_create_one_name_the_first_wins(place):
     assert Store(place).read("serving/1") == b"first"
 
 
-def test_a_run_with_its_store_on_s3_gives_the_same_records(place, tmp_path):
+def test_a_run_with_its_store_on_s3_resumes_to_the_same_records(place, tmp_path):
     write_model(chain_model(), Store(tmp_path / "model"), "")
     job = "run", write_log(tmp_path / "log.csv", eventful()), "--model", tmp_path / "model"
     command(*job, "--out", tmp_path / "local")
-    command(*job, "--out", tmp_path / "remote", "--store", place)
+    remote = *job, "--out", tmp_path / "remote", "--store", place, "--checkpoint-every", "1ms", "--batch-size", 20
+    command(*remote)
+    assert Checkpoints(Store(place), "run").load()["place"]["read"] > 0
+    (tmp_path / "remote" / "summary.json").unlink()
+    command(*remote)
     assert written(tmp_path / "remote", "alerts") == written(tmp_path / "local", "alerts") != []
-    assert Checkpoints(Store(place), "run").load()["place"]["read"] == len(eventful())

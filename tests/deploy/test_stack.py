@@ -16,8 +16,8 @@ from tests.commands import FORESHOCK, command
 from tests.deploy.files import DEPLOY, RULES, SERVICES, load
 from tests.kafka.rig import Broker
 from tests.logs import chain_events
-from tests.programs import alertmanager, eventually, fetch, need, running
-from tests.services import PATIENCE, free_ports, get
+from tests.programs import alertmanager, eventually, fetch, free_port, need, running
+from tests.services import PATIENCE, get
 
 pytestmark = [pytest.mark.ops, pytest.mark.kafka]
 
@@ -32,7 +32,7 @@ def stack(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stack")
     broker = Broker(folder)
     names = "worker", "trainer", "page", "prometheus", "alertmanager", "inside"
-    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    ports = {name: free_port() for name in names}
     kafka_ports = {"9092": broker.port, "19092": ports["inside"], "19093": broker.controller_port}
 
     def moved(text, **own_ports):

@@ -1,26 +1,28 @@
 """The whole `foreshock run` process with a saved pgem model, beside River's HalfSpaceTrees.
 
-python -m benchmarks.scoring [speed] [scaling] [pauses]
+python -m benchmarks.scoring [speed] [scaling] [archiving] [pauses]
 """
 
 import json
 import shutil
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import polars as pl
 
 from benchmarks.graphical import draw, true_model
-from benchmarks.harness import foreshock, measure, peer_python, report
+from benchmarks.harness import cpu_seconds, foreshock, measure, peer_python, report
 from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.reading import write_events
 from foreshock.connectors.store import Store
 from foreshock.settings import make_settings
 from foreshock.streams.model_folders import load_model, save_model
 from foreshock.streams.processor import Processor
+from foreshock.streams.schedule import Schedule
+from foreshock.streams.shard import Shard
 from foreshock.streams.training import train
+from foreshock.streams.versions import Registry
 
 EVENTS = 5_000_000
 QUIET = "--forecast-every", "never"
@@ -53,12 +55,11 @@ def speed(folder):
     print(f"Start-up, 2,000 events: {run(folder, *small).cpu_seconds:.1f} CPU-seconds")
     river = json.loads(measure(peer_python("river", "river"), "benchmarks/peers/river_trees.py", "speed").output)
     job = folder, *workload(folder)
-    plain, unarchived = run(*job, *QUIET), run(*job, *QUIET, "--snapshot-every", "never")
+    plain = run(*job, *QUIET)
     report("Alerts only", EVENTS / plain.cpu_seconds, "River", river)
     report(
         "With a forecast for each event", EVENTS / run(*job, "--forecast-every", "event").cpu_seconds, "River", river
     )
-    print(f"Archiving costs {plain.cpu_seconds / unarchived.cpu_seconds - 1:.1%}")
     sharded = run(*job, *QUIET, "--shards", 2)
     report("Two shards", EVENTS / sharded.wall_seconds, "one", EVENTS / plain.wall_seconds, "events a second")
 
@@ -70,6 +71,29 @@ def scaling(folder):
     usual = cost()
     report("1,000 labels", cost(labels=1_000), "50 labels", usual, "ns an event")
     report("A million keys", cost(keys=1_000_000), "10,000 keys", usual, "ns an event")
+
+
+def archiving(folder):
+    """One shard on events in memory, so that reading does not dilute the share. The best of three."""
+    fitted, events = (
+        load_model(workload(folder, keys=100, events=2_000)[1]),
+        table(draw(true_model(50)[0], 2_000_000, 10_000)),
+    )
+    store = Store(folder / "archived")
+    Registry(store).add(fitted)
+
+    def stream(**options):
+        settings = make_settings(forecast_every="never", **options)
+        shard = Shard(settings, Schedule.finite(settings), store, 0, 1)
+        shard.activate(1, fitted.version)
+        for part in events.iter_slices(settings.batch_size):
+            shard.take(part, part["time"][-1], dated=True)
+            shard.drain()
+        shard.archive.cut()
+
+    ways = stream, lambda: stream(snapshot_every="never")
+    archived, plain = map(min, zip(*([cpu_seconds(way)[0] for way in ways] for _ in range(3)), strict=True))
+    report("Scoring and archiving", events.height / archived, "scoring alone", events.height / plain)
 
 
 def pauses(folder, keys=100_000):
@@ -89,12 +113,10 @@ def pauses(folder, keys=100_000):
         "Swap": lambda: processor.activate(other),
     }
     for name, step in steps.items():
-        started = time.process_time()
-        step()
-        print(f"{name} of {keys:,} keys: {time.process_time() - started:.2f} CPU-seconds")
+        print(f"{name} of {keys:,} keys: {cpu_seconds(step)[0]:.2f} CPU-seconds")
 
 
-PARTS = {"speed": speed, "scaling": scaling, "pauses": pauses}
+PARTS = {"speed": speed, "scaling": scaling, "archiving": archiving, "pauses": pauses}
 
 
 def main(parts=PARTS):

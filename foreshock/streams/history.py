@@ -10,7 +10,7 @@ from foreshock.models.log import Batch
 from foreshock.streams.columns import Columns, Table, blank
 
 RECENT = 16
-LABELS = 48
+LABELS = 44
 """Older events are kept one for each label; with more labels than this, the oldest goes."""
 
 _NEWEST_GAP = 0.3

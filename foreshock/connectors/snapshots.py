@@ -42,7 +42,9 @@ class Snapshots:
         name = _name(manifest.shard, manifest.sequence)
         if events.height:
             data = io.BytesIO()
-            with_clock(events, manifest.dated).write_parquet(data, compression="lz4", statistics=False)
+            with_clock(events, manifest.dated).write_parquet(
+                data, compression="lz4", statistics=False, row_group_size=events.height
+            )
             self._store.write(f"snapshots/{name}.parquet", data.getvalue())
         fields = vars(manifest) | {"mutes": [asdict(mute) for mute in manifest.mutes]}
         self._store.write(f"{_MANIFESTS}{name}.json", as_json({"format": FORMAT, **fields}))

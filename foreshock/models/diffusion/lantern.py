@@ -25,6 +25,7 @@ from foreshock.models.diffusion.imitation import Critic, adversary, matcher
 from foreshock.models.diffusion.leaves import Leaves
 from foreshock.models.diffusion.markers import NOBODY, Markers
 from foreshock.models.diffusion.parents import Influence, ranks_within
+from foreshock.models.diffusion.tempo import Tempo
 from foreshock.models.diffusion.timing import Timing
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.neural.devices import serving
@@ -46,7 +47,8 @@ class Lantern(Model):
     def critic(generator: Generator) -> Critic:
         return adversary(generator)
 
-    def __init__(self, basis: Basis, learned: Learned) -> None:
+    def __init__(self, basis: Basis, learned: Learned, tempo: Tempo) -> None:
+        self._tempo = tempo
         self.basis, self._influence, self._embedded = basis, learned.influence, learned.embedded
         self._generator = generator = for_serving(learned.generator)
         shape = generator.shape
@@ -64,22 +66,25 @@ class Lantern(Model):
 
     @classmethod
     def fit(cls, log: EventLog, options: FitOptions) -> Self:
-        return cls(Basis.of(log), learn(log, options, cls.encoder, cls.critic, None))
+        tempo = Tempo.learn(log, options.timezone)
+        return cls(Basis.of(log), learn(tempo.warped(log), options, cls.encoder, cls.critic, None), tempo)
 
     def refit(self, log: EventLog, options: FitOptions) -> Self:
         """Edges are counted afresh, and the generator trains briefly from where it is."""
         kind, names = type(self), [self.basis.names[marker] for marker in self._embedded]
-        return kind(Basis.of(log), learn(log, options, kind.encoder, kind.critic, (self._generator, names)))
+        tempo = Tempo.learn(log, options.timezone)
+        learned = learn(tempo.warped(log), options, kind.encoder, kind.critic, (self._generator, names))
+        return kind(Basis.of(log), learned, tempo)
 
     def to_parts(self) -> Parts:
         arrays = weights_of(self._generator) | self._influence._asdict() | {"embedded": self._embedded}
-        return Parts(self._generator.shape._asdict(), arrays)
+        return Parts(self._generator.shape._asdict(), arrays | self._tempo.arrays())
 
     @classmethod
     def from_parts(cls, basis: Basis, parts: Parts) -> Self:
         generator = with_weights(Generator(Shape(**parts.fields), cls.encoder), parts.arrays)
         influence = Influence(*(parts.arrays[name] for name in Influence._fields))
-        return cls(basis, Learned(influence, parts.arrays["embedded"], generator))
+        return cls(basis, Learned(influence, parts.arrays["embedded"], generator), Tempo.from_arrays(parts.arrays))
 
     @property
     def width(self) -> int:
@@ -108,7 +113,7 @@ class Lantern(Model):
         rates: Floats = np.outer(strays + (1 - strays) * leaves.elsewhere.numpy(), self._background)
         masses = leaves.masses.numpy() * (leaves.markers.numpy() != NOBODY) * (1 - strays)[:, None, None]
         np.add.at(rates, (np.arange(len(state))[:, None, None], leaves.markers.numpy()), masses)
-        return rates * hazards[:, None]
+        return rates * (hazards * self._tempo.speeds(times))[:, None]
 
     @serving()
     def integral(self, state: State, times: Ints) -> Floats:
@@ -117,7 +122,7 @@ class Lantern(Model):
 
     @serving()
     def waits(self, state: State, levels: Floats) -> Floats:
-        return self._seconds(self._timing(state).waits(levels))
+        return self._seconds(state, self._timing(state).waits(levels))
 
     @serving()
     def forecast(self, state: State, factors: Floats, top: int) -> Forecast:
@@ -131,7 +136,7 @@ class Lantern(Model):
         drawn = [Batch(rows[:0], rows[:0], rows[:0])]
         for _ in range(limit):
             timing = self._timing(state[rows])
-            waits = self._seconds(timing.waits(rng.exponential(size=(len(rows), 1))))[:, 0]
+            waits = self._seconds(state[rows], timing.waits(rng.exponential(size=(len(rows), 1))))[:, 0]
             times = lookahead.after(state[rows, 0], waits)
             _, strays = timing.arrival(self._elapsed(state[rows, 0], times))
             inside = np.isfinite(waits) & (times <= until[rows])
@@ -174,7 +179,7 @@ class Lantern(Model):
         timing = self._generator.timing(torch.from_numpy(before.hidden))
         waits = self._elapsed(before.times, events.times)
         hazards, strays = self._hazards(timing, waits)
-        background = self._background[events.labels]
+        hazards, background = hazards * self._tempo.speeds(events.times), self._background[events.labels]
         chances = strays * background + (1 - strays) * (before.mass + before.elsewhere * background)
         waited = (before.times != NEVER) & (events.times > before.times)
         return hazards * chances, hazards, np.where(waited, timing.integral(waits).numpy(), 0)
@@ -185,6 +190,7 @@ class Lantern(Model):
         packing = Packing.of(np.diff(firsts, append=len(places)))
         packed = firsts[packing.members] + packing.steps
         markers, ages = streaming.windows(state, self._layout.window, events, places)
+        ages = self._tempo.warp(events.times)[:, None] - self._tempo.warp(events.times[:, None] - ages)
         windows = Windows(
             torch.from_numpy(markers[packed]), torch.from_numpy(ages[packed] / self._generator.shape.unit)
         )
@@ -205,7 +211,7 @@ class Lantern(Model):
         ranked = streaming.likeliest(
             leaves.markers.flatten(1).numpy(), masses, rest, self._background, self._commonest[:top]
         )
-        return Forecast(*ranked, self._seconds(timing.waits(lookahead.QUANTILE_LEVELS / factors)))
+        return Forecast(*ranked, self._seconds(state, timing.waits(lookahead.QUANTILE_LEVELS / factors)))
 
     def _timing(self, state: State) -> Timing:
         return self._generator.timing(torch.tensor(self._layout.hidden(state)))
@@ -223,10 +229,12 @@ class Lantern(Model):
     def _elapsed(self, since: Ints, times: Ints) -> Tensor:
         """In the generator's unit; one unit where there is no wait to speak of."""
         waited = (since != NEVER) & (times > since)
-        return torch.from_numpy(np.where(waited, (times - since) / self._generator.shape.unit, 1))
+        elapsed = np.maximum(self._tempo.warp(times) - self._tempo.warp(np.where(waited, since, times)), 1)
+        return torch.from_numpy(np.where(waited, elapsed / self._generator.shape.unit, 1))
 
-    def _seconds(self, waits: Floats) -> Floats:
-        return np.where(waits * self._unit < FOREVER / SECOND, waits * self._unit, np.inf)
+    def _seconds(self, state: State, waits: Floats) -> Floats:
+        seconds = np.where(waits * self._unit < FOREVER / SECOND, waits * self._unit, np.inf)
+        return self._tempo.real_waits(state[:, 0], seconds)
 
 
 class LanternRnn(Lantern):

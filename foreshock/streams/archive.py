@@ -30,6 +30,9 @@ class Archive:
         if self._schedule.snapshot_every and events.height:
             self._events.append(events)
             self._held += events.height
+            if self._next_cut == NEVER:
+                # From the events, since the first watermark may already be at the end of a backlog.
+                self._plan_cut(int(events["time"].to_numpy().min()))
 
     def follow(self) -> None:
         """Catch up with the processor, and cut a part if one is due."""
@@ -40,7 +43,10 @@ class Archive:
         self._alerting += [_interval(i, i.until) for i, remark in ended if _is_anomaly(i) and remark != NEW_NORMAL]
         if self._held >= _MOST_EVENTS or NEVER < self._next_cut <= watermark:
             self.cut()
-        self._next_cut = self._schedule.next_snapshot(watermark, warming=self._processor.fitted is None)
+        self._plan_cut(watermark)
+
+    def _plan_cut(self, after: int) -> None:
+        self._next_cut = self._schedule.next_snapshot(after, warming=self._processor.fitted is None)
 
     def cut(self) -> None:
         if self._schedule.snapshot_every is None:

@@ -71,6 +71,12 @@ def test_snapshots_hold_each_event_once_and_the_times_that_were_alerting(tmp_pat
     assert any(key == "unit-1" and a <= 90_002 * SECOND and b >= 90_028 * SECOND for key, a, b in window.alerting)
 
 
+def test_a_backlog_that_comes_in_one_step_is_archived_at_once(tmp_path):
+    settings, store = make_settings(snapshot_every="1h"), Store(tmp_path)
+    Shard(settings, Schedule.live(settings), store, 0, 1).take(to_table(same_world()), END * SECOND, dated=False)
+    assert [manifest.events for manifest in Snapshots(store).manifests()] == [len(same_world())]
+
+
 def test_snapshots_older_than_the_retention_are_removed(tmp_path):
     Deployment(tmp_path, same_world(), snapshot_every="1h", snapshot_retention="5h")
     oldest = pl.read_parquet(tmp_path / "snapshots" / "*.parquet")["time"].min().total_seconds()

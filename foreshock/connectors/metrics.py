@@ -90,7 +90,8 @@ class StreamMetrics(Metrics):
         self.state_bytes = self._gauge("state_bytes", "Size of the keys' state.")
         self.warming = self._gauge("warming", "1 while a shard has no model yet.")
         self.model_age = self._gauge("model_age_seconds", "Time since the serving model last changed.", unknown)
-        self.model = Info("foreshock_model", "The model that serves.", registry=self.registry)
+        # Without labels of its own, an Info would show one nameless model during the warm-up.
+        self.model = Info("foreshock_model", "The model that serves.", ["model", "version"], registry=self.registry)
         self.latency = Histogram(
             "foreshock_latency_seconds",
             "From reading a block of events to delivering its records.",

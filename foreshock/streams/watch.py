@@ -40,7 +40,8 @@ class Watch:
         fitted = processors[0].fitted if processors else None
         if fitted and fitted.version != self._version:
             self._version = fitted.version
-            metrics.model.info({"version": fitted.version, "model": fitted.model.name})
+            metrics.model.clear()
+            metrics.model.labels(model=fitted.model.name, version=fitted.version)
             logger.info("Serving %s %s.", fitted.model.name, fitted.version)
 
     def see_serving(self, serving: Serving | None) -> None:

@@ -26,6 +26,10 @@ def test_every_series_is_there_from_the_start(served):
     assert 'foreshock_trainings_total{outcome="failed"} 0.0' in text
 
 
+def test_no_model_is_shown_until_one_serves(served):
+    assert "\nforeshock_model_info" not in get(served[1], "/metrics")[1]
+
+
 def test_readiness_waits_for_every_loop_and_both_probes_fail_on_a_stalled_one(served, monkeypatch):
     measured, port = served
     measured.health.beat("ingest")

@@ -16,12 +16,13 @@ from foreshock.models.graphical.pgem import Pgem, table
 from foreshock.models.graphical.trees import CLOCK, Condition, Rule, Split, graft
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.registry import model_class
+from foreshock.models.tallying import Tallying, new_sums
 
 START = 1_700_000_000 * SECOND
 KEY_GAP = 600
 """Seconds between a key's events when no cause is active."""
 BATCH = 20_000
-JOBS = ("advance", "tally", "waits", "forecast")
+JOBS = ("advance", "advance and learn", "waits", "forecast")
 
 
 def true_model(labels, cyclic=False):
@@ -83,7 +84,7 @@ def streaming_costs(model, log):
 
 
 def _one_pass(model, stream):
-    keys, tallies, seconds = stream.rows.max() + 1, model.tallies, np.zeros(len(JOBS))
+    keys, sums, seconds = stream.rows.max() + 1, new_sums(model.tallies), np.zeros(len(JOBS))
     scoring, counting, keeping = (model.new_state(keys) for _ in range(3))
     for start in range(0, len(stream.rows), BATCH):
         batch = stream.take(slice(start, start + BATCH))
@@ -91,7 +92,7 @@ def _one_pass(model, stream):
         states = model.advance(keeping, batch, every).kept
         calls = [
             partial(model.advance, scoring, batch),
-            partial(model.tally, counting, batch, every, 0, tallies),
+            partial(model.advance, counting, batch, tallying=Tallying(every, 0, sums)),
             partial(model.waits, states, 7 * ones[:, None]),
             partial(model.forecast, states, ones, 5),
         ]

@@ -18,6 +18,7 @@ Flags = NDArray[np.bool_]
 Hashes = NDArray[np.uint64]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Item = TypeVar("_Item", bound=np.generic)
 # Counting references to the arrays that helpers take would cost more than all their work.
 _BARE = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _EVENTS_AHEAD, _CACHE_LINE = 3, 64
@@ -56,19 +57,19 @@ def compiled(function: _Function) -> _Function:
     return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
-def inlined(function: _Function) -> _Function:
-    """For small helpers of hot loops, where passing arrays would cost more than the work."""
-    return cast(_Function, numba.njit(inline="always", error_model="numpy")(function))
-
-
 def kernel(function: _Function) -> _Function:
     """Like `compiled`, for a function that neither makes nor returns an array."""
     return cast(_Function, numba.njit(cache=True, nogil=True, **_BARE)(function))
 
 
 def step(function: _Function) -> _Function:
-    """A part of a kernel, which Python cannot call. It is typed once, and inlined by LLVM."""
+    """A part of a compiled function or a kernel, which Python cannot call. It is typed once, and inlined by LLVM."""
     return cast(_Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_BARE)(function))
+
+
+def plain(array: NDArray[_Item]) -> NDArray[_Item]:
+    """In the one form that kernels are compiled for. A strided or read-only array would compile them again."""
+    return np.require(array, requirements=("C", "W"))
 
 
 @step

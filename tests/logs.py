@@ -4,6 +4,7 @@ import numpy as np
 
 from foreshock.durations import SECOND
 from foreshock.models.log import EventLog
+from foreshock.models.tallying import Tallying, as_tallies, new_sums
 
 MILLISECOND = SECOND // 1000
 
@@ -19,6 +20,13 @@ def chain_events(keys=12, seconds=20_000, seed=0):
         for label, times in [("tick", ticks), ("spark", sparks), ("fire", fires)]:
             events += [(f"unit-{key}", label, round(float(t), 3)) for t in times if t < seconds]
     return sorted(events, key=lambda event: event[2])
+
+
+def tallied(model, log, counted=None):
+    """What an adaptive model counts in a log, by default of all its scored events."""
+    tallying = Tallying(log.scored if counted is None else counted, 0, new_sums(model.tallies))
+    model.advance(model.new_state(log.sequences), log.batch, tallying=tallying)
+    return as_tallies(tallying.sums)
 
 
 def to_log(events, names=None, **options):

@@ -18,6 +18,7 @@ from foreshock.durations import NEVER, SECOND
 from foreshock.feedback import SILENT, Feedback
 from foreshock.models import lookahead
 from foreshock.models.log import Batch, EventLog
+from foreshock.models.tallying import NO_TALLYING, Tallying
 
 State = Ints
 """A row of fixed width for each key, so that rows can be copied, stored and reused freely.
@@ -229,12 +230,17 @@ class AdaptiveModel(Model):
         """[2, parameters]: the counts and exposures behind the rates, without smoothing."""
 
     @abstractmethod
-    def tally(self, state: State, batch: Batch, counted: Flags, since: int, tallies: Floats) -> None:
-        """Advance like `advance`, adding to `tallies`, in batch order, what the counted events show.
+    def advance(
+        self, state: State, batch: Batch, keep: Flags | None = None, tallying: Tallying = NO_TALLYING
+    ) -> Scores:
+        """It also adds to the sums what the counted events show. An unknown label adds its wait alone.
 
-        That is the event, and the part after `since` of the wait before it. An unknown label adds
-        its wait alone. Events at a key's first instant are never marked as counted.
+        Events at a key's first instant are never marked as counted.
         """
+
+    @abstractmethod
+    def tally_waits(self, state: State, time: int, tallying: Tallying) -> None:
+        """Add the waits up to `time` of the counted rows, whose latest instant is before it."""
 
     @abstractmethod
     def with_tallies(self, tallies: Floats) -> Self:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from foreshock.compiled import Flags, Ints
+from foreshock.compiled import Flags, Ints, plain, step
 from foreshock.durations import SECOND
 
 
@@ -25,6 +25,22 @@ class Batch(NamedTuple):
         ends = np.ones(len(self.rows), np.bool_)
         ends[:-1] = (self.rows[1:] != self.rows[:-1]) | (self.times[1:] != self.times[:-1])
         return ends
+
+    def instant_starts(self) -> Ints:
+        """For each event, the first of its row's instant."""
+        return np.maximum.accumulate(np.where(np.roll(self.instant_ends(), 1), np.arange(len(self.rows)), 0))
+
+    def plain(self) -> "Batch":
+        return Batch(*map(plain, self))
+
+
+@step
+def instant_end(batch: Batch, first: int) -> int:
+    """The event after the last of this one's instant."""
+    end = first + 1
+    while end < len(batch.rows) and batch.times[end] == batch.times[first] and batch.rows[end] == batch.rows[first]:
+        end += 1
+    return end
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +86,8 @@ class EventLog:
         ends = times[offsets[1:] - 1]
         if open_ended:
             ends[:] = times.max() if end is None else end
-        step = resolution or clock_resolution(times)
-        return cls(names, labels, times, offsets, times[offsets[:-1]], ends, step, dated, open_ended)
+        resolution = resolution or clock_resolution(times)
+        return cls(names, labels, times, offsets, times[offsets[:-1]], ends, resolution, dated, open_ended)
 
     @property
     def sequences(self) -> int:

@@ -138,8 +138,7 @@ def _without_incidents(peaks: Floats) -> Floats:
 
 
 def _previous_instants(log: EventLog) -> Ints:
-    index = np.arange(len(log.times))
-    opening = np.maximum.accumulate(np.where(np.roll(log.batch.instant_ends(), 1), index, 0))
+    opening = log.batch.instant_starts()
     return np.where(opening > log.offsets[log.rows], log.times[opening - 1], NEVER)
 
 

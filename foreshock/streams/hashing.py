@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from foreshock.compiled import Floats, Hashes, Ints, compiled, inlined
+from foreshock.compiled import Floats, Hashes, Ints, compiled, step
 
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 
@@ -35,7 +35,7 @@ def uniforms(seed: int, keys: Hashes, times: Ints, counters: Ints) -> Floats:
     return _uniforms(np.uint64(seed % 2**64), keys, times.astype(np.uint64), counters.astype(np.uint64))
 
 
-@inlined
+@step
 def _mix(value: np.uint64) -> np.uint64:
     """SplitMix64's finaliser, a bijection."""
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from foreshock.compiled import Floats, Ints, compiled, inlined, prefetch
+from foreshock.compiled import Floats, Ints, compiled, prefetch, step
 from foreshock.durations import NEVER
 from foreshock.models.log import Batch
 from foreshock.streams.columns import Columns, Table, blank
@@ -78,7 +78,7 @@ class History:
         return Sightings(owners, labels[held].astype(np.int64), times[held], table["gaps"][held].astype(np.float64))
 
 
-@inlined
+@step
 def _remember(table: Table, index: int, new_label: int, new_time: int) -> None:
     row = table[index]
     labels, times, gaps = row["labels"], row["times"], row["gaps"]

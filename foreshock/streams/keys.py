@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from foreshock.compiled import Flags, Hashes, Ints, compiled, inlined
+from foreshock.compiled import Flags, Hashes, Ints, compiled, step
 from foreshock.durations import FOREVER, NEVER
 from foreshock.streams.columns import Columns, Table, blank
 from foreshock.streams.ordering import Arrivals
@@ -122,12 +122,12 @@ class Keys:
         self._columns.grow(capacity)
 
 
-@inlined
+@step
 def _bucket(key: np.uint64, buckets: int) -> int:
     return int(np.int64(key & np.uint64(buckets - 1)))
 
 
-@inlined
+@step
 def _find(entries: Table, buckets: Table, key: np.uint64, time: int) -> int:
     row = int(np.int64(buckets[_bucket(key, len(buckets))]))
     while row != _NONE and (entries[row]["hash"] != key or entries[row]["retired"] < time):
@@ -135,7 +135,7 @@ def _find(entries: Table, buckets: Table, key: np.uint64, time: int) -> int:
     return row
 
 
-@inlined
+@step
 def _unlink(head: Any, entries: Table, row: int) -> None:
     older, newer = entries[row]["older"], entries[row]["newer"]
     if older == _NONE:
@@ -148,7 +148,7 @@ def _unlink(head: Any, entries: Table, row: int) -> None:
         entries[newer]["older"] = older
 
 
-@inlined
+@step
 def _append(head: Any, entries: Table, row: int) -> None:
     entries[row]["older"], entries[row]["newer"] = head["newest"], _NONE
     if head["newest"] == _NONE:

@@ -5,46 +5,65 @@ from typing import Any
 import numpy as np
 
 from foreshock.compiled import Flags
-from foreshock.models.contract import AdaptiveModel, Model, State
+from foreshock.models.contract import AdaptiveModel, Model, Scores, State
 from foreshock.models.log import Batch
+from foreshock.models.tallying import Tallying, as_tallies, new_sums
+from foreshock.streams.stretch import Stretch
 
 
 class Learner:
-    """Evidence gathers during an epoch and takes effect at its end. A model that cannot adapt stays as it is."""
+    """Evidence gathers during an epoch and takes effect at its end. A model that cannot adapt stays as it is.
+
+    Events are counted as they are scored, before the detectors have judged them. The few that turn out to be
+    part of an incident are taken back, which is far cheaper than to walk through all of them again.
+    """
 
     def __init__(self, model: Model, adapt: bool, since: int) -> None:
-        self.model, self._since = model, since
-        self._fitted = model if adapt and isinstance(model, AdaptiveModel) else None
-        self._settled = self._fitted.tallies if self._fitted else np.zeros(0)
-        self._fresh = np.zeros_like(self._settled)
+        self._fitted, self._since = model, int(since)
+        self._adapted = model if adapt and isinstance(model, AdaptiveModel) else None
+        self._settled = self._adapted.tallies if self._adapted else np.zeros(0)
+        self._fresh = new_sums(self._settled)
+
+    @property
+    def model(self) -> Model:
+        return self._adapted or self._fitted
 
     @property
     def adapts(self) -> bool:
-        return self._fitted is not None
+        return self._adapted is not None
 
-    def observe(self, state: State, batch: Batch, counted: Flags) -> None:
-        """`state` is a copy from before the batch, and is used up."""
-        if self.adapts and isinstance(self.model, AdaptiveModel):
-            self.model.tally(state, batch, counted, self._since, self._fresh)
+    def advance(self, state: State, batch: Batch, keep: Flags | None, counted: Flags) -> Scores:
+        if self._adapted:
+            return self._adapted.advance(state, batch, keep, Tallying(counted, self._since, self._fresh))
+        return self._fitted.advance(state, batch, keep)
+
+    def correct(self, stretch: Stretch, counted: Flags, instead: Flags) -> None:
+        """Make it as if the stretch had been advanced with other events counted."""
+        if self._adapted and (wrong := counted != instead).any():
+            state, batch, events = stretch.replay(np.flatnonzero(wrong))
+            mistaken = new_sums(self._settled)
+            self._adapted.advance(state.copy(), batch, None, Tallying(counted[events], self._since, mistaken))
+            self._fresh -= mistaken
+            self.advance(state, batch, None, instead[events])
 
     def observe_waiting(self, state: State, time: int) -> None:
         """Count the time that these keys have waited since their last event, or rates would drift upward."""
-        rows = np.arange(len(state))
-        probes = Batch(rows, np.full(len(rows), self.model.basis.unknown), np.maximum(state[:, 0], time))
-        self.observe(state, probes, state[:, 0] < time)
+        if self._adapted:
+            self._adapted.tally_waits(state, time, Tallying(state[:, 0] < time, self._since, self._fresh))
 
     def turn(self, half_lives: float, since: int) -> None:
-        if self._fitted:
-            self._settled = self._settled * 0.5**half_lives + self._fresh
-            self._fresh, self._since = np.zeros_like(self._fresh), since
-            self.model = self._fitted.with_tallies(self._settled)
+        if self._adapted:
+            self._settled = self._settled * 0.5**half_lives + as_tallies(self._fresh)
+            self._fresh, self._since = np.zeros_like(self._fresh), int(since)
+            self._adapted = self._adapted.with_tallies(self._settled)
 
     def save(self) -> dict[str, Any]:
-        turned = self._fitted is not None and self.model is not self._fitted
+        turned = self.model is not self._fitted
         return {"settled": self._settled, "fresh": self._fresh, "since": self._since, "turned": turned}
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._since = saved["since"]
-        if self._fitted and saved["settled"].size:
+        if self._adapted and saved["settled"].size:
             self._settled, self._fresh = saved["settled"], saved["fresh"].copy()
-            self.model = self._fitted.with_tallies(self._settled) if saved["turned"] else self._fitted
+            if saved["turned"]:
+                self._adapted = self._adapted.with_tallies(self._settled)

@@ -8,6 +8,7 @@ import polars as pl
 from foreshock.compiled import Hashes, Ints
 from foreshock.durations import NEVER
 from foreshock.events import no_events
+from foreshock.models.log import Batch
 from foreshock.streams.hashing import hash_texts
 
 TIE_STEPS = 1000
@@ -47,10 +48,7 @@ def arrange(events: pl.DataFrame, ordered_ties: bool) -> Arrivals:
 
 def space_ties(keys: Hashes | Ints, times: Ints, step: int) -> Ints:
     """Move the k-th event of a key's instant k steps later. It does not depend on how many follow."""
-    index = np.arange(len(times))
-    opens = np.ones(len(times), np.bool_)
-    opens[1:] = (keys[1:] != keys[:-1]) | (times[1:] != times[:-1])
-    ranks = index - np.maximum.accumulate(np.where(opens, index, 0))
+    ranks = np.arange(len(times)) - Batch(keys.view(np.int64), times, times).instant_starts()
     spaced: Ints = times + np.minimum(ranks, TIE_STEPS - 1) * step
     return spaced
 

@@ -1,5 +1,6 @@
 """Serves one model to a fleet: scores events, raises alerts, forecasts, and learns as it goes."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -75,16 +76,17 @@ class Scorer:
 
     def score(self, admission: Admission, labels: Ints) -> pl.DataFrame:
         """Take in events that are on time, and give the forecasts that follow them."""
-        fleet, (rows, times, _) = self._fleet, admission
+        fleet, (rows, times, previous) = self._fleet, admission
         due = self._forecaster.due(Batch(rows, labels, times)) if self._forecasting else None
-        stretch = Stretch(self.model, fleet.state, admission, labels, fleet.labels.codes[labels], due)
-        learnable = ~self._unlearnable(rows, times)
+        learnable, targets = ~self._unlearnable(rows, times), fleet.labels.matching(self._settings.target)[labels]
+        hoped = (previous != NEVER) & (learnable | targets)
+        advance = partial(self._learner.advance, keep=due, counted=hoped)
+        stretch = Stretch(self.model, fleet.state, admission, labels, fleet.labels.codes[labels], advance)
         in_incident = self._anomalies.inspect(stretch, learnable) | self.silences.inspect(stretch)
-        targets = fleet.labels.matching(self._settings.target)[labels]
-        counted = stretch.scored & ((learnable & ~in_incident) | targets)
+        counted = hoped & (~in_incident | targets)
         factors = fleet.factors.learn(rows, stretch.scores.integral, counted)
         self._anomalies.watch_for_shifts(stretch, in_incident & learnable)
-        self._learner.observe(stretch.before, stretch.batch, counted)
+        self._learner.correct(stretch, hoped, counted)
         self.silences.schedule(stretch.touched)
         if due is None or not due.any():
             return Records().forecasts

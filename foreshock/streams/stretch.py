@@ -1,22 +1,25 @@
 """A run of events that the model has just scored, which can be rewound to any of them."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from foreshock.compiled import Flags, Ints, compiled
 from foreshock.durations import NEVER
-from foreshock.models.contract import Model, State
+from foreshock.models.contract import Model, Scores, State
 from foreshock.models.log import Batch
 from foreshock.streams.history import RECENT, History
 from foreshock.streams.keys import Admission
+
+Advance = Callable[[State, Batch], Scores]
 
 
 class Stretch:
     """Making one advances the state. Rewinding replays only the keys asked for, from a copy."""
 
     def __init__(
-        self, model: Model, state: State, admission: Admission, labels: Ints, codes: Ints, keep: Flags | None
+        self, model: Model, state: State, admission: Admission, labels: Ints, codes: Ints, advance: Advance
     ) -> None:
         self.model = model
         self.rows, self.times, self.previous = admission
@@ -25,9 +28,9 @@ class Stretch:
         self.touched, local_rows, self.predecessors = _thread(self.rows, len(state))
         """The rows with events; and for each event, the one before it of the same key, or -1."""
         self.batch = Batch(local_rows, codes, self.times)
-        """Its rows index `touched` and `before`."""
-        self.before = state.take(self.touched, axis=0)
-        self.scores = model.advance(state, Batch(self.rows, codes, self.times), keep)
+        """Its rows index `touched`."""
+        self._before = state.take(self.touched, axis=0)
+        self.scores = advance(state, Batch(self.rows, codes, self.times))
 
     @cached_property
     def scored(self) -> Flags:
@@ -35,20 +38,16 @@ class Stretch:
         return scored
 
     @cached_property
-    def instant_starts(self) -> Ints:
-        """For each event, the first of its key's instant."""
-        opens = np.roll(self.batch.instant_ends(), 1)
-        return np.maximum.accumulate(np.where(opens, np.arange(len(opens)), 0))
+    def _instant_starts(self) -> Ints:
+        return self.batch.instant_starts()
 
     def states_before(self, events: Ints) -> State:
         """Each event's key as it was just before that instant."""
-        earlier = self.predecessors[self.instant_starts[events]]
-        states = self.before[self.batch.rows[events]]
+        earlier = self.predecessors[self._instant_starts[events]]
+        states = self._before[self.batch.rows[events]]
         if len(wanted := np.unique(earlier[earlier >= 0])):
-            keys, replayed = self._of_keys(wanted)
-            batch = self.batch.take(replayed)
-            batch = batch._replace(rows=np.searchsorted(keys, batch.rows))
-            kept = self.model.advance(self.before[keys], batch, np.isin(replayed, wanted)).kept
+            state, batch, replayed = self.replay(wanted)
+            kept = self.model.advance(state, batch, np.isin(replayed, wanted)).kept
             states[earlier >= 0] = kept[np.searchsorted(wanted, earlier[earlier >= 0])]
         return states
 
@@ -60,11 +59,13 @@ class Stretch:
         labels, times = history.recent(self.rows[events])
         return _continue(labels, times, events, self.predecessors, self.labels, self.times)
 
-    def _of_keys(self, events: Ints) -> tuple[Ints, Ints]:
-        """The local rows of these events, and all events of those rows."""
+    def replay(self, events: Ints) -> tuple[State, Batch, Ints]:
+        """For the keys of these events: a copy of their state from before, all their events, and where those are."""
         chosen = np.zeros(len(self.touched), np.bool_)
         chosen[self.batch.rows[events]] = True
-        return np.flatnonzero(chosen), np.flatnonzero(chosen[self.batch.rows])
+        keys, replayed = np.flatnonzero(chosen), np.flatnonzero(chosen[self.batch.rows])
+        batch = self.batch.take(replayed)
+        return self._before[keys], batch._replace(rows=np.searchsorted(keys, batch.rows)), replayed
 
 
 @compiled

@@ -15,7 +15,7 @@ from foreshock.models.likelihood import likelihood
 from foreshock.models.log import Batch
 from foreshock.models.registry import MODELS, model_class, needs_torch
 from foreshock.models.saving import pack, unpack
-from tests.logs import chain_events, to_log
+from tests.logs import chain_events, tallied, to_log
 
 TRAINING = to_log(chain_events(keys=10, seconds=10_000))
 # Rounding to 5 s makes ties.
@@ -173,12 +173,9 @@ def test_models_without_torch_learn_online(name, model):
     assert isinstance(model, AdaptiveModel) or needs_torch(name)
     if isinstance(model, AdaptiveModel):
         faster = to_log([(k, label, t / 3) for k, label, t in chain_events(10, 30_000, seed=2)], TRAINING.names)
-        tallies = np.zeros_like(model.tallies)
-        model.tally(model.new_state(faster.sequences), faster.batch, faster.scored, 0, tallies)
-        assert likelihood(model.with_tallies(tallies), faster).per_event > likelihood(model, faster).per_event + 0.1
-        untouched = np.zeros_like(tallies)
-        model.tally(model.new_state(faster.sequences), faster.batch, faster.scored & False, 0, untouched)
-        assert not untouched.any()
+        adapted = model.with_tallies(tallied(model, faster))
+        assert likelihood(adapted, faster).per_event > likelihood(model, faster).per_event + 0.1
+        assert not tallied(model, faster, faster.scored & False).any()
         np.testing.assert_allclose(
             scores_of(model.with_tallies(model.tallies), TIED.batch), scores_of(model, TIED.batch), rtol=1e-9
         )

@@ -71,9 +71,8 @@ class Parentage:
 
     @classmethod
     def of(cls, log: EventLog, window: int, options: FitOptions) -> Self:
-        labels, index = len(log.names), np.arange(len(log.times))
-        events = np.flatnonzero(log.scored)
-        latest = np.maximum.accumulate(np.where(np.roll(log.batch.instant_ends(), 1), index, 0))[events] - 1
+        labels, events = len(log.names), np.flatnonzero(log.scored)
+        latest = log.batch.instant_starts()[events] - 1
         possible = latest[:, None] - np.arange(window) >= log.offsets[log.rows[events], None]
         which, rank = np.nonzero(possible)
         child, parent = events[which], latest[which] - rank

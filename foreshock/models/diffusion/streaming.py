@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.compiled import Floats, Ints, compiled, inlined
+from foreshock.compiled import Floats, Ints, compiled, step
 from foreshock.models.contract import State
 from foreshock.models.diffusion.encoders import WIDTH
 from foreshock.models.diffusion.markers import NOBODY
@@ -113,7 +113,7 @@ def advance(
         start = stop
 
 
-@inlined
+@step
 def _grow(
     row: Ints, floats: Floats, window: int, descendants: Ints, marker: int, time: int, arrivals: Arrivals, event: int
 ) -> None:

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
-from foreshock.compiled import Ints, inlined
+from foreshock.compiled import Ints, step
 from foreshock.durations import DAY, FOREVER, NEVER, SECOND
 from foreshock.errors import InputError
 
@@ -48,7 +48,7 @@ def zone_table(name: str) -> Zone:
     return Zone(np.array([*changes, FOREVER]), np.array(offsets))
 
 
-@inlined
+@step
 def time_of_week(changes: Ints, offsets: Ints, time: int) -> tuple[int, int]:
     """Nanoseconds on the wall clock since Monday's midnight, and the instant at which the clocks next change.
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from foreshock.compiled import Flags, Floats, Ints
+from foreshock.compiled import Flags, Floats, Ints, plain
 from foreshock.durations import NEVER, SECOND, describe_duration
 from foreshock.models.contract import (
     AdaptiveModel,
@@ -34,6 +34,7 @@ from foreshock.models.graphical.rates import smoothed
 from foreshock.models.graphical.trees import CLOCK, EVER, KIND, LABEL, LEAF, Rule, flatten, path_to
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.lookahead import QUANTILE_LEVELS
+from foreshock.models.tallying import NO_FLAGS, NO_TALLYING, Tallying
 
 _LARGEST_DRAW = 1 << 18
 
@@ -45,9 +46,8 @@ class RuleModel(AdaptiveModel):
         self.basis, self._parts = basis, parts
         arrays = parts.arrays
         self._capacity: int = parts.fields["capacity"]
-        # Copies, since arrays read from a file may be read-only, which would compile the kernels again.
-        zone = Zone(np.array(arrays["zone_changes"]), np.array(arrays["zone_offsets"]))
-        self._layout = lay_out(np.array(arrays["nodes"]), np.array(arrays["roots"]), zone)
+        zone = Zone(plain(arrays["zone_changes"]), plain(arrays["zone_offsets"]))
+        self._layout = lay_out(plain(arrays["nodes"]), plain(arrays["roots"]), zone)
         self._situations: dict[int, str] = {}
         self._set_rates()
 
@@ -69,7 +69,7 @@ class RuleModel(AdaptiveModel):
             "zone_changes": zone.changes,
             "zone_offsets": zone.offsets,
         }
-        capacity = choose_capacity(nodes, len(log.names), Batch(*map(_ints, log.batch)))
+        capacity = choose_capacity(nodes, len(log.names), log.batch.plain())
         return cls(basis, Parts({"capacity": capacity, **fields}, arrays))
 
     def to_parts(self) -> Parts:
@@ -83,32 +83,29 @@ class RuleModel(AdaptiveModel):
     def width(self) -> int:
         return row_width(self._capacity)
 
-    def advance(self, state: State, batch: Batch, keep: Flags | None = None) -> Scores:
-        keep = np.zeros(0, np.bool_) if keep is None else np.ascontiguousarray(keep)
+    def advance(
+        self, state: State, batch: Batch, keep: Flags | None = None, tallying: Tallying = NO_TALLYING
+    ) -> Scores:
+        keep = NO_FLAGS if keep is None else plain(keep)
         scores, kept = np.empty((3, len(batch.rows))), np.zeros((np.count_nonzero(keep), self.width), np.int64)
-        walking.advance(*self._walker(), state, Batch(*map(_ints, batch)), keep, scores, kept)
+        walking.advance(*self._walker(), state, batch.plain(), keep, tallying, scores, kept)
         return Scores(scores[0], scores[1], scores[2], kept)
 
     def intensities(self, state: State, times: Ints) -> Floats:
-        times, rates = _ints(times), np.empty((len(state), self.basis.unknown + 1))
-        walking.look_ahead(*self._walker(), _ints(state), times - 1, times, np.empty(len(state)), rates)
-        return rates
+        return self._look_ahead(state, times - 1, times, labels=self.basis.unknown + 1)[1]
 
     def integral(self, state: State, times: Ints) -> Floats:
-        times, integrals = _ints(times), np.empty(len(state))
-        starts = np.where(state[:, 0] == NEVER, times, state[:, 0])
-        walking.look_ahead(*self._walker(), _ints(state), starts, times, integrals, np.empty((len(state), 0)))
-        return integrals
+        return self._look_ahead(state, np.where(state[:, 0] == NEVER, times, state[:, 0]), times)[0]
 
     def waits(self, state: State, levels: Floats) -> Floats:
         seconds = np.empty(levels.shape)
-        foreseeing.waits(*self._walker(), _ints(state), _floats(levels), seconds)
+        foreseeing.waits(*self._walker(), plain(state), plain(levels), seconds)
         return seconds
 
     def forecast(self, state: State, factors: Floats, top: int) -> Forecast:
         labels, chances = np.zeros((len(state), top), np.int64), np.full((len(state), top), -1.0)
         waits = np.full((len(state), len(QUANTILE_LEVELS)), np.inf)
-        odds, given = foreseeing.new_odds(*self._rates.resting.shape), (_ints(state), _floats(factors), QUANTILE_LEVELS)
+        odds, given = foreseeing.new_odds(*self._rates.resting.shape), (plain(state), plain(factors), QUANTILE_LEVELS)
         if top:
             foreseeing.forecast(*self._walker(), odds, *given, labels, chances, waits)
         if len(distant := np.flatnonzero(np.isinf(waits).any(axis=1))):
@@ -120,19 +117,18 @@ class RuleModel(AdaptiveModel):
         parts = [np.zeros((3, 0), np.int64)]
         while row < len(state):
             drawn, numbers = np.empty((3, draws), np.int64), (rng.standard_exponential(draws), rng.random(draws))
-            row, size = foreseeing.simulate(*self._walker(), state, _ints(until), allowed, row, *numbers, Batch(*drawn))
+            row, size = foreseeing.simulate(*self._walker(), state, plain(until), allowed, row, *numbers, Batch(*drawn))
             parts.append(drawn[:, :size])
             draws = min(2 * draws, _LARGEST_DRAW)
         return Batch(*np.concatenate(parts, axis=1))
 
     @property
     def tallies(self) -> Floats:
-        """The cells, then the time spent in each phase, which `tally` adds to in place of every resting cell."""
+        """The cells, then the time spent in each phase, which is tallied in place of every resting cell."""
         return np.hstack([self._parts.arrays["tallies"], np.zeros((2, len(self._layout.shares)))])
 
-    def tally(self, state: State, batch: Batch, counted: Flags, since: int, tallies: Floats) -> None:
-        batch, counted = Batch(*map(_ints, batch)), np.ascontiguousarray(counted)
-        walking.tally(*self._walker(), state, batch, counted, int(since), tallies)
+    def tally_waits(self, state: State, time: int, tallying: Tallying) -> None:
+        self._look_ahead(state, np.maximum(state[:, 0], tallying.since), np.full(len(state), time), tallying)
 
     def with_tallies(self, tallies: Floats) -> Self:
         rest, cells = self._layout.cells[:, self._layout.rest], len(self._cell_rates)
@@ -146,7 +142,7 @@ class RuleModel(AdaptiveModel):
     def explain(self, state: State, times: Ints, labels: Ints) -> list[Explanation]:
         leaves, ratios = np.zeros(len(state), np.int64), np.ones((len(state), MOST_CAUSES))
         events, history = np.zeros((len(state), MOST_CAUSES, 2), np.int64), self._walker()[2]
-        given = _ints(state), _ints(times), _ints(labels)
+        given = plain(state), plain(times), plain(labels)
         find_causes(self._layout, self._cell_rates, history, *given, leaves, events, ratios)
         order = np.argsort(-np.abs(np.log(ratios)), axis=1, kind="stable")
         events, ratios = np.take_along_axis(events, order[..., None], 1), np.take_along_axis(ratios, order, 1)
@@ -198,19 +194,17 @@ class RuleModel(AdaptiveModel):
         labels = self.basis.unknown
         return self._layout, self._rates, new_history(self._capacity, labels), walking.new_awake(labels + 1)
 
+    def _look_ahead(
+        self, state: State, starts: Ints, times: Ints, tallying: Tallying = NO_TALLYING, labels: int = 0
+    ) -> tuple[Floats, Floats]:
+        found = np.empty(len(state)), np.empty((len(state), labels))
+        walking.look_ahead(*self._walker(), plain(state), plain(starts), plain(times), tallying, *found)
+        return found
+
     def _situation(self, leaf: int) -> str:
         if leaf not in self._situations:
             self._situations[leaf] = describe(path_to(self._layout.nodes, self._layout.roots, leaf), self.basis.names)
         return self._situations[leaf]
-
-
-def _ints(array: Ints) -> Ints:
-    """In the one form that the kernels are compiled for."""
-    return np.require(array, np.int64, ["C", "W"])
-
-
-def _floats(array: Floats) -> Floats:
-    return np.require(array, np.float64, ["C", "W"])
 
 
 def _lag(window: float) -> float | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from foreshock.compiled import Floats, Ints
+from foreshock.compiled import Floats, Ints, plain
 from foreshock.durations import SECOND
 from foreshock.errors import InputError
 from foreshock.models.contract import FitOptions
@@ -72,7 +72,7 @@ class Search:
     def __init__(self, log: EventLog, options: FitOptions) -> None:
         self.log, self.options = log, options
         arrays = (log.labels, log.times, log.offsets, log.starts, log.ends)
-        self.events = Events(*(np.require(array, np.int64, ["C", "W"]) for array in arrays))
+        self.events = Events(*map(plain, arrays))
         self.zone = zone_table(options.timezone if log.dated else "UTC")
         self.flat = Profile(np.tile([0, WEEK], (1, 1)), np.ones(1), self.zone)
         self.cycles = Cycles(log, self.zone)

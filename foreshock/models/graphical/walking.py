@@ -22,7 +22,8 @@ from foreshock.models.graphical.history import (
     store,
 )
 from foreshock.models.graphical.trees import SLOT
-from foreshock.models.log import Batch
+from foreshock.models.log import Batch, instant_end
+from foreshock.models.tallying import COUNTS, EXPOSURES, Tallying, add
 
 SECONDS = 1 / SECOND
 _LONG_SILENCE = 52 * WEEK
@@ -129,27 +130,34 @@ def situation_of(layout: Layout, awake: Awake, label: int) -> int:
 
 
 @step
+def _spend(layout: Layout, awake: Awake, phase: int, seconds: float, sums: Ints) -> None:
+    """Time goes to the phase's column, which stands for every resting cell; a tree that is awake takes its own back."""
+    add(sums, EXPOSURES, sums.shape[1] - len(layout.shares) + phase, seconds, 1)
+    for place in range(awake.size[0]):
+        add(sums, EXPOSURES, layout.cells[phase, awake.trees[place, SITUATION]], seconds, 1)
+        add(sums, EXPOSURES, layout.cells[phase, layout.rest[awake.trees[place, TREE]]], seconds, -1)
+
+
+@step
 def _integrate(
-    layout: Layout, rates: Rates, history: History, awake: Awake, now: int, end: int
+    layout: Layout, rates: Rates, history: History, awake: Awake, now: int, end: int, since: int, sums: Ints
 ) -> tuple[float, float, int]:
-    """The integral over `(now, end]`, and the total rate and phase at its end."""
+    """The integral over `(now, end]`, and the total rate and phase at its end. The time after `since` is tallied."""
     wake(layout, history, awake, now)
-    integral, total, phase = 0.0, rates.totals[0], 0
+    integral, total, phase, phases = 0.0, rates.totals[0], 0, len(layout.shares)
     while now < end:
-        until, total, phase = stretch(layout, rates, history, awake, now, end - 1)
-        integral += total * (min(until, end) - now)
+        # Weeks that pass as one stretch must not straddle `since`.
+        until, total, phase = stretch(layout, rates, history, awake, now, since if now < since < end else end - 1)
+        until = min(until, end)
+        integral += total * (until - now)
+        if until > since:
+            seconds = (until - max(now, since)) * SECONDS
+            for part in range(phase if phase < phases else 0, min(phase + 1, phases)):
+                _spend(layout, awake, part, seconds if phase < phases else seconds * layout.shares[part], sums)
         now = until
     if integral == 0:
         awake.size[0] = 0
     return integral * SECONDS, total, phase
-
-
-@step
-def _instant_end(batch: Batch, first: int) -> int:
-    end = first + 1
-    while end < len(batch.rows) and batch.times[end] == batch.times[first] and batch.rows[end] == batch.rows[first]:
-        end += 1
-    return end
 
 
 @kernel
@@ -161,76 +169,37 @@ def advance(
     state: Ints,
     batch: Batch,
     keep: Flags,
+    tallying: Tallying,
     scores: Floats,
     kept: Ints,
 ) -> None:
-    """Fill in `scores` (own, total, integral) and `kept`, which starts as zeros."""
-    first, copies = 0, 0
+    """Fill in `scores` (own, total, integral) and `kept`, which starts as zeros. `keep` may be empty."""
+    counted, since, sums = tallying
+    first, copies, unknown = 0, 0, len(layout.roots) - 1
     while first < len(batch.rows):
-        row, time, end = batch.rows[first], batch.times[first], _instant_end(batch, first)
+        row, time, end = batch.rows[first], batch.times[first], instant_end(batch, first)
         prefetch(state, batch.rows, first, _USUAL_BYTES)
         load(history, state, row)
         start = time if history.head[INSTANT] == NEVER else history.head[INSTANT]
-        integral, total, phase = _integrate(layout, rates, history, awake, start, time)
+        wanted = False
+        for event in range(first, min(end, len(counted))):
+            wanted |= counted[event] and start < time
+        integral, total, phase = _integrate(
+            layout, rates, history, awake, start, time, since if wanted else FOREVER, sums
+        )
         for event in range(first, end):
-            scores[0, event] = rates.situations[phase, situation_of(layout, awake, batch.labels[event])]
+            label = batch.labels[event]
+            situation = situation_of(layout, awake, label)
+            scores[0, event] = rates.situations[phase, situation]
             scores[1, event], scores[2, event], integral = total, integral, 0.0
-            remember(history, layout.needs, batch.labels[event], time)
+            if wanted and counted[event] and label != unknown:
+                add(sums, COUNTS, layout.cells[phase, situation], 1.0, 1)
+            remember(history, layout.needs, label, time)
         store(history, state, row)
         for event in range(first, min(end, len(keep))):
             if keep[event]:
                 store(history, kept, copies)
                 copies += 1
-        first = end
-
-
-@step
-def _spend(layout: Layout, awake: Awake, phase: int, seconds: float, tallies: Floats) -> None:
-    """Time goes to the phase's column, which stands for every resting cell; a tree that is awake takes its own back."""
-    tallies[1, tallies.shape[1] - len(layout.shares) + phase] += seconds
-    for place in range(awake.size[0]):
-        situation, resting = awake.trees[place, SITUATION], layout.rest[awake.trees[place, TREE]]
-        if situation != resting:
-            tallies[1, layout.cells[phase, situation]] += seconds
-            tallies[1, layout.cells[phase, resting]] -= seconds
-
-
-@kernel
-def tally(
-    layout: Layout,
-    rates: Rates,
-    history: History,
-    awake: Awake,
-    state: Ints,
-    batch: Batch,
-    counted: Flags,
-    since: int,
-    tallies: Floats,
-) -> None:
-    first, phases, unknown = 0, len(layout.shares), len(layout.roots) - 1
-    while first < len(batch.rows):
-        row, time, end = batch.rows[first], batch.times[first], _instant_end(batch, first)
-        prefetch(state, batch.rows, first, _USUAL_BYTES)
-        load(history, state, row)
-        wanted = False
-        for event in range(first, end):
-            wanted |= counted[event]
-        now, phase = max(history.head[INSTANT], min(since, time - 1)), 0
-        wanted &= NEVER < history.head[INSTANT] < time
-        if wanted:
-            wake(layout, history, awake, now)
-        while wanted and now < time:
-            until, _, phase = stretch(layout, rates, history, awake, now, time - 1)
-            seconds = max(min(until, time) - max(now, since), 0) * SECONDS
-            for part in range(phase % phases, min(phase + 1, phases)):
-                _spend(layout, awake, part, seconds * layout.shares[part] if phase == phases else seconds, tallies)
-            now = until
-        for event in range(first, end):
-            label = batch.labels[event]
-            if wanted and counted[event] and label != unknown:
-                tallies[0, layout.cells[phase, situation_of(layout, awake, label)]] += 1
-            remember(history, layout.needs, label, time)
-        store(history, state, row)
         first = end
 
 
@@ -243,13 +212,16 @@ def look_ahead(
     state: Ints,
     starts: Ints,
     times: Ints,
+    tallying: Tallying,
     integrals: Floats,
     intensities: Floats,
 ) -> None:
     """Each row's integral over `(start, time]`, and at `time` as many labels' intensities as there are columns."""
+    counted, since, sums = tallying
     for row in range(len(state)):
         load(history, state, row)
-        integrals[row], _, phase = _integrate(layout, rates, history, awake, starts[row], times[row])
+        begun = since if len(counted) and counted[row] else FOREVER
+        integrals[row], _, phase = _integrate(layout, rates, history, awake, starts[row], times[row], begun, sums)
         for label in range(intensities.shape[1]):
             intensities[row, label] = rates.resting[phase, label]
         for place in range(min(awake.size[0], intensities.shape[1])):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from foreshock.compiled import Floats, Ints, compiled, inlined, prefetch
+from foreshock.compiled import Floats, Ints, compiled, prefetch, step
 from foreshock.durations import NEVER, SECOND, describe_duration
 from foreshock.streams.columns import Columns, Table, blank
 from foreshock.streams.detectors.base import NO_LABEL, Detector, Evidence, Observations, amount
@@ -57,13 +57,13 @@ class Burst(Detector):
         return f"had {observed:,.0f} {events} {when}, against {amount(expected)} expected"
 
 
-@inlined
+@step
 def _empty(row: Any, slot: int) -> None:
     for field in (_COUNT, _EXPECTED, _SECONDS):
         row["windows"][slot, field] = 0
 
 
-@inlined
+@step
 def _extend(row: Any, slot: int, expected: float, seconds: float, habit: float, patience: float, learn: bool) -> None:
     """Add an event to a window, and close the window if it is no longer in excess, or has been for too long."""
     so_far = row["windows"][slot, _COUNT]

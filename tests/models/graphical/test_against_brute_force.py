@@ -13,9 +13,10 @@ from foreshock.models.graphical.pgem import table
 from foreshock.models.graphical.rates import log_likelihoods
 from foreshock.models.graphical.search import Search, Target
 from foreshock.models.graphical.trees import COUNT, FIRST_BEFORE, LAST_BEFORE, LATEST, RECENT, Condition, Rule, Split
-from tests.logs import to_log
+from tests.logs import tallied, to_log
 
 NAMES, END = ("a", "b", "c"), 40
+
 quick = settings(max_examples=120, derandomize=True, deadline=None, database=None)
 labels, spans = st.integers(0, 2), st.integers(1, 15).map(lambda seconds: seconds * SECOND)
 histories = st.lists(st.tuples(st.integers(1, END), labels), min_size=3, max_size=25).map(
@@ -83,10 +84,8 @@ def check_model(events, forest, cells, size):
     np.testing.assert_allclose(scores.total[scored], totals[seconds - 1][scored])
     np.testing.assert_allclose(scores.integral.cumsum(), np.r_[0, totals.cumsum()][seconds])
 
-    online = np.zeros_like(model.tallies)
-    model.tally(model.new_state(1), log.batch, scored, 0, online)
     expected = [tallies_of(cells[label][: seconds[-1]], events, label, size) for label in range(3)]
-    found = model.with_tallies(online).to_parts().arrays["tallies"][:, :-1]
+    found = model.with_tallies(tallied(model, log)).to_parts().arrays["tallies"][:, :-1]
     np.testing.assert_allclose(found, np.hstack(expected), atol=1e-9)
 
 

@@ -1,12 +1,11 @@
 """The multivariate Hawkes process: every event adds to the rates of the labels that it excites."""
 
 from functools import cached_property
-from typing import ClassVar, Self, TypeVar
+from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from foreshock.compiled import Flags, Floats, Ints
+from foreshock.compiled import Flags, Floats, Ints, plain
 from foreshock.durations import NEVER, SECOND, describe_duration
 from foreshock.models.contract import (
     AdaptiveModel,
@@ -28,13 +27,11 @@ from foreshock.models.graphical.hawkes.fit import TUNABLE, Learned, learn
 from foreshock.models.graphical.hawkes.words import Kernel, describe_cycle, summarise
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.lookahead import QUANTILE_LEVELS
+from foreshock.models.tallying import NO_FLAGS, NO_TALLYING, Tallying
 
 _PRIOR_EVENTS = 0.5
 _LEAST_RATIO = 1.1
 _MOST_CAUSES = 3
-_NO_FLAGS = np.zeros(0, np.bool_)
-_NO_TALLYING = stream.Tallying(_NO_FLAGS, 0, np.zeros((2, 0)))
-_Item = TypeVar("_Item", bound=np.generic)
 
 
 class Hawkes(AdaptiveModel):
@@ -69,20 +66,19 @@ class Hawkes(AdaptiveModel):
 
     @classmethod
     def from_parts(cls, basis: Basis, parts: Parts) -> Self:
-        # Copies, since read-only arrays would compile the kernels again.
-        learned = Learned(**{name: np.array(array) for name, array in parts.arrays.items()})
+        learned = Learned(**{name: plain(array) for name, array in parts.arrays.items()})
         return cls(basis, learned, parts.fields["timezone"])
 
     @property
     def width(self) -> int:
         return int(self._traces.last_seen.max()) + 1
 
-    def advance(self, state: State, batch: Batch, keep: Flags | None = None) -> Scores:
-        return self._advance(state, batch, _NO_FLAGS if keep is None else keep, _NO_TALLYING)
-
-    def _advance(self, state: State, batch: Batch, keep: Flags, tallying: stream.Tallying) -> Scores:
+    def advance(
+        self, state: State, batch: Batch, keep: Flags | None = None, tallying: Tallying = NO_TALLYING
+    ) -> Scores:
+        keep = NO_FLAGS if keep is None else keep
         scores, kept = np.zeros((3, len(batch.rows))), np.empty((np.count_nonzero(keep), self.width), np.int64)
-        given = state, state.view(np.float64), Batch(*map(_plain, batch)), _plain(keep)
+        given = state, state.view(np.float64), batch.plain(), plain(keep)
         stream.advance(self._traces, self._terms, self._baselines, self._transit(), *given, kept, tallying, scores)
         return Scores(scores[0], scores[1], scores[2], kept)
 
@@ -95,7 +91,7 @@ class Hawkes(AdaptiveModel):
     def _look_ahead(self, state: State, times: Ints, by_label: bool) -> tuple[Floats, Floats, Floats]:
         (mass, latest), rows = _opened(state), len(state)
         rates, flows = (np.empty((rows, size * by_label)) for size in (self.basis.unknown + 1, len(self._traces.scale)))
-        given, found = (mass, np.where(latest == NEVER, times, latest), _plain(times)), (np.empty(rows), rates, flows)
+        given, found = (mass, np.where(latest == NEVER, times, latest), plain(times)), (np.empty(rows), rates, flows)
         stream.look_ahead(self._traces, self._terms, self._baselines, self._transit(), *given, *found)
         return found
 
@@ -109,12 +105,12 @@ class Hawkes(AdaptiveModel):
 
     def waits(self, state: State, levels: Floats) -> Floats:
         seconds, scratch = np.full(levels.shape, np.inf), (self._transit(), self._transit().drift)
-        ahead.waits(self._traces, self._baselines, self._grid, *scratch, *_opened(state), _plain(levels), seconds)
+        ahead.waits(self._traces, self._baselines, self._grid, *scratch, *_opened(state), plain(levels), seconds)
         return seconds
 
     def forecast(self, state: State, factors: Floats, top: int) -> Forecast:
         chances, scratch = np.zeros((len(state), self.basis.unknown)), self._transit()[1:]
-        given = *_opened(state), _plain(factors), self._learned.cyclic
+        given = *_opened(state), plain(factors), self._learned.cyclic
         ahead.chances(self._traces, self._terms, self._baselines, self._grid, *scratch, *given, chances)
         labels = np.argsort(-chances, axis=1, kind="stable")[:, :top]
         waits = self.waits(state, QUANTILE_LEVELS / factors[:, None])
@@ -122,7 +118,7 @@ class Hawkes(AdaptiveModel):
 
     def simulate(self, state: State, until: Ints, rng: np.random.Generator, limit: int) -> Batch:
         model = self._traces, sampling.Offspring.of(self._traces, self._terms, self._baselines), self._baselines
-        drawn = Batch(*sampling.simulate(*model, *_opened(state), _plain(until), rng, int(limit)).T.copy())
+        drawn = Batch(*sampling.simulate(*model, *_opened(state), plain(until), rng, int(limit)).T.copy())
         self.advance(state, drawn)
         return drawn
 
@@ -131,8 +127,9 @@ class Hawkes(AdaptiveModel):
         """An event counts towards each term by that term's share of its intensity: EM, one event at a time."""
         return self._learned.tallies.copy()
 
-    def tally(self, state: State, batch: Batch, counted: Flags, since: int, tallies: Floats) -> None:
-        self._advance(state, batch, _NO_FLAGS, stream.Tallying(_plain(counted), int(since), tallies))
+    def tally_waits(self, state: State, time: int, tallying: Tallying) -> None:
+        probes = Batch(np.arange(len(state)), np.full(len(state), self.basis.unknown), np.maximum(state[:, 0], time))
+        self.advance(state.copy(), probes, tallying=tallying)
 
     def with_tallies(self, tallies: Floats) -> Self:
         return type(self)(self.basis, self._learned._replace(tallies=tallies.copy()), self._timezone)
@@ -196,11 +193,6 @@ class HawkesKernels(Hawkes):
     stages = (0, 1, 3, 5, 7, 9, 11)
 
 
-def _plain(array: NDArray[_Item]) -> NDArray[_Item]:
-    """A strided or read-only array would compile the kernels again."""
-    return np.require(array, requirements=("C", "W"))
-
-
 def _opened(state: State) -> tuple[Floats, Ints]:
     """The state as floats, and each row's latest instant."""
-    return _plain(state).view(np.float64), state[:, 0].copy()
+    return plain(state).view(np.float64), state[:, 0].copy()

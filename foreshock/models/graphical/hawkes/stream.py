@@ -13,7 +13,8 @@ from foreshock.compiled import Flags, Floats, Ints, kernel, step
 from foreshock.durations import NEVER, SECOND
 from foreshock.models.graphical.hawkes.cycles import Baselines, baseline_at, baseline_over
 from foreshock.models.graphical.hawkes.design import NEGLIGIBLE, Transit, let_pass
-from foreshock.models.log import Batch
+from foreshock.models.log import Batch, instant_end
+from foreshock.models.tallying import COUNTS, EXPOSURES, Tallying, add
 
 
 class Traces(NamedTuple):
@@ -39,14 +40,6 @@ class Terms(NamedTuple):
     weight: Floats
     of_effect: Ints
     """Where each label's terms start."""
-
-
-class Tallying(NamedTuple):
-    """What `advance` is to count; see `AdaptiveModel.tally`. With no flags at all, nothing."""
-
-    counted: Flags
-    since: int
-    tallies: Floats
 
 
 def lay_out(terms: Ints, weights: Floats, scales: Floats, labels: int) -> tuple[Traces, Terms]:
@@ -98,15 +91,13 @@ def advance(
     scores: Floats,
 ) -> None:
     """Fill [own, total, integral] scores, all zero so far. `mass` is the state seen as floats; `keep` may be empty."""
-    (rows, labels, times), (counted, since, tallies) = batch, tallying
+    (rows, labels, times), (counted, since, sums) = batch, tallying
     everything, first, copies = len(baselines.rates) - 1, 0, 0
     while first < len(rows):
-        row, time, end = rows[first], times[first], first + 1
-        while end < len(rows) and rows[end] == row and times[end] == time:
-            end += 1
+        row, time, end = rows[first], times[first], instant_end(batch, first)
         latest = time if state[row, 0] == NEVER else state[row, 0]
         if len(counted) and counted[first] and time > since:
-            _tally_wait(traces, terms, baselines, transit, mass, row, latest, max(latest, since), time, tallies)
+            _tally_wait(traces, terms, baselines, transit, mass, row, latest, max(latest, since), time, sums)
         let_pass(transit, (time - latest) / SECOND)
         total, integral = baseline_at(baselines, everything, time), baseline_over(baselines, everything, latest, time)
         for trace in range(len(traces.scale) - 1, -1, -1):
@@ -122,9 +113,9 @@ def advance(
                 own += _added(traces, terms, mass, row, term)
             scores[0, event], scores[1, event] = own, total
             if len(counted) and counted[event] and label < everything - 1:
-                tallies[0, label] += background / own
+                add(sums, COUNTS, label, background / own, 1)
                 for term in range(terms.of_effect[label], terms.of_effect[label + 1]):
-                    tallies[0, everything - 1 + term] += _added(traces, terms, mass, row, term) / own
+                    add(sums, COUNTS, everything - 1 + term, _added(traces, terms, mass, row, term) / own, 1)
         for event in range(first, end):
             for trace in range(traces.of_cause[labels[event]], traces.of_cause[labels[event] + 1]):
                 mass[row, 1 + trace] += traces.stage[trace] == 0
@@ -156,15 +147,21 @@ def _tally_wait(
     latest: int,
     start: int,
     end: int,
-    tallies: Floats,
+    sums: Ints,
 ) -> None:
     labels = len(baselines.rates) - 2
     for label in range(labels):
-        tallies[1, label] += baseline_over(baselines, label, start, end) / baselines.rates[label]
+        add(sums, EXPOSURES, label, baseline_over(baselines, label, start, end) / baselines.rates[label], 1)
     for side in range(1 + (start > latest)):
         let_pass(transit, ((start if side else end) - latest) / SECOND)
         for term in range(len(terms.trace)):
-            tallies[1, labels + term] += (1 - 2 * side) * moved(traces, mass, row, terms.trace[term], transit.passed)
+            add(
+                sums,
+                EXPOSURES,
+                labels + term,
+                moved(traces, mass, row, terms.trace[term], transit.passed),
+                1 - 2 * side,
+            )
 
 
 @kernel

@@ -11,7 +11,7 @@ from benchmarks.worlds import draw, hawkes_of, sparse_weights, weights_of
 from foreshock.errors import InputError
 from foreshock.models.graphical.hawkes.solver import maximise
 from foreshock.models.likelihood import likelihood
-from tests.logs import to_log
+from tests.logs import tallied, to_log
 from tests.models.graphical.worlds import DAY, HOUR, fit, rate, selected, world
 
 WEIGHTS = sparse_weights(6, 2, np.random.default_rng(0))
@@ -99,9 +99,7 @@ def test_online_updates_follow_an_edge_that_weakens(log):
     effect, cause = (log.names[code] for code in np.argwhere(WEIGHTS[..., 0])[0])
     before = rate(model, effect, [(cause, 0)], 1)
     for _ in range(5):
-        tallies = np.zeros_like(model.tallies)
-        model.tally(model.new_state(calmer.sequences), calmer.batch, calmer.scored, 0, tallies)
-        model = model.with_tallies(tallies)
+        model = model.with_tallies(tallied(model, calmer))
     assert rate(model, effect, [(cause, 0)], 1) == pytest.approx(before / 3, rel=0.25)
 
 

@@ -22,6 +22,10 @@ def no_events() -> pl.DataFrame:
     return pl.DataFrame(schema=EVENTS)
 
 
+def rfc_3339(times: pl.Series) -> pl.Series:
+    return times.cast(pl.Datetime("ns")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
+
+
 def with_clock(events: pl.DataFrame, dated: bool) -> pl.DataFrame:
     """With `time` in a type that says what it counts from, as other tools expect."""
     return events.cast({"time": pl.Datetime("ns", "UTC") if dated else pl.Duration("ns")})

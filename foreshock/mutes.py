@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from fnmatch import fnmatchcase
 from zoneinfo import ZoneInfo
 
 from foreshock.durations import DAY, HOUR, SECOND
+from foreshock.text import matches
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,10 @@ class Mute:
     reason: str = ""
 
     def matches_key(self, key: str) -> bool:
-        return key == self.key or fnmatchcase(key, self.key)
+        return matches(key, self.key)
 
     def matches_label(self, label: str | None) -> bool:
-        return self.label in ("*", label) or (label is not None and fnmatchcase(label, self.label))
+        return self.label == "*" if label is None else matches(label, self.label)
 
     def windows(self, since: int, until: int) -> Iterator[tuple[int, int]]:
         """The windows `[start, end)` that touch `[since, until]`."""

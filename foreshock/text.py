@@ -1,6 +1,13 @@
-"""Keeps users' text as text, wherever it is shown."""
+"""Keeps users' text as text, wherever it is shown or matched."""
+
+from fnmatch import fnmatchcase
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def matches(name: str, *globs: str) -> bool:
+    """A name such as `error[1]` also matches itself, though as a glob it would not."""
+    return any(name == glob or fnmatchcase(name, glob) for glob in globs)
 
 
 def printable(text: str) -> str:

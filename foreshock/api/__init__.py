@@ -4,7 +4,7 @@ from foreshock.api.events import Events, read_events
 from foreshock.api.model import Model, discover, fit, load
 from foreshock.api.monitor import Monitor
 from foreshock.models.evaluation import Evaluation
-from foreshock.models.graphs.mixed import DependencyGraph as Graph
+from foreshock.models.graphs.mixed import Graph
 from foreshock.records import Records
 
 __all__ = ["Evaluation", "Events", "Graph", "Model", "Monitor", "Records", "discover", "fit", "load", "read_events"]

@@ -7,7 +7,7 @@ from foreshock.api.events import Events, Time
 from foreshock.api.options import settings_from
 from foreshock.models.evaluation import Evaluation, evaluate
 from foreshock.models.graphs import discovery
-from foreshock.models.graphs.mixed import DependencyGraph, graph_of_model
+from foreshock.models.graphs.mixed import Graph, graph_of_model
 from foreshock.settings.fitting import Constraints, Fitting
 from foreshock.streams.fitted import Fitted
 from foreshock.streams.model_folders import load_model, save_model
@@ -51,7 +51,7 @@ class Model:
         """What it learned, as sentences for each label."""
         return self._fitted.model.rules()
 
-    def graph(self) -> DependencyGraph:
+    def graph(self) -> Graph:
         """Which labels change the rate of which."""
         return graph_of_model(self._fitted.model)
 
@@ -67,7 +67,7 @@ def load(folder: str | os.PathLike[str]) -> Model:
     return Model(load_model(os.fspath(folder)))
 
 
-def discover(events: Events, **options: object) -> DependencyGraph:
+def discover(events: Events, **options: object) -> Graph:
     """The graph straight from a log. The options are those of `foreshock discover`."""
     steps = [field.name for field in fields(discovery.Plan)]
     settings = settings_from(options, *steps, Constraints, "model_option", "seed", "device", base=events._settings)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from foreshock.errors import InputError
 from foreshock.models.contract import Edge
-from foreshock.models.graphs.mixed import DependencyGraph, graph_of_model
+from foreshock.models.graphs.mixed import Graph, graph_of_model, with_evidence
 
 MOST_BYTES = 200_000_000
 
@@ -30,19 +30,19 @@ class _Graph(BaseModel):
     edges: list[_Edge]
 
 
-def read_graph(place: str) -> DependencyGraph:
+def read_graph(place: str) -> Graph:
     if Path(place).suffix.lower() != ".json" and not Path(place).is_file():
         from foreshock.streams.model_folders import load_model
 
         return graph_of_model(load_model(place).model)
     saved = _parse(place)
     directed, bidirected = ([edge for edge in saved.edges if edge.kind == kind] for kind in ("directed", "bidirected"))
-    return DependencyGraph(
+    graph = Graph(
         [(edge.cause, edge.effect) for edge in directed if edge.selected],
         [(edge.cause, edge.effect) for edge in bidirected if edge.selected],
         [*saved.labels, *(label for edge in saved.edges for label in (edge.cause, edge.effect))],
-        [Edge(**edge.model_dump(exclude={"kind"})) for edge in directed if edge.score is not None],
     )
+    return with_evidence(graph, (Edge(**e.model_dump(exclude={"kind"})) for e in directed if e.score is not None))
 
 
 def _parse(place: str) -> _Graph:

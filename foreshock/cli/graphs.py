@@ -17,7 +17,7 @@ from foreshock.settings.fitting import Constraints
 from foreshock.settings.reading import Reading
 
 if TYPE_CHECKING:
-    from foreshock.models.graphs.mixed import DependencyGraph
+    from foreshock.models.graphs.mixed import Graph
 
 commands = typer.Typer()
 
@@ -91,7 +91,7 @@ def equivalent(first: SavedGraph, second: SavedGraph, settings: Settings) -> Non
     print(json.dumps({"equivalent": same}) if settings.as_json else sentence)
 
 
-def _print_graph(found: "DependencyGraph", settings: Settings) -> None:
+def _print_graph(found: "Graph", settings: Settings) -> None:
     from foreshock.models.contract import Edge
 
     evidence, blank = found.edges, (None, True, None, None, None, None)

@@ -23,9 +23,6 @@ def serve(settings: Settings) -> None:
     store = Store(required(settings.store, "--store"))
     if not store.list(""):
         NOTES.note(f"There is nothing in {store.place} yet. The page fills once a run or a worker uses that store.")
-    with stop_requests() as stop, serving(store, settings if settings.serve else _at_usual_port(settings), NOTES):
+    settings = settings if settings.serve else settings.changed(serve=_USUAL_PORT)
+    with stop_requests() as stop, serving(store, settings, NOTES):
         stop.wait()
-
-
-def _at_usual_port(settings: Settings) -> Settings:
-    return settings.changed(serve=_USUAL_PORT)

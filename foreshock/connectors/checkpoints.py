@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from foreshock.connectors.store import Store
 from foreshock.errors import ForeshockError
+from foreshock.formats import refuse_newer
 
 FORMAT = 1
 _MAGIC = b"foreshock checkpoint"
@@ -98,8 +99,7 @@ def decode(data: bytes, where: str) -> Tree | None:
     (magic, written_as, checksum), body = _HEADER.unpack_from(data), data[_HEADER.size :]
     if magic != _MAGIC or checksum != crc32c.crc32c(body):
         return None
-    if written_as > FORMAT:
-        raise ForeshockError(f"the checkpoint {where} has format {written_as}, newer than {FORMAT}; upgrade Foreshock")
+    refuse_newer(f"the checkpoint {where}", written_as, FORMAT)
     arrays = safetensors.numpy.load(body)
 
     def put_back(value: dict[str, Any]) -> object:

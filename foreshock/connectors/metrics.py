@@ -22,7 +22,6 @@ from foreshock.errors import InputError
 
 READY_WITHIN, ALIVE_WITHIN = 30.0, 300.0
 """Seconds in which every loop must have turned. The second leaves room for compiling on a first start."""
-ALERT_KINDS = "burst", "silence", "unexpected", "new_label", "risk", "source_stalled"
 _LATENCIES = 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300
 
 
@@ -77,7 +76,7 @@ class StreamMetrics(Metrics):
         self.rejected = self._counter("rejected", "Messages or rows set aside.")
         self.late = self._counter("late_events", "Events that came behind the watermark, and were not scored.")
         self.missed = self._counter("missed_offsets", "Offsets of a source that were gone before they were read.")
-        self.alerts = self._counter("alerts", "Incidents that fired.", kind=ALERT_KINDS)
+        self.alerts = self._counter("alerts", "Incidents that fired.", kind=())
         self.muted = self._counter("muted_alerts", "Incidents that a mute held back.")
         self.evicted = self._counter("evicted_keys", "Keys dropped to stay within --max-keys.")
         self.undelivered = self._gauge("alerts_undelivered", "Alerts that a receiver has yet to accept.")

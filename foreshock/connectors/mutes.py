@@ -3,7 +3,8 @@
 from contextlib import suppress
 from dataclasses import asdict
 
-from foreshock.connectors.store import Store, as_json
+from foreshock.connectors.store import Store
+from foreshock.formats import as_json
 from foreshock.mutes import Mute
 
 _FOLDER = "mutes/"

@@ -6,9 +6,10 @@ from dataclasses import asdict, dataclass
 
 import polars as pl
 
-from foreshock.connectors.store import Store, as_json
+from foreshock.connectors.store import Store
 from foreshock.errors import ForeshockError
 from foreshock.events import no_events, with_clock
+from foreshock.formats import as_json, refuse_newer
 from foreshock.mutes import Mute
 
 FORMAT = 1
@@ -73,9 +74,7 @@ class Snapshots:
 
     def _read_manifest(self, name: str) -> Manifest:
         fields = self._store.read_json(name)
-        if (written_as := fields.pop("format")) > FORMAT:
-            where = self._store.describe(name)
-            raise ForeshockError(f"{where} has format {written_as}, newer than {FORMAT}; upgrade Foreshock")
+        refuse_newer(self._store.describe(name), fields.pop("format"), FORMAT)
         return Manifest(**fields | {"mutes": [Mute(**mute) for mute in fields["mutes"]]})
 
 

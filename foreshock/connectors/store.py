@@ -90,7 +90,3 @@ class Store:
             file.flush()
             os.fsync(file.fileno())
         return draft
-
-
-def as_json(value: object) -> bytes:
-    return json.dumps(value, indent=1, allow_nan=False).encode() + b"\n"

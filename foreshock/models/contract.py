@@ -5,9 +5,10 @@ a key at one instant do not see each other. Label codes index `basis.names`; the
 `basis.unknown` stands for any other label and always has a small positive rate.
 """
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -42,6 +43,11 @@ class FitOptions:
     tuning: Mapping[str, str] = field(default_factory=dict)
     """Settings of one model; its `tunable` lists their names."""
     feedback: Feedback = SILENT
+
+    def within(self, share: float, started: float | None = None) -> Self:
+        """For a stage that must end by this share of the time budget, which runs from now or from when it `started`."""
+        spent = 0 if started is None else time.monotonic() - started
+        return self if self.time_budget is None else replace(self, time_budget=share * self.time_budget - spent)
 
 
 @dataclass(frozen=True, eq=False)

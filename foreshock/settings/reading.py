@@ -1,7 +1,6 @@
 """Options that say how sources are read."""
 
 import io
-from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
@@ -9,6 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator
 
 from foreshock.settings.fields import Group, Repeatable, option
+from foreshock.text import matches
 
 
 def _zone(name: str) -> str:
@@ -58,7 +58,7 @@ class FileMapping(Layout):
     match: str
 
     def applies_to(self, source: str) -> bool:
-        return any(name == self.match or fnmatchcase(name, self.match) for name in (source, PurePath(source).name))
+        return any(matches(name, self.match) for name in (source, PurePath(source).name))
 
 
 class Reading(Layout):

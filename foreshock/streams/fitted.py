@@ -10,6 +10,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from foreshock.errors import InputError
+from foreshock.formats import as_json, refuse_newer
 from foreshock.models.contract import Model, Parts
 from foreshock.models.saving import pack, unpack
 from foreshock.settings.fitting import Budget
@@ -63,7 +64,7 @@ class Fitted:
             "model": model.fields,
         }
         described = {"version": _version(content, weights), **content}
-        return {WEIGHTS: weights, DESCRIPTION: json.dumps(described, indent=1, allow_nan=False).encode() + b"\n"}
+        return {WEIGHTS: weights, DESCRIPTION: as_json(described)}
 
     @cached_property
     def version(self) -> str:
@@ -77,8 +78,7 @@ class Fitted:
             version, written_as = content.pop("version"), int(content["format"])
         except (ValueError, KeyError, TypeError, AttributeError):
             raise InputError(f"the model {where} is damaged: {DESCRIPTION} cannot be read") from None
-        if written_as > FORMAT:
-            raise InputError(f"the model {where} has format {written_as}, newer than {FORMAT}; upgrade Foreshock")
+        refuse_newer(f"the model {where}", written_as, FORMAT, InputError)
         if version != _version(content, files[WEIGHTS]):
             raise InputError(f"the model {where} is damaged: its files do not match its version, {version}")
         arrays = safetensors.numpy.load(files[WEIGHTS])

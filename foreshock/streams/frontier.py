@@ -9,7 +9,6 @@ from foreshock.compiled import Ints
 from foreshock.connectors.reading.numbers import EPOCH_FLOOR
 from foreshock.durations import FOREVER, NEVER
 from foreshock.settings import Settings
-from foreshock.streams.schedule import Schedule
 
 _WITNESSES = 5
 """A leap in time is believed once most of this many latest events have made it."""
@@ -73,10 +72,3 @@ class Frontier:
         if settings.wall_clock and ahead >= EPOCH_FLOOR:
             watermark = max(watermark, now - settings.lateness)
         self.mark = mark._replace(latest=latest, watermark=max(mark.watermark, watermark))
-
-
-def end_of_warmup(schedule: Schedule, first: int) -> int:
-    """Time waits here for the first model, or a backlog would pass unscored while it trains."""
-    if schedule.warmup_length is not None:
-        return min(first + schedule.warmup_length, FOREVER)
-    return FOREVER if schedule.warmup_end is None else schedule.warmup_end

@@ -1,7 +1,6 @@
 """Numbers the labels that a shard has seen. The numbers outlive any one model."""
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 
 import numpy as np
 import polars as pl
@@ -9,6 +8,7 @@ import polars as pl
 from foreshock.compiled import Flags, Ints
 from foreshock.streams.hashing import hash_texts
 from foreshock.streams.ordering import Arrivals
+from foreshock.text import matches
 
 OTHER = 0
 """The number of every label past the limit."""
@@ -47,7 +47,7 @@ class Labels:
         """For each label number, whether any of the globs matches."""
         known = self._matches.get(globs, np.array(["*" in globs]))
         if len(known) < len(self.names):
-            added = [any(fnmatchcase(name, glob) for glob in globs) for name in self.names[len(known) :]]
+            added = [matches(name, *globs) for name in self.names[len(known) :]]
             known = self._matches[globs] = np.r_[known, added]
         return known
 

@@ -135,7 +135,6 @@ class Overview:
         processor, fleet = self._processor, self._processor.fleet
         self._readings.append((time.monotonic(), processor.counts["events"]))
         elapsed, arrived = np.subtract(self._readings[-1], self._readings[0]).tolist()
-        prefix = "alerts "
         return {
             "name": self._settings.name,
             "shard": self._index,
@@ -157,7 +156,7 @@ class Overview:
             "bytes": fleet.nbytes,
             "open": sum(incident.fired is not None for incident in fleet.incidents.open.values()),
             "muted": fleet.incidents.muted,
-            "fired": {name.removeprefix(prefix): n for name, n in processor.counts.items() if name.startswith(prefix)},
+            "fired": dict(processor.fired),
             "counts": self._counts,
             "incidents": self._with_peaks_so_far(),
         }

@@ -16,14 +16,17 @@ from foreshock.mutes import Mute
 from foreshock.records import Records, merge
 from foreshock.settings import Settings
 from foreshock.streams.alerts import alert_records
+from foreshock.streams.detectors import DETECTORS, silence
 from foreshock.streams.fitted import Fitted
 from foreshock.streams.fleet import Fleet
 from foreshock.streams.incidents import NO_ROW, Incident
 from foreshock.streams.labels import OTHER
 from foreshock.streams.ordering import Arrivals, WaitingRoom, arrange, space_ties
-from foreshock.streams.scorer import Scorer
+from foreshock.streams.risk import rounds
+from foreshock.streams.scorer import NEW_LABEL, Scorer
 
 _STALL = (NO_ROW, "source_stalled", "")
+ALERT_KINDS = *(detector.kind for detector in DETECTORS), silence.KIND, NEW_LABEL, rounds.KIND, _STALL[1]
 
 
 class Processor:
@@ -33,7 +36,9 @@ class Processor:
         self.fleet = Fleet(settings, shards)
         self.scorer = Scorer(self.fleet, settings)
         self.counts: Counter[str] = Counter()
-        """Of `events` and of `late` ones, of `unnamed` ones past the label limit, and of alerts by kind."""
+        """Of `events`, of `late` ones, and of `unnamed` ones past the label limit."""
+        self.fired: Counter[str] = Counter()
+        """Incidents, by kind."""
         self._records: list[Records] = []
 
     @property
@@ -102,6 +107,7 @@ class Processor:
             "watermark": self.watermark,
             "waiting": self._room.waiting,
             "counts": dict(self.counts),
+            "fired": dict(self.fired),
             "fleet": self.fleet.save(),
             "scorer": self.scorer.save(),
         }
@@ -111,6 +117,7 @@ class Processor:
         self._room.add(saved["waiting"])
         self._room.watermark = saved["watermark"]
         self.counts.update(saved["counts"])
+        self.fired.update(saved["fired"])
         if fitted:
             self.scorer.restore(saved["scorer"], fitted)
         self.fleet.restore(saved["fleet"])
@@ -159,5 +166,5 @@ class Processor:
     def _flush_alerts(self) -> None:
         transitions, self.fleet.incidents.transitions = self.fleet.incidents.transitions, []
         if transitions:
-            self.counts.update(f"alerts {t.incident.kind}" for t in transitions if t.status == "firing")
+            self.fired.update(t.incident.kind for t in transitions if t.status == "firing")
             self._records.append(Records(alerts=alert_records(transitions, self.scorer.stamp)))

@@ -54,6 +54,12 @@ class Schedule:
         if self.warmup_length is None and self.warmup_end is None:
             raise InputError("a live source needs a saved --model, or a --warmup that is a duration or a time")
 
+    def end_of_warmup(self, first: int) -> int:
+        """Of a live stream whose first event had this time."""
+        if self.warmup_length is not None:
+            return min(first + self.warmup_length, FOREVER)
+        return FOREVER if self.warmup_end is None else self.warmup_end
+
     def next_snapshot(self, time: int, warming: bool) -> int:
         """The first cut after this time. Cuts are closer while warming, since the first model waits for one."""
         every = self.snapshot_every or FOREVER

@@ -28,6 +28,7 @@ from foreshock.streams.stamps import Stamp
 from foreshock.streams.stretch import Stretch
 from foreshock.text import in_sentence
 
+NEW_LABEL = "new_label"
 _KEYS_AT_ONCE = 4096
 
 
@@ -113,7 +114,7 @@ class Scorer:
         unknown = fleet.labels.codes[labels] == basis.unknown
         for row, label, time in zip(*(column[unknown].tolist() for column in (rows, labels, times)), strict=True):
             name, until = fleet.labels.names[label], time + self.fitted.pace.calm
-            evidence = fleet.evidence("new_label", row, name, time, until, float(-np.log10(chance)), 1, 0, 0)
+            evidence = fleet.evidence(NEW_LABEL, row, name, time, until, float(-np.log10(chance)), 1, 0, 0)
             evidence.row, evidence.topic = NO_ROW, name
             evidence.clause = f"had {in_sentence(name)}, a label never seen before"
             fleet.incidents.report(evidence)

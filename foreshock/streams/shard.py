@@ -7,6 +7,7 @@ import polars as pl
 
 from foreshock.connectors.snapshots import Snapshots
 from foreshock.connectors.store import Store
+from foreshock.durations import FOREVER
 from foreshock.mutes import Mute
 from foreshock.records import Records
 from foreshock.settings import Settings
@@ -29,19 +30,33 @@ class Shard:
         """Of the registry's change that is in force here."""
         self.versions: list[str] = []
         """Those that have served, in order."""
+        self.held = False
+        """Whether time is waiting at the end of the warm-up for a first model."""
 
     @property
     def mutes(self) -> tuple[Mute, ...]:
         return self.processor.fleet.incidents.mutes
 
-    def take(self, events: pl.DataFrame, watermark: int, dated: bool) -> None:
-        """Add events, which may be none, and then move the watermark."""
+    @property
+    def stride(self) -> int:
+        """The furthest to move the watermark before draining, or a leap in time would fill memory with risks."""
+        return self.processor.scorer.risks.stride
+
+    def take(self, events: pl.DataFrame, watermark: int, dated: bool, hold: int = FOREVER) -> None:
+        """Add events, which may be none, and then move the watermark.
+
+        It stops at `hold`, or a backlog would pass unscored while the first model trains. That training needs all
+        events up to there, so they are archived at once.
+        """
         self.processor.add(events)
         self.archive.dated = dated
         self.archive.add(events)
         self.overview.see_events(events)
-        self.processor.advance(watermark)
+        self.processor.advance(min(watermark, hold))
         self.archive.follow()
+        if watermark >= hold and not self.held:
+            self.archive.cut()
+        self.held = watermark >= hold
 
     def activate(self, serial: int, version: str, quiet: bool = False) -> None:
         """An older change than the one in force is ignored, so it does no harm to repeat one."""
@@ -75,6 +90,7 @@ class Shard:
         return {
             "serial": self.serial,
             "versions": self.versions,
+            "held": self.held,
             "mutes": [asdict(mute) for mute in self.mutes],
             "processor": self.processor.save(),
             "archive": self.archive.save(),
@@ -83,7 +99,7 @@ class Shard:
 
     def restore(self, saved: dict[str, Any]) -> None:
         """On a new shard."""
-        self.serial, self.versions = saved["serial"], saved["versions"]
+        self.serial, self.versions, self.held = saved["serial"], saved["versions"], saved["held"]
         self.mute(tuple(Mute(**mute) for mute in saved["mutes"]))
         self.processor.restore(saved["processor"], self._registry.load(self.versions[-1]) if self.versions else None)
         self.archive.restore(saved["archive"])

@@ -7,10 +7,9 @@ import polars as pl
 
 from foreshock.compiled import Hashes, Ints
 from foreshock.durations import SECOND
+from foreshock.events import rfc_3339
 from foreshock.records import SCHEMA_VERSION
 from foreshock.streams.hashing import record_ids
-
-_RFC_3339 = "%Y-%m-%dT%H:%M:%S%.fZ"
 
 
 def seconds(time: int) -> float:
@@ -29,15 +28,12 @@ class Stamp:
 
     def columns(self, subjects: list[str], names: list[str], keys: Hashes, times: Ints) -> pl.DataFrame:
         whole, fraction = np.divmod(times, SECOND)
-        table = pl.DataFrame(
-            {"id": self.ids(subjects, keys, times), "key": pl.Series(names, dtype=pl.String), "ns": times}
-        )
-        instant = pl.col("ns").cast(pl.Datetime("ns")).dt.to_string(_RFC_3339)
-        return table.select(
-            pl.lit(SCHEMA_VERSION, pl.Int64).alias("schema"),
-            "id",
-            "key",
-            t=pl.Series(whole + fraction / SECOND),
-            time=instant if self.dated else pl.lit(None, pl.String),
-            model=pl.lit(self.model),
-        )
+        columns = {
+            "schema": pl.Series([SCHEMA_VERSION]).new_from_index(0, len(times)),
+            "id": self.ids(subjects, keys, times),
+            "key": pl.Series(names, dtype=pl.String),
+            "t": whole + fraction / SECOND,
+            "time": rfc_3339(pl.Series(times)) if self.dated else pl.Series(dtype=pl.String).clear(len(times)),
+            "model": pl.Series([self.model]).new_from_index(0, len(times)),
+        }
+        return pl.DataFrame(columns)

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from fnmatch import fnmatchcase
 from itertools import product
 
 import numpy as np
@@ -15,6 +13,7 @@ from foreshock.models.contract import FitOptions, Model
 from foreshock.models.likelihood import likelihood
 from foreshock.models.log import EventLog
 from foreshock.models.registry import model_class
+from foreshock.models.tuning import check_names
 from foreshock.settings import Settings
 from foreshock.streams.calibration import Calibration
 from foreshock.streams.factors import estimate_shape
@@ -22,6 +21,7 @@ from foreshock.streams.fitted import Fitted, Origin
 from foreshock.streams.pace import Pace
 from foreshock.streams.risk.fitting import with_risks
 from foreshock.streams.risk.questions import check_targets
+from foreshock.text import matches
 
 FEWEST_EVENTS = 20
 _HELD_OUT = 0.3
@@ -53,7 +53,7 @@ def train(
     early, late = log.split(_HELD_OUT)
     if not (early.scored.any() and late.scored.any()):
         early = late = log
-    trial = (start.refit if start else kind.fit)(early, _within(options, _TRIAL_TIME))
+    trial = (start.refit if start else kind.fit)(early, options.within(_TRIAL_TIME))
 
     feedback.progress("Calibrating alerts", 0)
     late = late if whole is None else whole.split(_HELD_OUT)[1]
@@ -61,7 +61,7 @@ def train(
     prior_shape = _prior_shape(trial, log)
     calibration = Calibration.measure(trial, late, pace, prior_shape)
 
-    model = trial.refit(log, _within(options, 1 - _TRIAL_TIME))
+    model = trial.refit(log, options.within(1 - _TRIAL_TIME))
     _finite(likelihood(model, late).per_event, model)
     origin = Origin(len(log.times), int(log.times.min()), int(log.ends.max()), settings.ties, held_out)
     fitted = Fitted(model, origin, pace, prior_shape, calibration, settings.false_alarms)
@@ -85,10 +85,6 @@ def fit_options(settings: Settings, names: Sequence[str], feedback: Feedback = S
     )
 
 
-def _within(options: FitOptions, share: float) -> FitOptions:
-    return replace(options, time_budget=options.time_budget and share * options.time_budget)
-
-
 def _check(kind: type[Model], log: EventLog, settings: Settings) -> None:
     if (scored := int(log.scored.sum())) < FEWEST_EVENTS:
         raise InputError(
@@ -100,14 +96,12 @@ def _check(kind: type[Model], log: EventLog, settings: Settings) -> None:
             f"{len(log.names):,} labels are too many for {kind.name}, which takes {kind.max_labels:,}. Check that "
             "--label names the right column, or use --model lantern (in the extra foreshock[neural])"
         )
-    for name, _ in settings.model_option:
-        if name not in kind.tunable:
-            raise InputError(f"{kind.name} has no --model-option {name}; it has {', '.join(kind.tunable) or 'none'}")
+    check_names(dict(settings.model_option), kind.tunable, kind.name)
 
 
 def _edges(patterns: Sequence[tuple[str, str]], names: Sequence[str], option: str) -> frozenset[tuple[str, str]]:
     def matching(glob: str) -> list[str]:
-        if found := [name for name in names if name == glob or fnmatchcase(name, glob)]:
+        if found := [name for name in names if matches(name, glob)]:
             return found
         raise InputError(f"{option}: no label matches {glob!r}")
 

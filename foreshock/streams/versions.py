@@ -5,8 +5,9 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from foreshock.connectors.store import Store, as_json
+from foreshock.connectors.store import Store
 from foreshock.errors import InputError
+from foreshock.formats import as_json
 from foreshock.streams.fitted import DESCRIPTION, Fitted
 from foreshock.streams.model_folders import read_model, write_model
 

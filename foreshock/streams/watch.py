@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Collection
 from datetime import datetime
 
-from foreshock.connectors.metrics import ALERT_KINDS, Metrics, StreamMetrics
+from foreshock.connectors.metrics import Metrics, StreamMetrics
 from foreshock.durations import NEVER, SECOND
+from foreshock.streams.processor import ALERT_KINDS
 from foreshock.streams.retraining.trainer import Trainer, describe
 from foreshock.streams.shard import Shard
 from foreshock.streams.versions import Attempt, Serving
@@ -19,7 +20,7 @@ class Watch:
     def __init__(self, metrics: StreamMetrics) -> None:
         self._metrics = metrics
         self._counters = {"events": metrics.events, "late": metrics.late, "muted": metrics.muted}
-        self._counters |= {"evicted": metrics.evicted} | {f"alerts {k}": metrics.alerts.labels(k) for k in ALERT_KINDS}
+        self._counters |= {"evicted": metrics.evicted} | {kind: metrics.alerts.labels(kind) for kind in ALERT_KINDS}
         self._counted: dict[Shard, Counter[str]] = {}
         self._version = ""
 
@@ -58,5 +59,7 @@ def poll_trainer(trainer: Trainer, metrics: Metrics) -> Attempt | None:
 
 
 def _counts(shard: Shard) -> Counter[str]:
-    fleet = shard.processor.fleet
-    return shard.processor.counts + Counter(muted=fleet.incidents.muted, evicted=fleet.keys.count("evicted"))
+    processor, fleet = shard.processor, shard.processor.fleet
+    return (
+        processor.counts + processor.fired + Counter(muted=fleet.incidents.muted, evicted=fleet.keys.count("evicted"))
+    )

@@ -91,4 +91,4 @@ def test_labels_that_never_repeat_level_off_at_the_cap_and_are_counted():
     processor = serving(max_labels=100, forecast_every="never")
     flood(processor, 2, lambda n: str(n % 500), lambda n: str(uuid.UUID(int=n)))
     assert (len(processor.fleet.labels.seen), processor.counts["unnamed"]) == (100, 9_900)
-    assert processor.counts["alerts new_label"] <= 100
+    assert processor.fired["new_label"] <= 100

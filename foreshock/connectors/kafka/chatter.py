@@ -4,6 +4,8 @@ import logging
 import time
 
 _REPEAT_SECONDS = 60
+_ROUTINE = "because it is rebalancing", "GroupCoordinatorNotAvailableError"
+"""A new broker has no coordinator until its first group forms."""
 
 
 class _WithoutRepeats(logging.Handler):
@@ -14,7 +16,7 @@ class _WithoutRepeats(logging.Handler):
         self._next: dict[tuple[str, int], float] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
-        place, routine = (record.pathname, record.lineno), str(record.msg).endswith("because it is rebalancing")
+        place, routine = (record.pathname, record.lineno), record.getMessage().endswith(_ROUTINE)
         if not routine and time.monotonic() >= self._next.get(place, 0):
             self._next[place] = time.monotonic() + _REPEAT_SECONDS
             logging.getLogger(__package__).warning("Kafka: %s", record.getMessage(), exc_info=record.exc_info)

@@ -98,10 +98,10 @@ class _Spooled:
 def open_log(sources: Sequence[str], reading: Reading, feedback: Feedback = SILENT) -> SortedLog:
     """Read files, globs, folders of Parquet files or `-` to their end."""
     with open_files(sources) as files:
-        return read_log(files, reading, feedback)
+        return read_files(files, reading, feedback)
 
 
-def read_log(files: Sequence[Source], reading: Reading, feedback: Feedback) -> SortedLog:
+def read_files(files: Sequence[Source], reading: Reading, feedback: Feedback) -> SortedLog:
     parts, tally = _Spooled(), Tally(reading.max_rejected)
     with ExitStack() as on_failure:
         on_failure.callback(parts.close)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from foreshock.connectors.reading.guessing import guess_columns
-from foreshock.connectors.reading.log import SortedLog, read_log
+from foreshock.connectors.reading.log import SortedLog, read_files
 from foreshock.connectors.reading.sources import Source, blaming
 from foreshock.feedback import Feedback
 from foreshock.settings.reading import FileMapping, Reading
@@ -64,7 +64,7 @@ def guess(files: Sequence[Source], reading: Reading) -> Guesses:
 
 def survey(files: Sequence[Source], reading: Reading, guesses: Guesses, feedback: Feedback) -> Survey:
     guessed = (FileMapping.model_validate({"match": name, **columns}) for name, columns in guesses.items() if columns)
-    with read_log(files, reading.model_copy(update={"mapping": (*reading.mapping, *guessed)}), feedback) as log:
+    with read_files(files, reading.model_copy(update={"mapping": (*reading.mapping, *guessed)}), feedback) as log:
         return _measure(log)
 
 

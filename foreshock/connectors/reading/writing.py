@@ -6,7 +6,7 @@ import polars as pl
 
 from foreshock.durations import SECOND
 from foreshock.errors import InputError
-from foreshock.events import with_clock
+from foreshock.events import rfc_3339, with_clock
 
 
 def write_events(path: Path, events: pl.DataFrame, dated: bool) -> None:
@@ -28,6 +28,6 @@ def write_events(path: Path, events: pl.DataFrame, dated: bool) -> None:
 def time_text(times: pl.Series | list[int], dated: bool) -> pl.Series:
     """RFC 3339, or seconds on the log's own clock, with no digit lost."""
     if dated:
-        return pl.Series(times).cast(pl.Datetime("ns")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
+        return rfc_3339(pl.Series(times))
     seconds = pl.Series(times).cast(pl.Decimal(38, 9)) / SECOND
     return seconds.cast(pl.String).str.strip_chars_end("0").str.strip_suffix(".")

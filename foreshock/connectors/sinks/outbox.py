@@ -8,6 +8,7 @@ from typing import Any
 
 from foreshock.connectors.store import Store
 from foreshock.errors import ForeshockError
+from foreshock.formats import refuse_newer
 
 FORMAT = 1
 PARCEL = 500
@@ -119,7 +120,6 @@ def _read(store: Store, name: str) -> list[Alert]:
         saved = store.read_json(name)
     except FileNotFoundError:
         return []
-    if saved["format"] > FORMAT:
-        raise ForeshockError(f"{store.describe(name)} has format {saved['format']}, newer than {FORMAT}")
+    refuse_newer(store.describe(name), saved["format"], FORMAT)
     alerts: list[Alert] = saved["alerts"]
     return alerts

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -80,11 +79,6 @@ def learn(
         earlier = None
     shape = Shape(window, descendants, len(embedded), unit, log.resolution / unit, timing.stopping_odds(log))
 
-    def within(share: float) -> FitOptions:
-        if options.time_budget is None:
-            return options
-        return replace(options, time_budget=share * options.time_budget - (time.monotonic() - started))
-
     with training_on(device, options.seed):
         generator = Generator(shape, encoder)
         with torch.no_grad():
@@ -95,8 +89,12 @@ def learn(
         lessons = Lessons(parentage, generator.to(device), embedded, rng)
         steps = int(np.clip(_EPOCHS * lessons.epoch_steps, *_STEPS)) // (3 if earlier else 1)
         steps = tuning["epochs"] * lessons.epoch_steps if "epochs" in tuning else steps
-        lessons.by_likelihood(steps, _LIKELIHOOD_RATE / (2 if earlier else 1), within(0.8))
-        lessons.by_imitation(tuning.get("imitation", min(steps // 4, _IMITATION_STEPS)), critic(generator), within(1))
+        lessons.by_likelihood(steps, _LIKELIHOOD_RATE / (2 if earlier else 1), options.within(0.8, started))
+        lessons.by_imitation(
+            tuning.get("imitation", min(steps // 4, _IMITATION_STEPS)),
+            critic(generator),
+            options.within(1, started),
+        )
     return Learned(influence, embedded, generator)
 
 

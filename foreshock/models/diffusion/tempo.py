@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from foreshock.compiled import Floats, Ints
 from foreshock.durations import DAY, FOREVER, HOUR, SECOND
-from foreshock.models.graphical.calendar import WEEK, Zone, zone_table
-from foreshock.models.graphical.hawkes.cycles import HOURS, Cycles
+from foreshock.models.calendar import WEEK, Zone, zone_table
 from foreshock.models.log import EventLog
+from foreshock.models.weekly import HOURS, WeeklyShapes
 
 _SLOWEST = 0.01
 _NAMES = "tempo.speeds", "tempo.changes", "tempo.offsets"
@@ -24,7 +24,7 @@ class Tempo:
         if not log.dated or log.resolution > HOUR or log.times.max() - log.times.min() < 2 * DAY:
             return Tempo()
         zone = zone_table(timezone)
-        if (shape := Cycles(log, zone).shape(np.flatnonzero(log.scored))) is None:
+        if (shape := WeeklyShapes(log, zone).shape(np.flatnonzero(log.scored))) is None:
             return Tempo()
         speeds = np.maximum(shape, _SLOWEST)
         return _Weekly(speeds / speeds.mean(), *zone)

@@ -7,7 +7,7 @@ import numpy as np
 
 from foreshock.compiled import Flags, Floats
 from foreshock.durations import DAY
-from foreshock.models.graphical.calendar import WEEK, Zone
+from foreshock.models.calendar import WEEK, Zone
 from foreshock.models.graphical.forest import clock_holds
 from foreshock.models.graphical.rates import log_likelihoods
 from foreshock.models.graphical.timeline import CELL, END, HITS, Timeline

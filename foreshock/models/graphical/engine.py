@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from foreshock.compiled import Flags, Floats, Ints, plain
 from foreshock.durations import NEVER, SECOND, describe_duration
+from foreshock.models.calendar import Zone, zone_table
 from foreshock.models.contract import (
     AdaptiveModel,
     Basis,
@@ -24,7 +25,6 @@ from foreshock.models.contract import (
     State,
 )
 from foreshock.models.graphical import foreseeing, walking
-from foreshock.models.graphical.calendar import Zone, zone_table
 from foreshock.models.graphical.capacity import choose_capacity
 from foreshock.models.graphical.explaining import MOST_CAUSES, find_causes
 from foreshock.models.graphical.forest import Layout, Rates, lay_out, rates_of

@@ -1,7 +1,7 @@
 """Which earlier events set a label's rate."""
 
 from foreshock.compiled import Floats, Ints, kernel
-from foreshock.models.graphical.calendar import time_of_week
+from foreshock.models.calendar import time_of_week
 from foreshock.models.graphical.forest import Layout
 from foreshock.models.graphical.history import CODE, SIZE, TIME, History, descend, forget, link, load
 from foreshock.models.graphical.trees import LABEL

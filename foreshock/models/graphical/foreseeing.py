@@ -7,7 +7,7 @@ import numpy as np
 
 from foreshock.compiled import Floats, Ints, kernel, step
 from foreshock.durations import FOREVER, SECOND
-from foreshock.models.graphical.calendar import WEEK
+from foreshock.models.calendar import WEEK
 from foreshock.models.graphical.forest import Layout, Rates
 from foreshock.models.graphical.history import INSTANT, History, load, remember, store
 from foreshock.models.graphical.walking import SECONDS, TREE, Awake, excess, situation_of, stretch, wake

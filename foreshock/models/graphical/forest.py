@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foreshock.compiled import Flags, Floats, Ints
-from foreshock.models.graphical.calendar import WEEK, Zone
+from foreshock.models.calendar import WEEK, Zone
 from foreshock.models.graphical.trees import (
     CLOCK,
     HIGH,

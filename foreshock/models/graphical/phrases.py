@@ -7,7 +7,7 @@ from functools import cmp_to_key
 import numpy as np
 
 from foreshock.durations import DAY, MINUTE, describe_duration
-from foreshock.models.graphical.calendar import WEEK
+from foreshock.models.calendar import DAY_NAMES, WEEK
 from foreshock.models.graphical.forest import clock_holds
 from foreshock.models.graphical.trees import (
     CLOCK,
@@ -23,7 +23,6 @@ from foreshock.models.graphical.trees import (
     not_overdue,
 )
 
-_DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _LISTED_SITUATIONS = 3
 
 
@@ -123,8 +122,8 @@ def _clock_phrases(path: Path) -> list[str]:
             if period == DAY:
                 runs.append(f"from {_time_of_day(clocks[first])} to {_time_of_day(clocks[end])}")
             else:
-                last = _DAYS[end - 1]
-                runs.append(f"on {last}s" if last == _DAYS[first] else f"from {_DAYS[first]} to {last}")
+                last = DAY_NAMES[end - 1]
+                runs.append(f"on {last}s" if last == DAY_NAMES[first] else f"from {DAY_NAMES[first]} to {last}")
         phrases += [" or ".join(runs)] if runs else []
     return phrases
 

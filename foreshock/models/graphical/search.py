@@ -12,10 +12,10 @@ import numpy as np
 from foreshock.compiled import Floats, Ints, plain
 from foreshock.durations import SECOND
 from foreshock.errors import InputError
+from foreshock.models.calendar import WEEK, zone_table
 from foreshock.models.contract import FitOptions
 from foreshock.models.graphical import timeline as loops
 from foreshock.models.graphical.ages import any_event_age, last_event_ages, latest_event_ages, one_age
-from foreshock.models.graphical.calendar import WEEK, zone_table
 from foreshock.models.graphical.cycles import DEPTH, Cycles
 from foreshock.models.graphical.forest import cells_by_phase, cut_week
 from foreshock.models.graphical.history import new_history
@@ -180,7 +180,7 @@ class Target:
     def learn(self, learner: Learner) -> Rule:
         """Find the causes with the label's cycle held fixed, then let each cell follow the clock where it does."""
         search, cycles = self.search, self.search.cycles
-        self._profile = self._first_profile
+        self._profile = self.own_cycle
         tree, cells, links = learner(self)
         timeline = search.trace(self.label, tree, cells, search.flat)
         if cells > 1 and self._profile is not search.flat:
@@ -215,7 +215,7 @@ class Target:
         """The causes worth trying."""
         causes = self._allowed
         if len(causes) > SHORTLIST:
-            timeline = self.search.trace(self.label, 0, 1, self._first_profile)
+            timeline = self.search.trace(self.label, 0, 1, self.own_cycle)
             evidence = self.screen(timeline, self.search.last_ages, causes).evidence
             causes = causes[np.argsort(-evidence, kind="stable")[:SHORTLIST]]
         return sorted({*causes.tolist(), *self.required})
@@ -257,7 +257,8 @@ class Target:
         return sorted(links, key=lambda link: -link.evidence)
 
     @cached_property
-    def _first_profile(self) -> Profile:
+    def own_cycle(self) -> Profile:
+        """The label's cycle before any cause explains it."""
         search = self.search
         if not search.cycles.possible:
             return search.flat

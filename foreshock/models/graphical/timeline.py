@@ -7,7 +7,7 @@ import numpy as np
 
 from foreshock.compiled import Floats, Ints, kernel, step
 from foreshock.durations import FOREVER
-from foreshock.models.graphical.calendar import Zone, time_of_week
+from foreshock.models.calendar import Zone, time_of_week
 from foreshock.models.graphical.history import INSTANT, SIZE, History, descend, link, remember
 from foreshock.models.graphical.trees import LABEL, SLOT
 

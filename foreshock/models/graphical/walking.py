@@ -6,7 +6,7 @@ import numpy as np
 
 from foreshock.compiled import Flags, Floats, Ints, kernel, prefetch, step
 from foreshock.durations import FOREVER, NEVER, SECOND
-from foreshock.models.graphical.calendar import WEEK, time_of_week
+from foreshock.models.calendar import WEEK, time_of_week
 from foreshock.models.graphical.forest import Layout, Rates
 from foreshock.models.graphical.history import (
     CODE,

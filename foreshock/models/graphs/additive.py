@@ -8,7 +8,6 @@ from foreshock.compiled import Floats
 from foreshock.durations import SECOND
 from foreshock.models.contract import Edge
 from foreshock.models.graphical.hawkes.ahead import Grid
-from foreshock.models.graphical.hawkes.cycles import Cycles
 from foreshock.models.graphical.hawkes.design import Design, time_scales
 from foreshock.models.graphical.hawkes.fit import causes_of, effect_of
 from foreshock.models.graphical.hawkes.parents import Effect, Regression, Selection, select
@@ -17,6 +16,7 @@ from foreshock.models.graphical.hawkes.words import summarise
 from foreshock.models.graphical.search import Search, Target
 from foreshock.models.graphs.neighbours import with_neighbours
 from foreshock.models.log import EventLog
+from foreshock.models.weekly import WeeklyShapes
 
 WORTH_KEEPING = 3.0
 """Nats that keep a cause in the fit, where it can account for others even if it is not selected."""
@@ -41,7 +41,7 @@ class Additive:
     def __init__(self, search: Search) -> None:
         self._search, log = search, search.log
         self._design = Design(with_neighbours(log), time_scales(log), np.array([0]))
-        self._cycles = Cycles(self._design.log, search.zone) if log.dated else None
+        self._cycles = WeeklyShapes(self._design.log, search.zone) if log.dated else None
         self._grid = Grid.over(self._design.scales, 1)
 
     def explain(self, target: Target) -> Explained:

@@ -13,11 +13,12 @@ from foreshock.models.graphical.search import Target
 from foreshock.models.graphs import constraint_based, separations
 from foreshock.models.graphs.blend import Blend, Shortlists
 from foreshock.models.graphs.constraint_based import Suspects
-from foreshock.models.graphs.mixed import DependencyGraph, Pair, graph_of_edges, graph_of_matrices, graph_of_model
+from foreshock.models.graphs.mixed import Graph, Pair, graph_of_edges, graph_of_matrices, graph_of_model, with_evidence
 from foreshock.models.graphs.resampling import halves, without_labels
 from foreshock.models.graphs.testers import Finding, Tester, search_for_tests
 from foreshock.models.log import EventLog
 from foreshock.models.registry import MODELS, model_class, needs_torch
+from foreshock.models.tuning import check_names
 
 _BLEND, _LATENT = "auto", "latent"
 _MOST_LATENT = 7
@@ -58,7 +59,7 @@ class Plan:
         return Tester(target, self.significance or _SIGNIFICANCE, self.influence or 0)
 
 
-def discover(log: EventLog, options: FitOptions, plan: Plan = Plan()) -> DependencyGraph:
+def discover(log: EventLog, options: FitOptions, plan: Plan = Plan()) -> Graph:
     """The graph, with the evidence for every candidate. Stability is the share of half-samples that select an edge."""
     log = without_labels(log, plan.hide) if plan.hide else log
     _check(log, options, plan)
@@ -78,7 +79,7 @@ def discover(log: EventLog, options: FitOptions, plan: Plan = Plan()) -> Depende
         if half.scored.any():
             votes.update(find(half, replace(options, feedback=SILENT), among).directed)
     edges = (edge._replace(stability=votes[edge.cause, edge.effect] / resamples) for edge in graph.edges)
-    return DependencyGraph(graph.directed, graph.bidirected, log.names, edges)
+    return with_evidence(graph, edges)
 
 
 def _check(log: EventLog, options: FitOptions, plan: Plan) -> None:
@@ -96,11 +97,10 @@ def _check(log: EventLog, options: FitOptions, plan: Plan) -> None:
         )
     if plan.method == _LATENT and (options.forbidden or options.required or options.max_parents is not None):
         raise InputError(f"the method {_LATENT} takes no --forbid, --require or --max-parents")
-    for name in sorted(options.tuning.keys() - set(kind.tunable)):
-        raise InputError(f"{plan.method} has no --model-option {name}; it has {', '.join(kind.tunable) or 'none'}")
+    check_names(options.tuning, kind.tunable, plan.method)
 
 
-def _find(plan: Plan, blend: Blend, log: EventLog, options: FitOptions, among: Shortlists | None) -> DependencyGraph:
+def _find(plan: Plan, blend: Blend, log: EventLog, options: FitOptions, among: Shortlists | None) -> Graph:
     if plan.model:
         return graph_of_model(plan.model.fit(log, options))
     if plan.method == _LATENT:
@@ -120,7 +120,7 @@ def _tested(target: Target, plan: Plan, among: Shortlists | None) -> list[Edge]:
     return [found.edge(names[z], names[target.label], z in selected) for z, found in suspects.findings.items()]
 
 
-def _marginal(log: EventLog, options: FitOptions, plan: Plan) -> DependencyGraph:
+def _marginal(log: EventLog, options: FitOptions, plan: Plan) -> Graph:
     """The maximal mixed graph that the tests support. A pair's evidence is that of its weakest test."""
     names = log.names
 
@@ -134,4 +134,4 @@ def _marginal(log: EventLog, options: FitOptions, plan: Plan) -> DependencyGraph
         for effect, by_given in zip(names, findings, strict=True)
         for cause, tests in zip(names, zip(*by_given, strict=True), strict=True)
     ]
-    return DependencyGraph(graph.directed, graph.bidirected, names, edges)
+    return with_evidence(graph, edges)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -26,13 +27,13 @@ _Arrival = tuple[str, bool]
 """A label, and whether the walk came into it by an arrowhead."""
 
 
-class DependencyGraph:
+class Graph:
     """Which labels' pasts bear on which labels' rates. It never changes; methods give new graphs.
 
     A directed edge `(a, b)` says that a's past changes b's rate. A bidirected edge says that
     something unrecorded changes both.
 
-    >>> graph = DependencyGraph([("load", "vibration"), ("vibration", "trip")])
+    >>> graph = Graph([("load", "vibration"), ("vibration", "trip")])
     >>> graph.connection("load", "trip")
     ['load', '->', 'vibration', '->', 'trip']
     >>> graph.independent("load", "trip", given="vibration")
@@ -42,13 +43,10 @@ class DependencyGraph:
     """
 
     def __init__(
-        self,
-        directed: Iterable[Pair] = (),
-        bidirected: Iterable[Pair] = (),
-        labels: Iterable[str] = (),
-        edges: Iterable["Edge"] = (),
+        self, directed: Iterable[Pair] = (), bidirected: Iterable[Pair] = (), labels: Iterable[str] = ()
     ) -> None:
-        self._arrows, self._links, self._edges = nx.DiGraph(), nx.Graph(), tuple(edges)
+        self._arrows, self._links = nx.DiGraph(), nx.Graph()
+        self._edges: tuple[Edge, ...] = ()
         self._arrows.add_nodes_from(labels)
         self._arrows.add_edges_from(directed)
         self._links.add_edges_from(bidirected)
@@ -115,7 +113,7 @@ class DependencyGraph:
             yield from (("<-", (parent, False)) for parent in sorted(self._arrows.pred[label]))
             yield from (("<->", (sibling, True)) for sibling in sorted(self._links.adj.get(label, ())))
 
-    def hide(self, labels: Labels) -> "DependencyGraph":
+    def hide(self, labels: Labels) -> "Graph":
         """The latent projection: a graph of the other labels that answers every question about them alike."""
         hidden, budget = self._known(labels), MOST_PROJECTED
 
@@ -133,13 +131,13 @@ class DependencyGraph:
         arrows = [(a, b) for a, b in self._arrows.edges if a not in hidden]
         links = [*self._links.edges, *((label, label) for label in hidden)]
         spend(sum(len(reached[b]) - 1 for _, b in arrows) + sum(len(reached[a]) * len(reached[b]) for a, b in links))
-        return DependencyGraph(
+        return Graph(
             ((a, child) for a, b in arrows for child in reached[b]),
             (pair for a, b in links for pair in product(reached[a], reached[b])),
             set(self._arrows) - hidden,
         )
 
-    def equivalent(self, other: "DependencyGraph") -> bool:
+    def equivalent(self, other: "Graph") -> bool:
         """Markov equivalence: whether both answer every question alike, so that no test can tell them apart.
 
         A label that only one of them has counts as having no edges in the other.
@@ -148,7 +146,7 @@ class DependencyGraph:
         ours, theirs = (separations.connections(graph._matrices(labels)) for graph in (self, other))
         return np.array_equal(ours, theirs)
 
-    def maximal(self) -> "DependencyGraph":
+    def maximal(self) -> "Graph":
         """The equivalent graph with the most edges. An edge that it lacks is in no equivalent graph."""
         labels = self.labels
         return graph_of_matrices(labels, separations.maximal(separations.connections(self._matrices(labels))))
@@ -167,19 +165,25 @@ class DependencyGraph:
         return chosen
 
     def __repr__(self) -> str:
-        return f"DependencyGraph({self.directed}, {self.bidirected}, {self.labels})"
+        return f"Graph({self.directed}, {self.bidirected}, {self.labels})"
 
 
-def graph_of_edges(labels: Iterable[str], edges: Sequence["Edge"]) -> DependencyGraph:
-    return DependencyGraph(((edge.cause, edge.effect) for edge in edges if edge.selected), labels=labels, edges=edges)
+def with_evidence(graph: Graph, edges: Iterable["Edge"]) -> Graph:
+    learned = copy(graph)
+    learned._edges = tuple(edges)
+    return learned
 
 
-def graph_of_model(model: "Model") -> DependencyGraph:
+def graph_of_edges(labels: Iterable[str], edges: Sequence["Edge"]) -> Graph:
+    return with_evidence(Graph(((edge.cause, edge.effect) for edge in edges if edge.selected), labels=labels), edges)
+
+
+def graph_of_model(model: "Model") -> Graph:
     if (edges := model.edges()) is None:
         raise InputError(f"the model {model.name} has no graph; `discover` finds one with its default method")
     return graph_of_edges(model.basis.names, edges)
 
 
-def graph_of_matrices(labels: Sequence[str], matrices: Matrices) -> DependencyGraph:
+def graph_of_matrices(labels: Sequence[str], matrices: Matrices) -> Graph:
     directed, bidirected = ([(labels[a], labels[b]) for a, b in np.argwhere(matrix)] for matrix in matrices)
-    return DependencyGraph(directed, bidirected, labels)
+    return Graph(directed, bidirected, labels)

@@ -70,10 +70,9 @@ class Tester:
     def __init__(self, target: Target, significance: float, least_influence: float = 0) -> None:
         self._target, self._search = target, target.search
         self._needed, self._least_influence = -math.log(significance), least_influence
-        self._cyclic = self._search.cycles.possible
         self._timelines: dict[tuple[int, ...], Timeline] = {}
         self._windows: dict[int, int] = {}
-        self._cyclic = self._profile(0, 1) is not self._search.flat
+        self._cyclic = target.own_cycle is not self._search.flat
 
     def __call__(self, cause: int, given: tuple[int, ...]) -> Finding:
         statistic, freedom, window, ratio = self.likelihood_ratio(cause, given)

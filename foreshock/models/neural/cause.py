@@ -9,7 +9,7 @@ from torch.nn.functional import gelu
 
 from foreshock.models.contract import FitOptions
 from foreshock.models.neural.chunks import Chunks, Minibatch
-from foreshock.models.neural.graphs import Graph, significant
+from foreshock.models.neural.graphs import GraphReadout, significant
 from foreshock.models.neural.layers import EventEmbedding, run_recurrent
 from foreshock.models.neural.model import NeuralModel
 from foreshock.models.neural.network import IntegrableNetwork, Memory, Steps
@@ -102,7 +102,7 @@ def attributions(
     return shares
 
 
-def attribution_graph(chunks: Chunks, seed: int) -> Graph:
+def attribution_graph(chunks: Chunks, seed: int) -> GraphReadout:
     """Score an edge by the events of the effect that the cause adds or removes, against their Poisson noise."""
     network = chunks.network
     assert isinstance(network, CauseNetwork)
@@ -123,7 +123,7 @@ def attribution_graph(chunks: Chunks, seed: int) -> Graph:
     # The baseline is the average label, which has effects of its own. Most labels have none.
     effects = means - np.median(means, axis=0)
     scores = np.abs(effects) * np.sqrt(counts[:, None] / (_WAITS_AFFECTED * counts / counts.sum()))
-    return Graph(scores, significant(scores), np.sign(effects).astype(np.int64))
+    return GraphReadout(scores, significant(scores), np.sign(effects).astype(np.int64))
 
 
 class CauseModel(NeuralModel):
@@ -138,5 +138,5 @@ class CauseModel(NeuralModel):
     architecture = CauseNetwork
 
     @classmethod
-    def read_graph(cls, chunks: Chunks, options: FitOptions) -> Graph:
+    def read_graph(cls, chunks: Chunks, options: FitOptions) -> GraphReadout:
         return attribution_graph(chunks, options.seed)

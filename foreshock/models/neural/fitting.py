@@ -54,18 +54,19 @@ def fit_network(
     def judge() -> float:
         return -float(torch.stack([network.log_likelihood(held_out.encode(b), b.waits) for b in judged]).sum())
 
-    def within(share: float) -> FitOptions:
-        if options.time_budget is None:
-            return options
-        return replace(options, time_budget=share * options.time_budget - (time.monotonic() - started))
-
     schedule = _schedule(len(learned.epoch(rng)), effort)
-    train(network, losses(learned, rng, effort.warm), judge, schedule, within(0.85))
+    train(network, losses(learned, rng, effort.warm), judge, schedule, options.within(0.85, started))
     # Without this, the latest events would teach nothing, and after a change they are those that matter.
     old, new = losses(learned, rng, True), losses(held_out, rng, True)
     steps = min(4 * len(judged), schedule.rounds * schedule.steps // 4)
     finish = Schedule(1, steps, schedule.learning_rate / 4, stage="Finishing training")
-    train(network, (next(source) for source in cycle([new, old, old])), None, finish, within(0.95))
+    train(
+        network,
+        (next(source) for source in cycle([new, old, old])),
+        None,
+        finish,
+        options.within(0.95, started),
+    )
     return learned
 
 

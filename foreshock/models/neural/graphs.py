@@ -22,7 +22,7 @@ Attention = Callable[[Memory, Steps, Tensor], Tensor]
 
 
 @dataclass(frozen=True, eq=False)
-class Graph:
+class GraphReadout:
     """Each field is [cause, effect]."""
 
     scores: Floats
@@ -55,7 +55,7 @@ def significant(scores: Floats) -> Flags:
 
 
 @torch.no_grad()
-def attention_graph(chunks: Chunks, attention: Attention, seed: int) -> Graph:
+def attention_graph(chunks: Chunks, attention: Attention, seed: int) -> GraphReadout:
     """Score an edge by the extra attention that the cause has when the effect arrives, in standard errors.
 
     Extra, that is, over what the effect gives it at a random moment. Mean attention alone, as in
@@ -74,7 +74,7 @@ def attention_graph(chunks: Chunks, attention: Attention, seed: int) -> Graph:
     # One coincidence of two rare labels must not look certain.
     errors = (variances + arrivals.rarity().square() + moments.rarity().square()).sqrt()
     scores = ((arrivals.means() - moments.means()) / errors).T.contiguous().cpu().numpy()
-    return Graph(scores, significant(scores), np.zeros(scores.shape, np.int64))
+    return GraphReadout(scores, significant(scores), np.zeros(scores.shape, np.int64))
 
 
 class _Means:

@@ -12,7 +12,7 @@ from foreshock.errors import InputError
 from foreshock.models.contract import FitOptions
 from foreshock.models.neural.chunks import Chunks
 from foreshock.models.neural.devices import upload
-from foreshock.models.neural.graphs import Graph
+from foreshock.models.neural.graphs import GraphReadout
 from foreshock.models.neural.layers import LabelEmbedding, SoftplusRates, TimeEmbedding, of_labels, recall, trailing
 from foreshock.models.neural.model import NeuralModel
 from foreshock.models.neural.network import Memory, Network, RateNetwork, Steps
@@ -143,8 +143,8 @@ class LatentGraph(NeuralModel):
                 yield next(for_weights)
 
     @classmethod
-    def read_graph(cls, chunks: Chunks, options: FitOptions) -> Graph:
+    def read_graph(cls, chunks: Chunks, options: FitOptions) -> GraphReadout:
         network = chunks.network
         assert isinstance(network, LatentGraphNetwork)
         chances = network.log_odds().detach().double().sigmoid().cpu().numpy()
-        return Graph(chances, network.selected().cpu().numpy(), np.zeros(chances.shape, np.int64))
+        return GraphReadout(chances, network.selected().cpu().numpy(), np.zeros(chances.shape, np.int64))

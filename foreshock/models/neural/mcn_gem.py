@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from foreshock.models.contract import FitOptions
 from foreshock.models.neural.chunks import Chunks
-from foreshock.models.neural.graphs import Graph, attention_graph
+from foreshock.models.neural.graphs import GraphReadout, attention_graph
 from foreshock.models.neural.layers import EventEmbedding, SoftplusRates, lstm_gates, of_labels, run_lstm, trailing
 from foreshock.models.neural.model import NeuralModel
 from foreshock.models.neural.network import Memory, RateNetwork, Steps, Waits, next_label_loss
@@ -109,6 +109,6 @@ class McnGem(NeuralModel):
     size = Size(window=4)
 
     @classmethod
-    def read_graph(cls, chunks: Chunks, options: FitOptions) -> Graph:
+    def read_graph(cls, chunks: Chunks, options: FitOptions) -> GraphReadout:
         assert isinstance(chunks.network, McnGemNetwork)
         return attention_graph(chunks, chunks.network.attention, options.seed)

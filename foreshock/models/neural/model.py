@@ -20,7 +20,7 @@ from foreshock.models.log import Batch, EventLog
 from foreshock.models.neural.chunks import Chunks
 from foreshock.models.neural.devices import choose_device, serving, training_on
 from foreshock.models.neural.fitting import Effort, fit_network, inherit
-from foreshock.models.neural.graphs import Graph
+from foreshock.models.neural.graphs import GraphReadout
 from foreshock.models.neural.network import Network, RateNetwork
 from foreshock.models.neural.outlook import Outlook, Tabulated
 from foreshock.models.neural.spec import Size, Spec
@@ -43,7 +43,7 @@ class NeuralModel(Model):
     learning_rate: ClassVar[float] = 0.01
     reads_clock: ClassVar[bool] = False
 
-    def __init__(self, basis: Basis, network: Network, graph: Graph | None) -> None:
+    def __init__(self, basis: Basis, network: Network, graph: GraphReadout | None) -> None:
         self.basis, self.network, self._graph = basis, for_serving(network), graph
         self._seconds = network.spec.unit / SECOND
         # The unknown label has the floor rate, and the known ones share as much again.
@@ -69,7 +69,7 @@ class NeuralModel(Model):
         return chunks.losses(rng)
 
     @classmethod
-    def read_graph(cls, chunks: Chunks, options: FitOptions) -> Graph | None:
+    def read_graph(cls, chunks: Chunks, options: FitOptions) -> GraphReadout | None:
         """The graph of `chunks.network`, once trained."""
         return None
 
@@ -116,7 +116,7 @@ class NeuralModel(Model):
     @classmethod
     def from_parts(cls, basis: Basis, parts: Parts) -> Self:
         spec = replace(Spec(**parts.fields), size=Size(**parts.fields["size"]))
-        return cls(basis, with_weights(cls.architecture(spec), parts.arrays), Graph.from_arrays(parts.arrays))
+        return cls(basis, with_weights(cls.architecture(spec), parts.arrays), GraphReadout.from_arrays(parts.arrays))
 
     def edges(self) -> list[Edge] | None:
         return self._graph.edges(self.basis.names) if self._graph else None

@@ -7,7 +7,7 @@ from torch.nn.functional import gelu, softplus
 from foreshock.models.contract import FitOptions
 from foreshock.models.neural.attention import AttentionNetwork
 from foreshock.models.neural.chunks import Chunks
-from foreshock.models.neural.graphs import Graph, attention_graph
+from foreshock.models.neural.graphs import GraphReadout, attention_graph
 from foreshock.models.neural.layers import SoftplusRates, decay_rates, recall
 from foreshock.models.neural.model import NeuralModel
 from foreshock.models.neural.network import Memory, Steps
@@ -59,6 +59,6 @@ class Sahp(NeuralModel):
     architecture = SahpNetwork
 
     @classmethod
-    def read_graph(cls, chunks: Chunks, options: FitOptions) -> Graph:
+    def read_graph(cls, chunks: Chunks, options: FitOptions) -> GraphReadout:
         assert isinstance(chunks.network, SahpNetwork)
         return attention_graph(chunks, chunks.network.attention, options.seed)

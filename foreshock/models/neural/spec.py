@@ -1,14 +1,13 @@
 """What fixes a network's shape and its time scales, before any weight is learned."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
 from typing import NamedTuple, Self
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from foreshock.compiled import Floats, Ints
-from foreshock.durations import DAY, MINUTE, SECOND
+from foreshock.durations import DAY
+from foreshock.models.calendar import WEEK, zone_table
 from foreshock.models.log import EventLog
 
 
@@ -56,10 +55,5 @@ class Spec:
         """Days since local midnight at the start of Monday; zeros where the time of day is not read."""
         if self.timezone is None:
             return np.zeros(len(times))
-        # Every zone changes its offset on a quarter of an hour.
-        quarters, which = np.unique(times // (15 * MINUTE), return_inverse=True)
-        zone = ZoneInfo(self.timezone)
-        offsets = [datetime.fromtimestamp(900 * quarter, zone).utcoffset() for quarter in quarters.tolist()]
-        shifts = np.array([offset.total_seconds() if offset else 0 for offset in offsets], np.int64) * SECOND
-        days: Floats = (times + shifts[which] + 3 * DAY) % (7 * DAY) / DAY  # the epoch fell on a Thursday
+        days: Floats = zone_table(self.timezone).local(times) % WEEK / DAY
         return days

@@ -8,11 +8,12 @@ from typing import Any
 
 from foreshock.connectors.reading import SortedLog
 from foreshock.connectors.sinks import open_sinks
-from foreshock.connectors.store import Store, as_json
+from foreshock.connectors.store import Store
 from foreshock.durations import FOREVER, is_duration, parse_duration
 from foreshock.errors import InputError
 from foreshock.events import no_events
 from foreshock.feedback import Feedback
+from foreshock.formats import as_json
 from foreshock.settings import Settings
 from foreshock.streams.embedded.folder import SUMMARY, claimed
 from foreshock.streams.embedded.pipeline import OWNER, Pipeline
@@ -129,7 +130,7 @@ class _Run:
         """Stream one batch, but not past the next pause, so that what happens there sees the same events every time."""
         pipeline, source, read = self._pipeline, self._source, self._pipeline.place["read"]
         pause = self._next_pause()
-        limit = min(pause, *(shard.processor.scorer.risks.stride for shard in pipeline.shards))
+        limit = min(pause, pipeline.stride)
         events = source.slice(read, self._settings.batch_size + 1)
         count = min(int(events["time"].search_sorted(limit)), self._settings.batch_size)
         watermark = min(events["time"][count] if count < events.height else self._end, limit)

@@ -9,8 +9,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from foreshock.connectors.sinks.files import NAMES
-from foreshock.connectors.store import Store, as_json
+from foreshock.connectors.store import Store
 from foreshock.errors import InputError
+from foreshock.formats import as_json
 from foreshock.settings import Settings, flag
 from foreshock.settings.fitting import Fitting
 from foreshock.settings.reading import Reading

@@ -10,14 +10,15 @@ import polars as pl
 
 from foreshock.connectors.metrics import StreamMetrics, exposing
 from foreshock.connectors.reading import Follower
-from foreshock.connectors.store import Store, as_json
+from foreshock.connectors.store import Store
 from foreshock.durations import FOREVER, SECOND
 from foreshock.events import no_events
 from foreshock.feedback import Feedback
+from foreshock.formats import as_json
 from foreshock.settings import Settings
 from foreshock.streams.embedded.folder import SUMMARY, claimed
 from foreshock.streams.embedded.pipeline import Pipeline
-from foreshock.streams.frontier import Frontier, Mark, end_of_warmup
+from foreshock.streams.frontier import Frontier, Mark
 from foreshock.streams.retraining.trainer import Trainer
 from foreshock.streams.schedule import Schedule
 from foreshock.streams.starting import check_fits, start_live
@@ -59,7 +60,7 @@ class _Following:
         self._follower, self._pipeline, self._trainer = follower, pipeline, trainer
         self._settings, self._schedule, self._metrics = settings, schedule, metrics
         self._watch, self._frontier = Watch(metrics), Frontier(settings, Mark(*pipeline.place.get("mark", ())))
-        self._awaits_model, self._waiting = True, False
+        self._awaits_model = True
         self._reviewed = time.monotonic()
         self._heard = False
 
@@ -95,12 +96,8 @@ class _Following:
 
     def _take(self, events: pl.DataFrame) -> None:
         mark = self._frontier.mark
-        hold = end_of_warmup(self._schedule, mark.first) if self._awaits_model else FOREVER
-        self._pipeline.take(events, min(mark.watermark, hold), self._dated)
-        if mark.watermark >= hold and not self._waiting:
-            for shard in self._pipeline.shards:
-                shard.archive.cut()
-        self._waiting = mark.watermark >= hold
+        hold = self._schedule.end_of_warmup(mark.first) if self._awaits_model else FOREVER
+        self._pipeline.take(events, mark.watermark, self._dated, hold)
 
     def _review(self) -> None:
         """Take up what has changed in the store and on the wall clock."""
@@ -125,6 +122,10 @@ class _Following:
     def _checkpoint(self, only_if_due: bool) -> None:
         self._pipeline.place = {"file": self._follower.position, "mark": self._frontier.mark}
         self._pipeline.checkpoint(only_if_due)
+
+    @property
+    def _waiting(self) -> bool:
+        return self._pipeline.shards[0].held
 
     @property
     def _dated(self) -> bool:

@@ -13,7 +13,8 @@ from foreshock.connectors.mutes import read_mutes
 from foreshock.connectors.sinks import open_sinks
 from foreshock.connectors.sinks.files import FileSink
 from foreshock.connectors.store import Store
-from foreshock.durations import SECOND
+from foreshock.durations import FOREVER, SECOND
+from foreshock.events import no_events
 from foreshock.records import Records, merge, tables
 from foreshock.settings import Settings
 from foreshock.streams.hashing import split_by_shard
@@ -55,9 +56,19 @@ class Pipeline:
     def undelivered(self) -> int:
         return sum(sink.waiting for sink in self._sinks)
 
-    def take(self, events: pl.DataFrame, watermark: int, dated: bool) -> None:
+    @property
+    def stride(self) -> int:
+        return min(shard.stride for shard in self.shards)
+
+    def take(self, events: pl.DataFrame, watermark: int, dated: bool, hold: int = FOREVER) -> None:
+        while (stride := self.stride) < min(watermark, hold):
+            self._step(events, stride, dated, hold)
+            events = no_events()
+        self._step(events, watermark, dated, hold)
+
+    def _step(self, events: pl.DataFrame, watermark: int, dated: bool, hold: int) -> None:
         def work(shard: Shard, its_events: pl.DataFrame) -> Records:
-            shard.take(its_events, watermark, dated)
+            shard.take(its_events, watermark, dated, hold)
             return shard.drain()
 
         each = map if len(self.shards) == 1 else self._threads.map
@@ -102,7 +113,7 @@ class Pipeline:
     def summary(self) -> dict[str, Any]:
         fleets = [shard.processor.fleet for shard in self.shards]
         counts = sum((shard.processor.counts for shard in self.shards), Counter[str]())
-        kinds = {name.removeprefix("alerts "): n for name, n in sorted(counts.items()) if name.startswith("alerts ")}
+        kinds = dict(sorted(sum((shard.processor.fired for shard in self.shards), Counter[str]()).items()))
         return {
             "events": counts["events"],
             "rejected": self._written["rejected"],

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from foreshock.connectors.kafka.topics import DEFAULT_PARTITIONS, OUTPUTS, Topic, administering
-from foreshock.connectors.store import Store, as_json
+from foreshock.connectors.store import Store
 from foreshock.errors import ForeshockError, InputError
+from foreshock.formats import as_json
 from foreshock.settings import Settings
 from foreshock.streams.schedule import Schedule
 from foreshock.streams.starting import start_live

@@ -57,8 +57,10 @@ class Host:
             # Until its records are delivered the replica is ahead of its output, and must not be checkpointed.
             try:
                 record = decode(value, f"offset {offset} of partition {partition} of {self._journal}")
-                for kind, table in tables(await self._in_thread(replica.apply, record)).items():
-                    await self._writer.publish(kind, table)
+                pieces = replica.apply(record)
+                while records := await self._in_thread(next, pieces, None):
+                    for kind, table in tables(records).items():
+                        await self._writer.publish(kind, table)
             except BaseException:
                 del self._replicas[partition]
                 raise
@@ -87,6 +89,7 @@ class Host:
     async def release(self) -> None:
         async with self._lock:
             await self._put_away()
+            # Only now does nothing refer to the replicas.
             await self._in_thread(free_memory)
 
     async def _put_away(self) -> None:

@@ -14,7 +14,7 @@ from foreshock.connectors.metrics import StreamMetrics
 from foreshock.connectors.reading import MessageDecoder
 from foreshock.durations import FOREVER, SECOND
 from foreshock.events import Decoded
-from foreshock.streams.frontier import Mark, end_of_warmup
+from foreshock.streams.frontier import Mark
 from foreshock.streams.hashing import split_by_shard
 from foreshock.streams.kafka.decoding import decode_round
 from foreshock.streams.kafka.deployment import Deployment
@@ -169,7 +169,7 @@ class Ingest:
     def _pause_those_ahead(self) -> None:
         marks = (self._marks | {key: partition.frontier.mark for key, partition in self._own.items()}).values()
         first = min((mark.first for mark in marks), default=FOREVER)
-        hold = end_of_warmup(self._deployment.schedule, first) if self._orders.awaits_model else FOREVER
+        hold = self._deployment.schedule.end_of_warmup(first) if self._orders.awaits_model else FOREVER
         watermark, most = min([hold, *(mark.watermark for mark in marks)]), _MOST_AHEAD // max(len(marks), 1)
         self._paused = {key for key, partition in self._own.items() if partition.events_ahead(watermark) > most}
         self._reader.pause(self._paused)

@@ -11,6 +11,7 @@ from foreshock.connectors.kafka.topics import LARGEST_WRITE
 from foreshock.durations import NEVER
 from foreshock.errors import ForeshockError
 from foreshock.events import EVENTS
+from foreshock.formats import refuse_newer
 from foreshock.mutes import Mute
 
 FORMAT = 1
@@ -74,8 +75,7 @@ def decode(record: bytes, where: str) -> Block | Order:
     head, _, body = record.partition(b"\n")
     try:
         fields = json.loads(head)
-        if (written_as := fields.pop("format")) > FORMAT:
-            raise ForeshockError(f"{where} has format {written_as}, newer than {FORMAT}; upgrade Foreshock")
+        refuse_newer(where, fields.pop("format"), FORMAT)
         if fields.pop("kind") == "order":
             return Order(**fields | {"mutes": tuple(Mute(**mute) for mute in fields["mutes"])})
         events = pl.read_ipc_stream(io.BytesIO(body)) if body else PLACED_EVENTS.to_frame()

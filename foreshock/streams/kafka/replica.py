@@ -2,6 +2,9 @@
 
 import logging
 import time
+from collections.abc import Iterator
+
+import polars as pl
 
 from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.metrics import StreamMetrics
@@ -9,7 +12,6 @@ from foreshock.connectors.sinks import open_sinks
 from foreshock.durations import FOREVER
 from foreshock.events import no_events
 from foreshock.records import Records, tables
-from foreshock.streams.frontier import end_of_warmup
 from foreshock.streams.kafka.deployment import Deployment
 from foreshock.streams.kafka.journal import Block, Order
 from foreshock.streams.kafka.ledger import Ledger
@@ -34,23 +36,19 @@ class Replica:
         self._ledger = Ledger(saved.get("sources", {}))
         self.shard.overview.rejected = self._ledger.overall().rejected if index == 0 else 0
         self._awaits_model: bool = saved.get("awaits_model", True)
-        self._waiting: bool = saved.get("waiting", False)
         self._stalled: bool = saved.get("stalled", False)
         self.unsaved_since: float | None = None
         self.sinks = open_sinks(settings, store, owner)
 
-    def apply(self, record: Block | Order) -> Records:
-        if isinstance(record, Order):
-            self._obey(record)
+    def apply(self, record: Block | Order) -> Iterator[Records]:
+        """Its records, in pieces of bounded size. The replica is fit to checkpoint only after the last."""
+        if isinstance(record, Block):
+            yield from self._advance(self._accept(record), record.dated)
         else:
-            self._take(record)
-        records = self.shard.drain()
-        for name, table in tables(records).items():
-            for sink in self.sinks:
-                sink.add(name, table)
+            self._obey(record)
+            yield from self._advance(no_events(), None) if self.shard.held else [self._drain()]
         self.position += 1
         self.unsaved_since = self.unsaved_since or time.monotonic()
-        return records
 
     def checkpoint(self) -> None:
         """The records that `apply` gave must have been delivered."""
@@ -58,7 +56,7 @@ class Replica:
             return
         for sink in self.sinks:
             sink.flush()
-        own = {"awaits_model": self._awaits_model, "waiting": self._waiting, "stalled": self._stalled}
+        own = {"awaits_model": self._awaits_model, "stalled": self._stalled}
         place = {"position": self.position, "sources": self._ledger.save()}
         self._checkpoints.save(self.position, own | place | {"shard": self.shard.save()})
         self.unsaved_since = None
@@ -72,25 +70,37 @@ class Replica:
         if order.version:
             self.shard.activate(order.serial, order.version)
         self._awaits_model &= order.awaits_model
-        if self._waiting and not self._awaits_model:
-            self._waiting = False
-            self.shard.take(no_events(), self._ledger.overall().watermark, self.shard.archive.dated)
 
-    def _take(self, block: Block) -> None:
-        shard, ledger = self.shard, self._ledger
+    def _accept(self, block: Block) -> pl.DataFrame:
+        """The block's events that are new."""
+        missed, events = self._ledger.missed(block), self._ledger.take(block)
         # Every shard sees the same spans, so one of them speaks for all.
-        for source, offsets in ledger.missed(block).items() if self._index == 0 else ():
-            self._metrics.missed.inc(len(offsets))
-            logger.error("Offsets %d to %d of %s were gone before they were read.", offsets[0], offsets[-1], source)
-        events, overall = ledger.take(block), ledger.overall()
-        hold = end_of_warmup(self._deployment.schedule, overall.first) if self._awaits_model else FOREVER
         if self._index == 0:
+            for source, offsets in missed.items():
+                self._metrics.missed.inc(len(offsets))
+                logger.error("Offsets %d to %d of %s were gone before they were read.", offsets[0], offsets[-1], source)
+            overall = self._ledger.overall()
             self._follow_stall(overall.stalled)
-            shard.overview.rejected = overall.rejected
-        shard.take(events, min(overall.watermark, hold), shard.archive.dated if block.dated is None else block.dated)
-        if overall.watermark >= hold and not self._waiting:
-            self._waiting = True
-            shard.archive.cut()
+            self.shard.overview.rejected = overall.rejected
+        return events
+
+    def _advance(self, events: pl.DataFrame, dated: bool | None) -> Iterator[Records]:
+        shard, overall = self.shard, self._ledger.overall()
+        hold = self._deployment.schedule.end_of_warmup(overall.first) if self._awaits_model else FOREVER
+        while True:
+            watermark = min(overall.watermark, shard.stride)
+            shard.take(events, watermark, shard.archive.dated if dated is None else dated, hold)
+            yield self._drain()
+            if watermark >= min(overall.watermark, hold):
+                return
+            events = no_events()
+
+    def _drain(self) -> Records:
+        records = self.shard.drain()
+        for name, table in tables(records).items():
+            for sink in self.sinks:
+                sink.add(name, table)
+        return records
 
     def _follow_stall(self, stalled: bool) -> None:
         after = self._deployment.settings.stalled_after

@@ -55,10 +55,8 @@ class Triggers:
         return None
 
     def _warmup_end(self) -> int:
-        if self._schedule.warmup_length is None:
-            return FOREVER if self._schedule.warmup_end is None else self._schedule.warmup_end
         firsts = (manifest.first for manifest in self._snapshots.manifests() if manifest.first is not None)
-        return min(firsts, default=FOREVER) + self._schedule.warmup_length
+        return self._schedule.end_of_warmup(min(firsts, default=FOREVER))
 
     def _drift(self, champion: Fitted, since: int, until: int) -> str | None:
         # As much again is read as history, or each key would seem to begin afresh.

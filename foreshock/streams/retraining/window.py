@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from typing import Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from foreshock.models.log import EventLog
 from foreshock.mutes import Mute
 from foreshock.settings import Settings
 from foreshock.streams.logs import MOST_EVENTS, build_log
+from foreshock.text import matches
 
 _HISTORY = 256
 """Events carried over a gap as the history of the piece after it."""
@@ -80,7 +80,7 @@ class Window:
             windows = list(mute.windows(int(log.times.min()), self.until))
             for key in filter(mute.matches_key, sequences if windows else ()):
                 spans[sequences[key]] += windows
-        targets = [code for code, name in enumerate(log.names) if any(fnmatchcase(name, g) for g in settings.target)]
+        targets = [code for code, name in enumerate(log.names) if matches(name, *settings.target)]
         return _without(log, spans, targets) if spans else log
 
 

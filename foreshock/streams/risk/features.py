@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from foreshock.compiled import Flags, Ints
 from foreshock.durations import DAY, NEVER
-from foreshock.models.graphical.calendar import WEEK, zone_table
+from foreshock.models.calendar import WEEK, zone_table
 from foreshock.streams.history import RECENT, History
 from foreshock.streams.risk.questions import matching
 

@@ -20,9 +20,6 @@ class Moments(NamedTuple):
     weights: Floats
     """With these, the moments stand for all the time observed."""
 
-    def take(self, chosen: Ints | Flags) -> "Moments":
-        return Moments(self.sequences[chosen], self.times[chosen], self.weights[chosen])
-
 
 @dataclass(frozen=True, eq=False)
 class Past:

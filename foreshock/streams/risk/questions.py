@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from foreshock.durations import describe_duration
 from foreshock.errors import InputError
 from foreshock.models.log import EventLog
 from foreshock.settings.risk import Risk
+from foreshock.text import matches
 
 
 class Question(NamedTuple):
@@ -38,7 +38,7 @@ def questions(settings: Risk) -> list[Question]:
 
 
 def matching(names: Sequence[str], *globs: str) -> Flags:
-    return np.array([any(fnmatchcase(name, glob) for glob in globs) for name in names], np.bool_)
+    return np.array([matches(name, *globs) for name in names], np.bool_)
 
 
 def check_targets(names: Sequence[str], settings: Risk) -> None:

@@ -6,10 +6,10 @@ import pytest
 
 from foreshock.durations import DAY, HOUR, MINUTE, SECOND
 from foreshock.models import lookahead
+from foreshock.models.calendar import zone_table
 from foreshock.models.contract import FitOptions
 from foreshock.models.diffusion.lantern import Lantern
 from foreshock.models.diffusion.tempo import Tempo
-from foreshock.models.graphical.calendar import zone_table
 from foreshock.models.likelihood import likelihood
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.saving import pack, unpack

@@ -10,7 +10,7 @@ import pytest
 from foreshock.durations import SECOND
 from foreshock.errors import InputError
 from foreshock.models import lookahead
-from foreshock.models.graphical.calendar import zone_table
+from foreshock.models.calendar import zone_table
 from tests.models.graphical.worlds import DAY, HOUR, after, explanation, fit, rate, selected, world
 
 ZONE, BUSY, IDLE = "Europe/Berlin", 1 / 600, 1 / 12_000

@@ -8,7 +8,7 @@ from benchmarks.worlds import draw, hawkes_of, sparse_weights, unrelated
 from foreshock.errors import InputError
 from foreshock.models.contract import FitOptions
 from foreshock.models.graphs.discovery import Plan, discover
-from foreshock.models.graphs.mixed import DependencyGraph
+from foreshock.models.graphs.mixed import Graph
 from foreshock.models.graphs.testers import influence
 from tests.logs import to_log
 from tests.models.graphical.worlds import DAY, both, world
@@ -98,7 +98,7 @@ def test_constraints_hold(method):
 
 def test_a_hidden_common_cause_is_learned_as_a_bidirected_edge():
     graph = found(CHAIN, "latent", hide=("heat",))
-    assert graph.equivalent(DependencyGraph(EDGES).hide("heat"))
+    assert graph.equivalent(Graph(EDGES).hide("heat"))
     assert ("smoke", "trip") in graph.bidirected
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from foreshock.errors import InputError
 from foreshock.models.graphs import separations
-from foreshock.models.graphs.mixed import DependencyGraph
+from foreshock.models.graphs.mixed import Graph
 
 LABELS = "abcd"
 each_seed = pytest.mark.parametrize("seed", range(25))
@@ -16,7 +16,7 @@ each_seed = pytest.mark.parametrize("seed", range(25))
 
 def random_graph(seed, labels=LABELS, linked=0.12):
     rng, pairs = np.random.default_rng(seed), list(product(labels, labels))
-    return DependencyGraph(*([pair for pair in pairs if rng.random() < share] for share in (0.3, linked)), labels)
+    return Graph(*([pair for pair in pairs if rng.random() < share] for share in (0.3, linked)), labels)
 
 
 def subsets(labels):
@@ -91,8 +91,8 @@ def test_the_maximal_graph_has_each_edge_that_changes_no_answer(seed):
     graph = random_graph(seed)
     answers, largest = independences(graph), graph.maximal()
     for pair in product(LABELS, LABELS):
-        directed = DependencyGraph([*graph.directed, pair], graph.bidirected, LABELS)
-        linked = DependencyGraph(graph.directed, [*graph.bidirected, pair], LABELS)
+        directed = Graph([*graph.directed, pair], graph.bidirected, LABELS)
+        linked = Graph(graph.directed, [*graph.bidirected, pair], LABELS)
         assert (independences(directed) == answers) == graph.equivalent(directed) == (pair in largest.directed)
         assert (independences(linked) == answers) == (tuple(sorted(pair)) in largest.bidirected)
     assert independences(largest) == answers
@@ -117,7 +117,7 @@ def test_one_wrong_test_loses_no_edge():
 
 def test_the_worked_example():
     loops = [(label, label) for label in "1234"]
-    seen = DependencyGraph([("1", "2"), ("4", "2"), ("4", "3"), *loops]).hide("4")
+    seen = Graph([("1", "2"), ("4", "2"), ("4", "3"), *loops]).hide("4")
     assert (set(seen.directed), seen.bidirected) == ({("1", "2"), *loops[:3]}, [("2", "2"), ("2", "3"), ("3", "3")])
     assert set(seen.maximal().directed) - set(seen.directed) == {("3", "2")}
     assert set(seen.maximal().bidirected) - set(seen.bidirected) == {("1", "1")}
@@ -126,13 +126,13 @@ def test_the_worked_example():
 
 
 def test_networkx_gets_both_kinds_of_edge():
-    graph = DependencyGraph([("a", "b")], [("a", "b")], ["c"]).to_networkx()
+    graph = Graph([("a", "b")], [("a", "b")], ["c"]).to_networkx()
     assert set(graph.edges) == {("a", "b", "directed"), ("a", "b", "bidirected"), ("b", "a", "bidirected")}
     assert "c" in graph
 
 
 def test_unknown_labels_and_graphs_past_a_limit_are_refused():
-    star = DependencyGraph(("hub", str(leaf)) for leaf in range(1500))
+    star = Graph(("hub", str(leaf)) for leaf in range(1500))
     with pytest.raises(InputError, match="no label 'rim'"):
         star.independent("hub", "rim")
     with pytest.raises(InputError, match="at most 16 labels"):

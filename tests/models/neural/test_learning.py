@@ -75,7 +75,7 @@ def test_required_edges_come_first_among_the_parents_allowed():
         ("nhp", {"max_parents": 1}, "cannot honour --forbid"),
         ("latent-graph", {"max_parents": 0, "required": frozenset({("tick", "fire")})}, "gives fire more causes"),
         ("thp", {"tuning": {"window": "1"}}, "window must be a whole number from 2 to 128"),
-        ("neural", {"tuning": {"layers": "2"}}, "no option 'layers'"),
+        ("neural", {"tuning": {"layers": "2"}}, "no --model-option layers"),
     ],
 )
 def test_options_that_cannot_be_met_are_refused(name, options, message):

@@ -16,6 +16,7 @@ from foreshock.settings import make_settings
 from foreshock.streams.kafka.deployment import Deployment
 from foreshock.streams.kafka.journal import Block, Order, Span
 from foreshock.streams.kafka.replica import Replica
+from foreshock.streams.risk import rounds
 from foreshock.streams.schedule import Schedule
 from foreshock.streams.versions import Registry
 from tests.streaming import chain_model, eventful, firing, to_table
@@ -44,11 +45,11 @@ def test_resuming_after_every_record_changes_nothing(load):
     first, *others = blocks(300, 720, 1_500)
     journal = [Order(1, chain_model().version, (mute,), False), first, first, *others]
     steady, resumed = load("steady"), []
-    expected = merge([steady.apply(record) for record in journal])
+    expected = merge([piece for record in journal for piece in steady.apply(record)])
     for position, record in enumerate(journal):
         replica = load()
         assert replica.position == position
-        resumed.append(replica.apply(record))
+        resumed += replica.apply(record)
         replica.checkpoint()
     assert merge(resumed).alerts.equals(expected.alerts) and merge(resumed).forecasts.equals(expected.forecasts)
     assert firing(expected, key="unit-1", kind="burst").is_empty() and firing(expected, kind="silence").height
@@ -59,11 +60,24 @@ def test_resuming_after_every_record_changes_nothing(load):
 def test_time_waits_at_the_end_of_the_warmup_until_its_training_has_ended(load, tmp_path, trained):
     replica = load(warmup="3000s")
     for block in blocks(100, 1_000):
-        replica.apply(block)
+        list(replica.apply(block))
     end = block.spans[0].first + 3_000 * SECOND
     assert replica.shard.processor.watermark == Snapshots(Store(tmp_path / "store")).manifests()[-1].watermark == end
     replica.checkpoint()
     replica = load(warmup="3000s")
-    records = replica.apply(Order(1, chain_model().version, (), False) if trained else Order(0, None, (), False))
+    order = Order(1, chain_model().version, (), False) if trained else Order(0, None, (), False)
+    records = merge(list(replica.apply(order)))
     assert replica.shard.processor.watermark == block.spans[0].watermark
     assert firing(records, key="unit-1", kind="burst").height == trained
+
+
+def test_a_long_block_gives_the_same_risks_in_bounded_pieces(load, monkeypatch):
+    def risks(store):
+        replica = load(store, target="fire", horizon="10m", risk_every="10m")
+        journal = [Order(1, chain_model().version, (), False), *blocks(100)]
+        return [piece.risks for record in journal for piece in replica.apply(record)]
+
+    whole = risks("whole")
+    monkeypatch.setattr(rounds, "_RECORDS_AT_ONCE", 200)
+    pieces = risks("pieces")
+    assert max(map(len, pieces)) <= 50 < max(map(len, whole)) and pl.concat(pieces).equals(pl.concat(whole))

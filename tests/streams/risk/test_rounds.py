@@ -1,3 +1,4 @@
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -12,14 +13,16 @@ from foreshock.errors import InputError
 from foreshock.mutes import Mute
 from foreshock.records import RISKS, merge
 from foreshock.settings import make_settings
+from foreshock.streams.embedded.pipeline import Pipeline
 from foreshock.streams.model_folders import load_model, save_model
 from foreshock.streams.processor import Processor
 from foreshock.streams.risk import rounds
 from foreshock.streams.risk.estimator import Estimator
 from foreshock.streams.risk.scoring import average_precision
+from foreshock.streams.schedule import Schedule
 from tests.commands import command, written
 from tests.machines import ASKED, HOUR, followed, machine_events
-from tests.streaming import feed, serving, write_log
+from tests.streaming import feed, serving, to_table, write_log
 
 EVENTS = machine_events(keys=10, hours=200, seed=2)
 
@@ -48,6 +51,24 @@ def test_each_target_and_horizon_has_its_own_records(machine_model):
         (target, hours * HOUR) for target in ("fail*", "leak") for hours in (8, 24)
     ]
     assert risks["id"].n_unique() == 4
+
+
+def test_a_label_with_brackets_is_matched_by_its_own_name(machine_model):
+    events = [("a", "tick", HOUR), ("a", "scrapped[1]", 3 * HOUR), ("b", "tick", 5 * HOUR)]
+    assert feed(watching(machine_model, end_label="scrapped[1]"), events).risks["t"].to_list() == [2 * HOUR]
+
+
+def test_a_leap_in_time_is_written_in_bounded_pieces(machine_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(rounds, "_RECORDS_AT_ONCE", 1_000)
+    settings, sizes = make_settings(**ASKED), []
+    with closing(Pipeline(tmp_path, settings, Schedule.finite(settings))) as pipeline:
+        monkeypatch.setattr(pipeline, "write", lambda name, table: sizes.append((name, table.height)))
+        pipeline.registry.start_with(machine_model, "given")
+        pipeline.follow_store()
+        pipeline.take(to_table([("a", "tick", HOUR)]), HOUR * SECOND + 1, dated=False)
+        pipeline.take(to_table([("a", "tick", 99 * HOUR)]), 100 * HOUR * SECOND, dated=False)
+    risks = [size for name, size in sizes if name == "risks"]
+    assert (sum(risks), max(risks)) == (49, 11)
 
 
 def test_rounds_with_no_live_key_cost_nothing(machine_model):

@@ -8,7 +8,7 @@ from scipy.special import gammainc
 
 from foreshock.compiled import Floats, Ints, kernel, step
 from foreshock.durations import FOREVER, SECOND
-from foreshock.models.graphical.hawkes.cycles import Baselines, baseline_at, baseline_over
+from foreshock.models.graphical.hawkes.baselines import Baselines, baseline_at, baseline_over
 from foreshock.models.graphical.hawkes.design import Transit, let_pass
 from foreshock.models.graphical.hawkes.stream import Terms, Traces, moved
 

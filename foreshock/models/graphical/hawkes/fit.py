@@ -9,15 +9,15 @@ import numpy as np
 from foreshock.compiled import Floats, Ints
 from foreshock.durations import FOREVER, NEVER, SECOND, describe_duration, parse_duration
 from foreshock.errors import ForeshockError, InputError
+from foreshock.models.calendar import Zone
 from foreshock.models.contract import FitOptions
-from foreshock.models.graphical.calendar import Zone
-from foreshock.models.graphical.hawkes.cycles import HOURS, Cycles
 from foreshock.models.graphical.hawkes.design import MOST_SCALES, Design, time_scales
 from foreshock.models.graphical.hawkes.parents import BACKGROUND, Effect, Parents, Selection, evidence_needed, select
 from foreshock.models.graphical.hawkes.penalties import lower_rank, stabilise
 from foreshock.models.graphical.hawkes.solver import one_blas_thread
 from foreshock.models.graphical.search import Search, Target
 from foreshock.models.log import EventLog
+from foreshock.models.weekly import HOURS, WeeklyShapes
 
 TUNABLE = ("scales", "evidence", "sparsity", "low-rank")
 _WORTH_SHAPING = 2.0
@@ -78,7 +78,7 @@ def learn(log: EventLog, options: FitOptions, stages: tuple[int, ...]) -> Learne
     tuning, search = Tuning.of(log, options), Search(log, options)
     plain = Design(log, tuning.scales, np.array([0]))
     design = Design(log, tuning.scales, np.array(stages)) if stages != (0,) else plain
-    cycles = Cycles(log, search.zone) if log.dated else None
+    cycles = WeeklyShapes(log, search.zone) if log.dated else None
 
     def fit_label(target: Target) -> tuple[Parents, float, Floats]:
         effect, swing = effect_of(plain, cycles, target)
@@ -99,7 +99,7 @@ def learn(log: EventLog, options: FitOptions, stages: tuple[int, ...]) -> Learne
     return learned
 
 
-def effect_of(design: Design, cycles: Cycles | None, target: Target) -> tuple[Effect, Floats]:
+def effect_of(design: Design, cycles: WeeklyShapes | None, target: Target) -> tuple[Effect, Floats]:
     """The label with its backgrounds, and how far its cycle swings above its lowest hour (zero without one)."""
     events, share = design.sample(target.label, np.random.default_rng([target.search.options.seed, target.label]))
     exposure = max(design.log.exposure, design.log.resolution / SECOND)
@@ -126,7 +126,7 @@ def _find_parents(plain: Design, design: Design, effect: Effect, causes: Ints, s
     return shaped._replace(evidence=rough.evidence | shaped.evidence)
 
 
-def _assembled(design: Design, cycles: Cycles | None, found: list[Parents], swings: Floats) -> Learned:
+def _assembled(design: Design, cycles: WeeklyShapes | None, found: list[Parents], swings: Floats) -> Learned:
     log = design.log
     terms, weights, hourly = [], [], np.zeros_like(swings)
     for effect, (fit, _, _) in enumerate(found):

@@ -7,6 +7,7 @@ import numpy as np
 
 from foreshock.compiled import Flags, Floats, Ints, plain
 from foreshock.durations import NEVER, SECOND, describe_duration
+from foreshock.models.calendar import Zone
 from foreshock.models.contract import (
     AdaptiveModel,
     Basis,
@@ -19,15 +20,15 @@ from foreshock.models.contract import (
     Scores,
     State,
 )
-from foreshock.models.graphical.calendar import Zone
 from foreshock.models.graphical.hawkes import ahead, sampling, stream
-from foreshock.models.graphical.hawkes.cycles import HOURS, Baselines
+from foreshock.models.graphical.hawkes.baselines import Baselines
 from foreshock.models.graphical.hawkes.design import Transit
 from foreshock.models.graphical.hawkes.fit import TUNABLE, Learned, learn
 from foreshock.models.graphical.hawkes.words import Kernel, describe_cycle, summarise
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.lookahead import QUANTILE_LEVELS
 from foreshock.models.tallying import NO_FLAGS, NO_TALLYING, Tallying
+from foreshock.models.weekly import HOURS
 
 _PRIOR_EVENTS = 0.5
 _LEAST_RATIO = 1.1

@@ -9,7 +9,7 @@ import numpy as np
 from foreshock.compiled import Floats, Ints, compiled
 from foreshock.durations import FOREVER
 from foreshock.models.graphical.hawkes.ahead import later
-from foreshock.models.graphical.hawkes.cycles import Baselines, baseline_at
+from foreshock.models.graphical.hawkes.baselines import Baselines, baseline_at
 from foreshock.models.graphical.hawkes.stream import Terms, Traces
 
 _UNCAUSED = -1

@@ -11,7 +11,7 @@ import numpy as np
 
 from foreshock.compiled import Flags, Floats, Ints, kernel, step
 from foreshock.durations import NEVER, SECOND
-from foreshock.models.graphical.hawkes.cycles import Baselines, baseline_at, baseline_over
+from foreshock.models.graphical.hawkes.baselines import Baselines, baseline_at, baseline_over
 from foreshock.models.graphical.hawkes.design import NEGLIGIBLE, Transit, let_pass
 from foreshock.models.log import Batch, instant_end
 from foreshock.models.tallying import COUNTS, EXPOSURES, Tallying, add

@@ -6,8 +6,8 @@ import numpy as np
 
 from foreshock.compiled import Floats
 from foreshock.durations import SECOND, describe_duration
+from foreshock.models.calendar import DAY_NAMES
 
-_DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _FINER = 8
 """Windows tried between two waits of the grid."""
 
@@ -43,6 +43,6 @@ def summarise(waits: Floats, passed: Floats, cause_rate: float, effect_rate: flo
 def describe_cycle(hourly: Floats, timezone: str) -> str:
     by_day = hourly.reshape(7, 24)
     day, hour = divmod(int(hourly.argmax()), 24)
-    cycle, when = ("daily", "") if (by_day == by_day[0]).all() else ("weekly", f"on {_DAYS[day]} ")
+    cycle, when = ("daily", "") if (by_day == by_day[0]).all() else ("weekly", f"on {DAY_NAMES[day]} ")
     peak, trough = hourly.max() / hourly.mean(), hourly.min() / hourly.mean()
     return f"A {cycle} cycle from {trough:.2g} to {peak:.2g} times that, highest {when}from {hour:02}:00 {timezone}."

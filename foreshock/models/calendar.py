@@ -1,4 +1,4 @@
-"""Local time for compiled code: a time zone as a table, which is stored with the model that uses it."""
+"""Local time, also for compiled code: a time zone as a table, which is stored with the model that uses it."""
 
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -12,6 +12,7 @@ from foreshock.durations import DAY, FOREVER, NEVER, SECOND
 from foreshock.errors import InputError
 
 WEEK = 7 * DAY
+DAY_NAMES = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
 _MONDAY = 3 * DAY  # the epoch was a Thursday
 
 

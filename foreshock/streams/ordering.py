@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from foreshock.compiled import Hashes, Ints
-from foreshock.durations import NEVER
+from foreshock.durations import FOREVER, NEVER
 from foreshock.events import no_events
 from foreshock.models.log import Batch
 from foreshock.streams.hashing import hash_texts
@@ -63,6 +63,9 @@ class WaitingRoom:
     @property
     def waiting(self) -> pl.DataFrame:
         return pl.concat(self._waiting) if self._waiting else no_events()
+
+    def earliest(self) -> int:
+        return min((int(events["time"].to_numpy().min()) for events in self._waiting), default=FOREVER)
 
     def add(self, events: pl.DataFrame) -> pl.DataFrame:
         """Take the events that are on time, and give back the late ones."""

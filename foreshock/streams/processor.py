@@ -50,6 +50,11 @@ class Processor:
         """None while warming."""
         return self.scorer.fitted
 
+    @property
+    def stride(self) -> int:
+        """How far to advance before draining, or a leap in time would fill memory with risks."""
+        return self.scorer.risks.stride(self._room.earliest)
+
     def add(self, events: pl.DataFrame) -> None:
         """Events wait for the watermark. One already behind it enters the state at once, unscored."""
         late = self._room.add(events)

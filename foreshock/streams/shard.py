@@ -1,5 +1,6 @@
 """A processor joined to the store: its models, snapshots and overview. Both runners drive shards."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -37,23 +38,25 @@ class Shard:
     def mutes(self) -> tuple[Mute, ...]:
         return self.processor.fleet.incidents.mutes
 
-    @property
-    def stride(self) -> int:
-        """The furthest to move the watermark before draining, or a leap in time would fill memory with risks."""
-        return self.processor.scorer.risks.stride
+    def take(self, events: pl.DataFrame, watermark: int, dated: bool, hold: int = FOREVER) -> Iterator[Records]:
+        """Add any events, and move the watermark. It works as its records are asked for, a piece at a time.
 
-    def take(self, events: pl.DataFrame, watermark: int, dated: bool, hold: int = FOREVER) -> None:
-        """Add events, which may be none, and then move the watermark.
-
-        It stops at `hold`, or a backlog would pass unscored while the first model trains. That training needs all
+        Time stops at `hold`, or a backlog would pass unscored while the first model trains. That training needs all
         events up to there, so they are archived at once.
         """
-        self.processor.add(events)
+        processor, goal = self.processor, min(watermark, hold)
+        processor.add(events)
         self.archive.dated = dated
         self.archive.add(events)
         self.overview.see_events(events)
-        self.processor.advance(min(watermark, hold))
-        self.archive.follow()
+        while True:
+            processor.advance(min(goal, processor.stride))
+            self.archive.follow()
+            records = processor.drain()
+            self.overview.see_records(records)
+            yield records
+            if processor.watermark >= goal:
+                break
         if watermark >= hold and not self.held:
             self.archive.cut()
         self.held = watermark >= hold
@@ -80,13 +83,8 @@ class Shard:
     def resume(self) -> None:
         self.processor.resume()
 
-    def drain(self) -> Records:
-        records = self.processor.drain()
-        self.overview.see_records(records)
-        return records
-
     def save(self) -> dict[str, Any]:
-        """A tree for `Checkpoints`, once all drained records are safe. It may share memory with the shard."""
+        """A tree for `Checkpoints`, once all its records are safe. It may share memory with the shard."""
         return {
             "serial": self.serial,
             "versions": self.versions,

@@ -48,8 +48,8 @@ class Deployment:
         shard.activate(1, chain_model().version)
         shard.mute(mutes)
         for part in to_table(events).iter_slices(1_000):
-            shard.take(part, part["time"][-1], dated=False)
-        shard.take(part.clear(), END * SECOND, dated=False)
+            list(shard.take(part, part["time"][-1], dated=False))
+        list(shard.take(part.clear(), END * SECOND, dated=False))
         shard.archive.cut()
         self.job = Job("request", END * SECOND, DAY)
 
@@ -73,7 +73,8 @@ def test_snapshots_hold_each_event_once_and_the_times_that_were_alerting(tmp_pat
 
 def test_a_backlog_that_comes_in_one_step_is_archived_at_once(tmp_path):
     settings, store = make_settings(snapshot_every="1h"), Store(tmp_path)
-    Shard(settings, Schedule.live(settings), store, 0, 1).take(to_table(same_world()), END * SECOND, dated=False)
+    shard = Shard(settings, Schedule.live(settings), store, 0, 1)
+    list(shard.take(to_table(same_world()), END * SECOND, dated=False))
     assert [manifest.events for manifest in Snapshots(store).manifests()] == [len(same_world())]
 
 

@@ -34,8 +34,7 @@ class Running:
             for shard, own in zip(
                 self.shards, split_by_shard(table[start : start + batch], len(self.shards)), strict=True
             ):
-                shard.take(own, watermark, dated=False)
-                parts.append(shard.drain())
+                parts += shard.take(own, watermark, dated=False)
         self.publish()
         return merge(parts)
 

@@ -130,7 +130,8 @@ class _Run:
         """Stream one batch, but not past the next pause, so that what happens there sees the same events every time."""
         pipeline, source, read = self._pipeline, self._source, self._pipeline.place["read"]
         pause = self._next_pause()
-        limit = min(pause, pipeline.stride)
+        # Within a stride, the shards' records are merged in time order, and a request to stop is soon seen.
+        limit = min(pause, *(shard.processor.stride for shard in pipeline.shards))
         events = source.slice(read, self._settings.batch_size + 1)
         count = min(int(events["time"].search_sorted(limit)), self._settings.batch_size)
         watermark = min(events["time"][count] if count < events.height else self._end, limit)

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,6 @@ from foreshock.connectors.sinks import open_sinks
 from foreshock.connectors.sinks.files import FileSink
 from foreshock.connectors.store import Store
 from foreshock.durations import FOREVER, SECOND
-from foreshock.events import no_events
 from foreshock.records import Records, merge, tables
 from foreshock.settings import Settings
 from foreshock.streams.hashing import split_by_shard
@@ -56,25 +56,13 @@ class Pipeline:
     def undelivered(self) -> int:
         return sum(sink.waiting for sink in self._sinks)
 
-    @property
-    def stride(self) -> int:
-        return min(shard.stride for shard in self.shards)
-
     def take(self, events: pl.DataFrame, watermark: int, dated: bool, hold: int = FOREVER) -> None:
-        while (stride := self.stride) < min(watermark, hold):
-            self._step(events, stride, dated, hold)
-            events = no_events()
-        self._step(events, watermark, dated, hold)
-
-    def _step(self, events: pl.DataFrame, watermark: int, dated: bool, hold: int) -> None:
-        def work(shard: Shard, its_events: pl.DataFrame) -> Records:
-            shard.take(its_events, watermark, dated, hold)
-            return shard.drain()
-
+        shares = zip(self.shards, split_by_shard(events, len(self.shards)), strict=True)
+        works = [shard.take(its_events, watermark, dated, hold) for shard, its_events in shares]
         each = map if len(self.shards) == 1 else self._threads.map
-        records = merge(list(each(work, self.shards, split_by_shard(events, len(self.shards)))))
-        for name, table in tables(records).items():
-            self.write(name, table)
+        while pieces := [records for records in each(_next_piece, works) if records]:
+            for name, table in tables(merge(pieces)).items():
+                self.write(name, table)
 
     def write(self, name: str, table: pl.DataFrame) -> None:
         self._written[name] += table.height
@@ -134,3 +122,7 @@ class Pipeline:
         self._threads.shutdown()
         for sink in self._sinks:
             sink.close()
+
+
+def _next_piece(work: Iterator[Records]) -> Records | None:
+    return next(work, None)

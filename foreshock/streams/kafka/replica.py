@@ -42,11 +42,18 @@ class Replica:
 
     def apply(self, record: Block | Order) -> Iterator[Records]:
         """Its records, in pieces of bounded size. The replica is fit to checkpoint only after the last."""
-        if isinstance(record, Block):
-            yield from self._advance(self._accept(record), record.dated)
-        else:
+        events, dated = no_events(), self.shard.archive.dated
+        if isinstance(record, Order):
             self._obey(record)
-            yield from self._advance(no_events(), None) if self.shard.held else [self._drain()]
+        else:
+            events, dated = self._accept(record), dated if record.dated is None else record.dated
+        overall = self._ledger.overall()
+        hold = self._deployment.schedule.end_of_warmup(overall.first) if self._awaits_model else FOREVER
+        for records in self.shard.take(events, overall.watermark, dated, hold):
+            for name, table in tables(records).items():
+                for sink in self.sinks:
+                    sink.add(name, table)
+            yield records
         self.position += 1
         self.unsaved_since = self.unsaved_since or time.monotonic()
 
@@ -83,24 +90,6 @@ class Replica:
             self._follow_stall(overall.stalled)
             self.shard.overview.rejected = overall.rejected
         return events
-
-    def _advance(self, events: pl.DataFrame, dated: bool | None) -> Iterator[Records]:
-        shard, overall = self.shard, self._ledger.overall()
-        hold = self._deployment.schedule.end_of_warmup(overall.first) if self._awaits_model else FOREVER
-        while True:
-            watermark = min(overall.watermark, shard.stride)
-            shard.take(events, watermark, shard.archive.dated if dated is None else dated, hold)
-            yield self._drain()
-            if watermark >= min(overall.watermark, hold):
-                return
-            events = no_events()
-
-    def _drain(self) -> Records:
-        records = self.shard.drain()
-        for name, table in tables(records).items():
-            for sink in self.sinks:
-                sink.add(name, table)
-        return records
 
     def _follow_stall(self, stalled: bool) -> None:
         after = self._deployment.settings.stalled_after

@@ -115,7 +115,7 @@ class _Replay:
             processor.add(events)
             watermark = time if self._read == stop else int(events["time"][-1])
             while processor.watermark < watermark:
-                processor.advance(min(watermark, processor.scorer.risks.stride))
+                processor.advance(min(watermark, processor.stride))
                 self._keep(processor.drain().risks)
             self._feedback.progress("Replaying", self._read / source.count)
 

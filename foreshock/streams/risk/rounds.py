@@ -1,5 +1,6 @@
 """Risk for every live key, at each multiple of `--risk-every`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -35,11 +36,12 @@ class RiskRounds:
         self._answerers: dict[Question, Estimator | Simulated] = {}
         self._lookups: dict[Question, Lookup] = {}
 
-    @property
-    def stride(self) -> int:
-        """How far to advance before draining records. In a sparse log, one batch of events spans many rounds."""
-        if self.next_round == FOREVER:
+    def stride(self, next_event: Callable[[], int]) -> int:
+        """The time by which a batch's worth of records is due. The rounds begin with the first event."""
+        if not self._answerers:
             return FOREVER
+        if self.next_round == FOREVER:
+            return min(next_event() + 1, FOREVER)
         rounds = _RECORDS_AT_ONCE // (len(self._answerers) * max(self._fleet.keys.count("live"), 100)) + 1
         return min(self.next_round + rounds * self._settings.risk_interval, FOREVER)
 

@@ -74,7 +74,7 @@ def test_time_waits_at_the_end_of_the_warmup_until_its_training_has_ended(load, 
 def test_a_long_block_gives_the_same_risks_in_bounded_pieces(load, monkeypatch):
     def risks(store):
         replica = load(store, target="fire", horizon="10m", risk_every="10m")
-        journal = [Order(1, chain_model().version, (), False), *blocks(100)]
+        journal = [Order(1, chain_model().version, (), False), *blocks()]
         return [piece.risks for record in journal for piece in replica.apply(record)]
 
     whole = risks("whole")

@@ -65,8 +65,7 @@ def test_a_leap_in_time_is_written_in_bounded_pieces(machine_model, tmp_path, mo
         monkeypatch.setattr(pipeline, "write", lambda name, table: sizes.append((name, table.height)))
         pipeline.registry.start_with(machine_model, "given")
         pipeline.follow_store()
-        pipeline.take(to_table([("a", "tick", HOUR)]), HOUR * SECOND + 1, dated=False)
-        pipeline.take(to_table([("a", "tick", 99 * HOUR)]), 100 * HOUR * SECOND, dated=False)
+        pipeline.take(to_table([("a", "tick", HOUR), ("a", "tick", 99 * HOUR)]), 100 * HOUR * SECOND, dated=False)
     risks = [size for name, size in sizes if name == "risks"]
     assert (sum(risks), max(risks)) == (49, 11)
 

@@ -1,9 +1,8 @@
 """Graph discovery: whether its tests hold their level, how its methods compare, and what it costs.
 
-python -m benchmarks.discovery [levels] [methods] [cost] [--data FOLDER]
+python -m benchmarks.discovery [levels] [methods] [cost]
 """
 
-import argparse
 import tempfile
 from itertools import permutations
 from pathlib import Path
@@ -13,7 +12,7 @@ import polars as pl
 from scipy.stats import chi2
 
 from benchmarks.graphical_accuracy import read
-from benchmarks.harness import cpu_seconds, foreshock
+from benchmarks.harness import DATA, chosen, cpu_seconds, foreshock
 from benchmarks.worlds import draw, hawkes_of, sparse_weights, unrelated
 from foreshock.durations import SECOND
 from foreshock.models.contract import FitOptions
@@ -65,10 +64,10 @@ def accuracy(edges, truth, labels):
     return f"F1 {2 * len(chosen & truth) / (len(chosen) + len(truth)):.3f}, average precision {precision:.3f}"
 
 
-def methods(data):
-    for name in LOGS:
-        log = read(data, name)
-        truth = set(pl.read_csv(data / name / "graph.csv.gz", infer_schema=False).select("cause", "effect").rows())
+def methods():
+    for name in LOGS if DATA else ():
+        log = read(name)
+        truth = set(pl.read_csv(DATA / name / "graph.csv.gz", infer_schema=False).select("cause", "effect").rows())
         chance = len(truth) / len(log.names) / (len(log.names) - 1)
         print(f"{name}: chance {chance:.3f}; every edge, F1 {2 * chance / (1 + chance):.3f}")
         for method, plan in METHODS.items():
@@ -76,7 +75,7 @@ def methods(data):
             print(f"  {method}: {accuracy(graph.edges, truth, log.names)}, {seconds:.1f} CPU-seconds", flush=True)
 
 
-def cost(data):
+def cost():
     """Of the whole command, resampling included."""
     truth = hawkes_of(np.full(24, 1e-4), sparse_weights(24, 3, np.random.default_rng(0)), [2, 60, 1800])
     with tempfile.TemporaryDirectory() as folder:
@@ -84,21 +83,14 @@ def cost(data):
             log, path = draw(truth, keys, 275_000), Path(folder, "log.parquet")
             pl.DataFrame({"key": log.rows, "label": log.labels, "time": log.times / SECOND}).write_parquet(path)
             print(f"{len(log.times):,} events: {foreshock('discover', path).cpu_seconds:.1f} CPU-seconds", flush=True)
-    if data:
-        print(f"{LOGS[-1]}: {foreshock('discover', data / LOGS[-1] / 'events.csv.gz').cpu_seconds:.1f} CPU-seconds")
+    if DATA:
+        print(f"{LOGS[-1]}: {foreshock('discover', DATA / LOGS[-1] / 'events.csv.gz').cpu_seconds:.1f} CPU-seconds")
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["levels", "methods", "cost"])
-    parser.add_argument("--data", type=Path, help="the public logs; without them `methods` is skipped")
-    arguments = parser.parse_args()
-    if "levels" in arguments.parts:
-        levels()
-    if "methods" in arguments.parts and arguments.data:
-        methods(arguments.data)
-    if "cost" in arguments.parts:
-        cost(arguments.data)
+    parts = {"levels": levels, "methods": methods, "cost": cost}
+    for part in chosen(parts):
+        parts[part]()
 
 
 if __name__ == "__main__":

@@ -3,13 +3,12 @@
 python -m benchmarks.graphical [fit] [kinds] [labels]
 """
 
-import sys
 import time
 from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import cpu_seconds, report
+from benchmarks.harness import chosen, cpu_seconds, report
 from foreshock.durations import DAY, HOUR, MINUTE, SECOND
 from foreshock.models.contract import FitOptions
 from foreshock.models.graphical.pgem import Pgem, table
@@ -129,10 +128,10 @@ def vocabularies():
 PARTS = {"fit": fitting, "kinds": kinds, "labels": vocabularies}
 
 
-def main(parts=PARTS):
-    for part in parts:
+def main():
+    for part in chosen(PARTS):
         PARTS[part]()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or PARTS)
+    main()

@@ -1,10 +1,11 @@
-"""Held-out log-likelihood and next-label accuracy of the graphical models on public logs, as Markdown tables."""
+"""Held-out log-likelihood and next-label accuracy of the graphical models on public logs, as Markdown tables.
 
-import argparse
+python -m benchmarks.graphical_accuracy [LOG...]
+"""
+
 import sys
-from pathlib import Path
 
-from benchmarks.harness import cpu_seconds
+from benchmarks.harness import DATA, cpu_seconds
 from foreshock.connectors.reading import open_log
 from foreshock.models.contract import FitOptions
 from foreshock.models.evaluation import evaluate
@@ -30,9 +31,9 @@ SLOW = {"stackoverflow"}
 GRAPHICAL = [*(name for name in MODELS if name != "auto" and not needs_torch(name)), "auto"]
 
 
-def read(data, name):
+def read(name):
     settings = make_settings(**LOGS[name])
-    with open_log([str(data / name / "events.csv.gz")], settings) as source:
+    with open_log([str(DATA / name / "events.csv.gz")], settings) as source:
         return read_log(source, settings)
 
 
@@ -45,24 +46,16 @@ def measure(name, log):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder of NAME/events.csv.gz")
-    parser.add_argument("--logs", nargs="+", choices=LOGS, default=[name for name in LOGS if name not in SLOW])
-    parser.add_argument("--models", nargs="+", choices=GRAPHICAL, default=GRAPHICAL)
-    arguments = parser.parse_args()
-    if arguments.data is None:
-        print("Skipped: give --data.")
-        return
     results = {}
-    for name in arguments.logs:
-        log = read(arguments.data, name)
-        results[name] = [measure(model, log) for model in arguments.models]
+    for name in sys.argv[1:] or [name for name in LOGS if name not in SLOW]:
+        log = read(name)
+        results[name] = [measure(model, log) for model in GRAPHICAL]
         print(name, *results[name], file=sys.stderr, flush=True)
     for index, title in enumerate(["Nats per event", "Next label right", "CPU-seconds to fit"]):
-        print(f"\n| {title} | {' | '.join(arguments.models)} |\n|-|{'-:|' * len(arguments.models)}")
+        print(f"\n| {title} | {' | '.join(GRAPHICAL)} |\n|-|{'-:|' * len(GRAPHICAL)}")
         for name, row in results.items():
             print(f"| {name} | {' | '.join(figures[index] for figures in row)} |")
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and DATA:
     main()

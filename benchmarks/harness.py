@@ -4,10 +4,13 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+DATA = Path(folder).absolute() if (folder := os.environ.get("BENCH_DATA")) else None
+"""The folder of public logs. What needs them is skipped without it."""
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,15 @@ class Cost:
     cpu_seconds: float
     wall_seconds: float
     peak_megabytes: float
+    """Never less than the peak of the process that started it."""
     output: str
+
+
+def chosen(parts: Collection[str]) -> list[str]:
+    """The parts that the command line names, or else all."""
+    if unknown := set(sys.argv[1:]).difference(parts):
+        sys.exit(f"There is no part named {min(unknown)}; the parts are {', '.join(parts)}.")
+    return sys.argv[1:] or list(parts)
 
 
 def measure(*command: object) -> Cost:

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 from kafka import KafkaConsumer, TopicPartition
 
-from benchmarks.harness import ROOT, foreshock, measure, peer_python, report
+from benchmarks.harness import ROOT, chosen, foreshock, measure, peer_python, report
 from benchmarks.traffic import PARTITIONS, fleet_events, messages, send_steadily
 from foreshock.connectors.reading import write_events
 from tests.kafka.rig import Broker, Site
@@ -96,7 +96,8 @@ def print_delays(who, site, topic, sent, marker):
     )
 
 
-def main(parts=("throughput", "latency")):
+def main():
+    parts = {"throughput": throughput, "latency": latency}
     events = fleet_events(LEARNED + EVENTS, LABELS, KEYS)
     with tempfile.TemporaryDirectory() as scratch, Broker(Path(scratch) / "broker") as broker:
         log, model = Path(scratch) / "log.parquet", Path(scratch) / "model"
@@ -105,11 +106,11 @@ def main(parts=("throughput", "latency")):
         # This compiles what scoring needs, which a deployment pays for once.
         write_events(log, events.slice(LEARNED, 20_000), dated=True)
         foreshock("run", log, "--model", model, "--shards", 2, "--out", Path(scratch) / "out")
-        for part in parts:
+        for part in chosen(parts):
             with closing(Site(broker, Path(scratch) / part)) as site:
                 site.create(site.events, PARTITIONS)
-                {"throughput": throughput, "latency": latency}[part](site, model, events[LEARNED:])
+                parts[part](site, model, events[LEARNED:])
 
 
 if __name__ == "__main__":
-    main(*filter(None, [sys.argv[1:]]))
+    main()

@@ -1,9 +1,8 @@
 """LANTERN beside counting and EM over parents, its cost against labels, and its sampler against the plain walk.
 
-python -m benchmarks.lantern [--data FOLDER] [networks] [predictions] [labels] [sampler]
+python -m benchmarks.lantern [networks] [predictions] [labels] [sampler]
 """
 
-import argparse
 import io
 import tempfile
 from functools import partial
@@ -14,7 +13,7 @@ import polars as pl
 import torch
 from scipy import sparse
 
-from benchmarks.harness import cpu_seconds, foreshock, report
+from benchmarks.harness import DATA, chosen, cpu_seconds, foreshock, report
 from foreshock.durations import SECOND
 from foreshock.feedback import Feedback
 from foreshock.models.contract import FitOptions
@@ -158,23 +157,15 @@ def sampler(cascades=1_000, repeats=20):
 
 def main():
     on_data, simulated = {"networks": networks, "predictions": predictions}, {"labels": labels, "sampler": sampler}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(on_data | simulated))
-    parser.add_argument("--data", type=Path, help="the folder that holds " + ", ".join(DEGREES))
-    given = parser.parse_args()
-    if unknown := set(given.parts) - {*on_data, *simulated}:
-        parser.error(f"there is no part named {min(unknown)}")
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    for part in given.parts or [*on_data, *simulated]:
+    for part in chosen(on_data | simulated):
         if part in simulated:
             simulated[part]()
-        elif given.data is None:
-            print(f"{part}: skipped without --data")
-        else:
+        elif DATA:
             for name in DEGREES:
                 print(f"{part}, {name}", flush=True)
-                on_data[part](given.data / name)
+                on_data[part](DATA / name)
 
 
 if __name__ == "__main__":

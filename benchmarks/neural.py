@@ -1,9 +1,8 @@
 """The neural models' speed beside EasyTPP's, their memory, and their scores on public data.
 
-python -m benchmarks.neural [speed] [memory] [taxi] [stackoverflow] [--data FOLDER] [--model NAME]...
+python -m benchmarks.neural [speed] [memory] [taxi] [stackoverflow]
 """
 
-import argparse
 import json
 import tempfile
 import time
@@ -12,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import ROOT, foreshock, measure, peer_python, report
+from benchmarks.harness import DATA, ROOT, chosen, foreshock, measure, peer_python, report
 from foreshock.durations import SECOND
 from foreshock.feedback import Feedback
 from foreshock.models.contract import FitOptions
@@ -20,7 +19,7 @@ from foreshock.models.log import Batch, EventLog
 from foreshock.models.registry import MODELS, model_class
 
 NEURAL = [name for name, place in MODELS.items() if place.startswith("neural.")]
-GRAPHICAL = ["poisson", "pgem", "ogem", "pcim", "hawkes"]
+GRAPHICAL = ["poisson", "pgem", "hawkes"]
 LABELS, SEQUENCES, LENGTH = 10, 1400, 38  # the shape of the Taxi training set
 EPOCHS = 3
 BATCHES = (44, 256)  # in sequences: our default for this log, and EasyTPP's
@@ -116,21 +115,18 @@ def scores(folder, data, names, *neural_options):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["speed", "memory", "taxi", "stackoverflow"])
-    parser.add_argument("--data", type=Path, help="holds taxi/events.csv.gz and stackoverflow/events.csv.gz")
-    parser.add_argument("--model", action="append", help="only these, in every part but speed")
-    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        if "speed" in given.parts:
-            speed(folder)
-        if "memory" in given.parts:
-            memory(folder, given.model or NEURAL)
-        if "taxi" in given.parts and given.data:
-            scores(folder, given.data / "taxi", given.model or NEURAL)
-        if "stackoverflow" in given.parts and given.data:
-            scores(folder, given.data / "stackoverflow", given.model or GRAPHICAL + NEURAL, "--model-option=epochs=4")
+        parts = {
+            "speed": lambda: speed(folder),
+            "memory": lambda: memory(folder, NEURAL),
+            "taxi": lambda: DATA and scores(folder, DATA / "taxi", NEURAL),
+            "stackoverflow": lambda: (
+                DATA and scores(folder, DATA / "stackoverflow", [*GRAPHICAL, "neural"], "--model-option=epochs=4")
+            ),
+        }
+        for part in chosen(parts):
+            parts[part]()
 
 
 if __name__ == "__main__":

@@ -1,14 +1,13 @@
 """Failure risk beside plain boosted trees on each label's time since last seen, and what a round costs."""
 
-import argparse
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import lightgbm
 import numpy as np
 import polars as pl
 
+from benchmarks.harness import DATA
 from foreshock.connectors.reading import open_log
 from foreshock.demo.fleet import simulate_fleet
 from foreshock.durations import DAY, HOUR, SECOND
@@ -141,17 +140,12 @@ def check_counts(events, horizon="6h"):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--data", type=Path, help="The folder of public logs; without it, only simulated ones are used."
-    )
-    data = parser.parse_args().data
     pumps = simulate_fleet()[0]
     time_a_round("pumps", pumps, *compare("pumps", pumps, True, "trip", "1h", "15m", None))
     check_counts(pumps)
     compare("wear", wearing_fleet(), False, "failure", "48h", "12h", 150 * DAY)
-    for name, target, horizon, every, cut in PUBLIC if data else ():
-        with open_log([str(data / name / "events.csv.gz")], make_settings()) as source:
+    for name, target, horizon, every, cut in PUBLIC if DATA else ():
+        with open_log([str(DATA / name / "events.csv.gz")], make_settings()) as source:
             events, dated = source.slice(0, source.count), source.clock.dated
         learned = compare(name, events, dated, target, horizon, every, cut)
         if horizon == "48h":

@@ -5,14 +5,13 @@ python -m benchmarks.scoring [speed] [scaling] [archiving] [pauses]
 
 import json
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
 import polars as pl
 
 from benchmarks.graphical import draw, true_model
-from benchmarks.harness import cpu_seconds, foreshock, measure, peer_python, report
+from benchmarks.harness import chosen, cpu_seconds, foreshock, measure, peer_python, report
 from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.reading import write_events
 from foreshock.connectors.store import Store
@@ -87,8 +86,7 @@ def archiving(folder):
         shard = Shard(settings, Schedule.finite(settings), store, 0, 1)
         shard.activate(1, fitted.version)
         for part in events.iter_slices(settings.batch_size):
-            shard.take(part, part["time"][-1], dated=True)
-            shard.drain()
+            list(shard.take(part, part["time"][-1], dated=True))
         shard.archive.cut()
 
     ways = stream, lambda: stream(snapshot_every="never")
@@ -119,11 +117,11 @@ def pauses(folder, keys=100_000):
 PARTS = {"speed": speed, "scaling": scaling, "archiving": archiving, "pauses": pauses}
 
 
-def main(parts=PARTS):
+def main():
     with tempfile.TemporaryDirectory() as folder:
-        for part in parts:
+        for part in chosen(PARTS):
             PARTS[part](Path(folder))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or PARTS)
+    main()

@@ -1,7 +1,7 @@
 """Per-key state: named arrays that grow, clear and are stored together."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,9 @@ from foreshock.compiled import Ints
 
 Table = NDArray[Any]
 """An array with one row for each key, often of records."""
+_ROWS_AT_ONCE = 4096
+_RESERVED = 3
+"""Times the rows in use. The rest take addresses but no memory, and spare most of the copying as a fleet grows."""
 
 
 def blank(dtype: DTypeLike, **values: object) -> Table:
@@ -21,6 +24,11 @@ def blank(dtype: DTypeLike, **values: object) -> Table:
     return record
 
 
+def in_groups(rows: Ints) -> Iterator[Ints]:
+    """Few enough that a copy of their state stays in the processor's cache."""
+    return (rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE))
+
+
 class Columns:
     """Arrays are replaced when they grow, so look one up each time instead of holding it."""
 
@@ -28,6 +36,7 @@ class Columns:
         self.capacity = capacity
         self._blanks: dict[str, Table] = {}
         self._arrays: dict[str, Table] = {}
+        self._reserves: dict[str, Table] = {}
 
     def __getitem__(self, name: str) -> Table:
         return self._arrays[name]
@@ -39,13 +48,16 @@ class Columns:
     def add(self, name: str, fresh: Table) -> None:
         """Add a column, or start one anew. `fresh` is its row for a key never seen."""
         self._blanks[name] = fresh
-        self._arrays[name] = np.empty((self.capacity, *fresh.shape), fresh.dtype)
+        self._arrays[name] = self._reserves[name] = np.empty((self.capacity, *fresh.shape), fresh.dtype)
         _bytes(self._arrays[name])[:] = _bytes(fresh[None])
 
     def grow(self, capacity: int) -> None:
         for name, old in self._arrays.items():
-            new = self._arrays[name] = np.empty((capacity, *old.shape[1:]), old.dtype)
-            _bytes(new)[: len(old)], _bytes(new)[len(old) :] = _bytes(old), _bytes(self._blanks[name][None])
+            if len(self._reserves[name]) < capacity:
+                self._reserves[name] = np.empty((_RESERVED * capacity, *old.shape[1:]), old.dtype)
+                _bytes(self._reserves[name])[: len(old)] = _bytes(old)
+            new = self._arrays[name] = self._reserves[name][:capacity]
+            _bytes(new)[len(old) :] = _bytes(self._blanks[name][None])
         self.capacity = capacity
 
     def clear(self, rows: Ints) -> None:

@@ -13,6 +13,7 @@ from foreshock.models.log import Batch
 from foreshock.records import Records
 from foreshock.settings import Settings
 from foreshock.streams.anomalies import Anomalies
+from foreshock.streams.columns import in_groups
 from foreshock.streams.detectors import silence
 from foreshock.streams.fitted import Fitted
 from foreshock.streams.fleet import Fleet
@@ -29,7 +30,6 @@ from foreshock.streams.stretch import Stretch
 from foreshock.text import in_sentence
 
 NEW_LABEL = "new_label"
-_KEYS_AT_ONCE = 4096
 
 
 class Scorer:
@@ -55,9 +55,7 @@ class Scorer:
         if not rebuild and quiet == self._quiet:
             return
         self._configure(fitted, quiet, now, rebuild)
-        rows = self._fleet.keys.live_rows()
-        for start in range(0, len(rows), _KEYS_AT_ONCE):
-            some = rows[start : start + _KEYS_AT_ONCE]
+        for some in in_groups(self._fleet.keys.live_rows()):
             if rebuild:
                 owners, labels, times = self._fleet.history.recall(some)
                 self.model.advance(self._fleet.state, Batch(some[owners], self._fleet.labels.codes[labels], times))
@@ -161,8 +159,8 @@ class Scorer:
             rows = fleet.keys.live_rows()
             unusual = self._anomalies.alerting(rows, time) | self.silences.silent(rows)
             rows = rows[~(unusual | self._unlearnable(rows, np.full(len(rows), time)))]
-            for start in range(0, len(rows), _KEYS_AT_ONCE):
-                self._learner.observe_waiting(fleet.state.take(rows[start : start + _KEYS_AT_ONCE], axis=0), time)
+            for some in in_groups(rows):
+                self._learner.observe_waiting(fleet.state.take(some, axis=0), time)
         half_lives = fitted.pace.epoch / (half_life if isinstance(half_life, int) else fitted.pace.memory)
         self._learner.turn(half_lives, since=time if open_ended else NEVER)
         fleet.factors.turn(half_lives, forget=half_life != "never")

@@ -5,6 +5,7 @@ import numpy as np
 from foreshock.compiled import Flags, Floats, Ints
 from foreshock.durations import FOREVER, NEVER
 from foreshock.models.contract import Model, State
+from foreshock.streams.columns import in_groups
 from foreshock.streams.detectors import silence
 from foreshock.streams.fleet import Fleet
 from foreshock.streams.incidents import Incident
@@ -35,8 +36,9 @@ class Silences:
     def schedule(self, rows: Ints, not_before: int = NEVER) -> None:
         """Set these keys' deadlines from their state."""
         if self._threshold is not None:
-            deadlines = self._deadlines(self._fleet.state.take(rows, axis=0), rows, self._threshold)
-            self.deadlines.set(rows, np.where(deadlines < not_before, FOREVER, deadlines))
+            for some in in_groups(rows):
+                deadlines = self._deadlines(self._fleet.state.take(some, axis=0), some, self._threshold)
+                self.deadlines.set(some, np.where(deadlines < not_before, FOREVER, deadlines))
 
     def inspect(self, stretch: Stretch) -> Flags:
         """Report the silences that began and ended within a stretch, and mark the events that end any."""

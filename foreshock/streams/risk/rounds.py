@@ -12,6 +12,7 @@ from foreshock.models.contract import Model
 from foreshock.records import Records
 from foreshock.settings import Settings
 from foreshock.streams.alerts import event_lists
+from foreshock.streams.columns import in_groups
 from foreshock.streams.fitted import Fitted
 from foreshock.streams.fleet import Fleet
 from foreshock.streams.risk.estimator import Because, Estimator, hazard
@@ -25,7 +26,7 @@ from foreshock.text import percent
 KIND = "risk"
 _RESOLVES_BELOW = 0.5
 """Of the threshold."""
-_KEYS_AT_ONCE, _RECORDS_AT_ONCE = 8192, 200_000
+_RECORDS_AT_ONCE = 200_000
 _DECIMALS = 6
 
 
@@ -72,8 +73,7 @@ class RiskRounds:
     def hold(self, model: Model, stamp: Stamp, time: int) -> pl.DataFrame:
         """A round at this time, which no event taken in is after."""
         keys, tables = self._fleet.keys, [Records().risks]
-        live = keys.live_rows()
-        for rows in (live[first : first + _KEYS_AT_ONCE] for first in range(0, len(live), _KEYS_AT_ONCE)):
+        for rows in in_groups(keys.live_rows()):
             for question in self._answerers:
                 chances, causes = self._assess(question, model, rows, time)
                 chances = np.clip(chances.round(_DECIMALS), 10**-_DECIMALS, 1 - 10**-_DECIMALS)

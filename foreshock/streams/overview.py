@@ -57,8 +57,8 @@ class Overview:
             _Publication(store, object_name(STATUS, index), self._status, shards, rest=(2, 10)),
             _Publication(store, object_name(DETAILS, index), self._details, shards, rest=(5, 120)),
         ]
-        self.rejected: int | None = None
-        """Rows turned away, if the runner keeps count."""
+        self.rejected = 0
+        """Rows that the runner turned away. The first shard reports them all."""
         self.finished = False
         """Set by a runner whose log has ended, so that the page does not wait for more."""
         self._readings: deque[tuple[float, int]] = deque(maxlen=_READINGS)

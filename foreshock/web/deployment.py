@@ -40,7 +40,7 @@ STALE_AFTER = 60
 """Seconds without a word from a shard."""
 _MOST_KEYS, _MOST_VERSIONS, _MOST_RANGES = 100, 30, 7
 _FORECAST_FIELDS = "t", "next", "wait", "horizon", "counts"
-_TOTALS = ("events", "late", "keys", "evicted", "open", "muted")
+_TOTALS = ("events", "late", "rejected", "keys", "evicted", "open", "muted")
 
 
 class Deployment:
@@ -64,7 +64,6 @@ class Deployment:
             state = "finished"
         else:
             state = "running" if any(shard["model"] for shard in shards) else "warming"
-        rejected = [shard["rejected"] for shard in shards if shard["rejected"] is not None]
         begun = [shard for shard in shards if shard["events"]]
         first, now = (min(s["first"] for s in begun), max(s["now"] for s in shards)) if begun else (None, None)
         return {
@@ -75,7 +74,6 @@ class Deployment:
             "first": _seconds(first),
             "now": _seconds(now),
             **{total: sum(shard[total] for shard in shards) for total in _TOTALS},
-            "rejected": sum(rejected) if rejected else None,
             "rate": sum(shard["rate"] for shard in health if not shard["stale"]),
             "fired": dict(sum((Counter(shard["fired"]) for shard in shards), Counter[str]()).most_common()),
             "shards": health,

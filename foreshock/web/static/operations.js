@@ -108,7 +108,7 @@ export const healthView = {
       h(
         "div.tiles",
         {},
-        status.rejected !== null && tile("Rejected rows", count(status.rejected), "unreadable; kept with the reason"),
+        tile("Rejected rows", count(status.rejected), "unreadable; kept with the reason"),
         tile("Late events", count(status.late), "not scored; see --lateness"),
         tile("Muted incidents", count(status.muted), "raised no alert"),
         tile("Keys dropped", count(status.evicted), "to make room; see --max-keys"),

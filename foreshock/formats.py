@@ -5,8 +5,8 @@ import json
 from foreshock.errors import ForeshockError
 
 
-def as_json(value: object) -> bytes:
-    return json.dumps(value, indent=1, allow_nan=False).encode() + b"\n"
+def as_json(value: object, indent: int | None = 1) -> bytes:
+    return json.dumps(value, indent=indent, allow_nan=False).encode() + b"\n"
 
 
 def refuse_newer(what: str, written_as: int, known: int, error: type[ForeshockError] = ForeshockError) -> None:

@@ -48,7 +48,8 @@ class Snapshots:
             )
             self._store.write(f"snapshots/{name}.parquet", data.getvalue())
         fields = vars(manifest) | {"mutes": [asdict(mute) for mute in manifest.mutes]}
-        self._store.write(f"{_MANIFESTS}{name}.json", as_json({"format": FORMAT, **fields}))
+        # Indenting would take Python's slow encoder, and there can be thousands of intervals.
+        self._store.write(f"{_MANIFESTS}{name}.json", as_json({"format": FORMAT, **fields}, indent=None))
 
     def remove(self, shard: int, sequence: int) -> None:
         self._store.remove(f"{_MANIFESTS}{_name(shard, sequence)}.json")

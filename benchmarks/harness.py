@@ -59,6 +59,12 @@ def report(what: str, ours: float, peer: str, theirs: float, unit: str = "events
     print(f"{what}: {ours:,.0f} {unit}; {peer}: {theirs:,.0f}; ratio {ours / theirs:.2f}", flush=True)
 
 
+def least(*ways):
+    """Each way's lowest cost in three rounds. They take turns, so that a slow minute of the machine favours none."""
+    rounds = [[way() for way in ways] for _ in range(3)]
+    return [min(costs) for costs in zip(*rounds, strict=True)]
+
+
 def cpu_seconds(work, repeats=1):
     """The least CPU time that some runs in this process took, and the result."""
     costs = []

@@ -6,12 +6,13 @@ python -m benchmarks.scoring [speed] [scaling] [archiving] [pauses]
 import json
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from benchmarks.graphical import draw, true_model
-from benchmarks.harness import chosen, cpu_seconds, foreshock, measure, peer_python, report
+from benchmarks.harness import chosen, cpu_seconds, foreshock, least, measure, peer_python, report
 from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.reading import write_events
 from foreshock.connectors.store import Store
@@ -52,28 +53,29 @@ def speed(folder):
     small = workload(folder, keys=100, events=2_000)
     run(folder, *small, "--forecast-every", "event")  # compiles
     print(f"Start-up, 2,000 events: {run(folder, *small).cpu_seconds:.1f} CPU-seconds")
-    river = json.loads(measure(peer_python("river", "river"), "benchmarks/peers/river_trees.py", "speed").output)
-    job = folder, *workload(folder)
-    plain = run(*job, *QUIET)
-    report("Alerts only", EVENTS / plain.cpu_seconds, "River", river)
-    report(
-        "With a forecast for each event", EVENTS / run(*job, "--forecast-every", "event").cpu_seconds, "River", river
+    peer, job = (peer_python("river", "river"), "benchmarks/peers/river_trees.py", "speed"), (folder, *workload(folder))
+    river, alerts, forecasts = least(
+        lambda: EVENTS / json.loads(measure(*peer).output),
+        lambda: run(*job, *QUIET).cpu_seconds,
+        lambda: run(*job, "--forecast-every", "event").cpu_seconds,
     )
-    sharded = run(*job, *QUIET, "--shards", 2)
-    report("Two shards", EVENTS / sharded.wall_seconds, "one", EVENTS / plain.wall_seconds, "events a second")
+    report("Alerts only", EVENTS / alerts, "River", EVENTS / river)
+    report("With a forecast for each event", EVENTS / forecasts, "River", EVENTS / river)
+    one, two = least(lambda: run(*job, *QUIET).wall_seconds, lambda: run(*job, *QUIET, "--shards", 2).wall_seconds)
+    report("Two shards", EVENTS / two, "one", EVENTS / one, "events a second")
 
 
 def scaling(folder):
     def cost(**world):
         return run(folder, *workload(folder, **world), *QUIET).cpu_seconds / EVENTS * 1e9
 
-    usual = cost()
-    report("1,000 labels", cost(labels=1_000), "50 labels", usual, "ns an event")
-    report("A million keys", cost(keys=1_000_000), "10,000 keys", usual, "ns an event")
+    usual, wide, many = least(cost, partial(cost, labels=1_000), partial(cost, keys=1_000_000))
+    report("1,000 labels", wide, "50 labels", usual, "ns an event")
+    report("A million keys", many, "10,000 keys", usual, "ns an event")
 
 
 def archiving(folder):
-    """One shard on events in memory, so that reading does not dilute the share. The best of three."""
+    """One shard on events in memory, so that reading does not dilute the share."""
     fitted, events = (
         load_model(workload(folder, keys=100, events=2_000)[1]),
         table(draw(true_model(50)[0], 2_000_000, 10_000)),
@@ -89,8 +91,8 @@ def archiving(folder):
             list(shard.take(part, part["time"][-1], dated=True))
         shard.archive.cut()
 
-    ways = stream, lambda: stream(snapshot_every="never")
-    archived, plain = map(min, zip(*([cpu_seconds(way)[0] for way in ways] for _ in range(3)), strict=True))
+    unarchived = partial(stream, snapshot_every="never")
+    archived, plain = least(lambda: cpu_seconds(stream)[0], lambda: cpu_seconds(unarchived)[0])
     report("Scoring and archiving", events.height / archived, "scoring alone", events.height / plain)
 
 

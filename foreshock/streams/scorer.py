@@ -55,12 +55,13 @@ class Scorer:
         if not rebuild and quiet == self._quiet:
             return
         self._configure(fitted, quiet, now, rebuild)
-        for some in in_groups(self._fleet.keys.live_rows()):
-            if rebuild:
+        rows = self._fleet.keys.live_rows()
+        if rebuild:
+            for some in in_groups(rows):
                 owners, labels, times = self._fleet.history.recall(some)
                 self.model.advance(self._fleet.state, Batch(some[owners], self._fleet.labels.codes[labels], times))
-            if waking:
-                self.silences.schedule(some, not_before=now)
+        if waking:
+            self.silences.schedule(rows, not_before=now)
         if not quiet:
             self.risks.serve(fitted, now)
 

@@ -16,9 +16,9 @@ from benchmarks.harness import DATA, chosen, cpu_seconds, foreshock
 from benchmarks.worlds import draw, hawkes_of, sparse_weights, unrelated
 from foreshock.durations import SECOND
 from foreshock.models.contract import FitOptions
-from foreshock.models.graphical.search import Target
-from foreshock.models.graphs.discovery import Plan, discover
-from foreshock.models.graphs.testers import Tester, search_for_tests
+from foreshock.models.discovery.discovery import Plan, discover
+from foreshock.models.discovery.testers import Tester, search_for_tests
+from foreshock.models.rules.search import Target
 
 LEVELS = np.array([0.05, 0.01, 0.001])
 NULLS = {

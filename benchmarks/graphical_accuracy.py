@@ -8,10 +8,10 @@ import sys
 from benchmarks.harness import DATA, cpu_seconds
 from foreshock.connectors.reading import open_log
 from foreshock.models.contract import FitOptions
-from foreshock.models.evaluation import evaluate
+from foreshock.models.derived.evaluation import evaluate
 from foreshock.models.registry import MODELS, model_class, needs_torch
 from foreshock.settings import make_settings
-from foreshock.streams.logs import read_log
+from foreshock.streams.training.logs import read_log
 
 HELD_OUT = 0.3
 LOGS = {

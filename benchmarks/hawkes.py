@@ -13,8 +13,8 @@ from benchmarks.harness import ROOT, cpu_seconds, measure, peer_python, report
 from benchmarks.worlds import draw, hawkes_of, sparse_weights, weights_of
 from foreshock.durations import SECOND
 from foreshock.models.contract import FitOptions
-from foreshock.models.graphical.hawkes.model import Hawkes
-from foreshock.models.likelihood import likelihood
+from foreshock.models.derived.likelihood import likelihood
+from foreshock.models.hawkes.model import Hawkes
 
 LABELS, BASELINE, SPAN = 20, 0.05, 100_000
 PEERS = "tick==0.8.0.2", "numpydoc", "six", "hawkes-rs==0.1.2"

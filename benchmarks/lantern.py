@@ -17,11 +17,11 @@ from benchmarks.harness import DATA, chosen, cpu_seconds, foreshock, report
 from foreshock.durations import SECOND
 from foreshock.feedback import Feedback
 from foreshock.models.contract import FitOptions
-from foreshock.models.diffusion.parents import ranks_within
-from foreshock.models.likelihood import likelihood
+from foreshock.models.derived.likelihood import likelihood
+from foreshock.models.lantern.parents import ranks_within
 from foreshock.models.log import EventLog
 from foreshock.models.registry import model_class
-from tests.models.diffusion.references import cascade_log, random_network, sample_by_leaves, sample_by_walking
+from tests.models.lantern.references import cascade_log, random_network, sample_by_leaves, sample_by_walking
 
 DEGREES = {"lantern_syn_small": 5, "lantern_memetracker": 35, "lantern_syn_large": 3}
 """How many descendants of each label are named. Every label is ranked, not a shortlist."""

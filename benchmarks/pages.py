@@ -16,11 +16,11 @@ from foreshock.connectors.store import Store
 from foreshock.durations import DAY, SECOND
 from foreshock.feedback import SILENT
 from foreshock.settings import make_settings
-from foreshock.streams.embedded.finite import run_finite
-from foreshock.streams.logs import build_log
-from foreshock.streams.model_folders import save_model
-from foreshock.streams.overview import Overview
-from foreshock.streams.training import train
+from foreshock.streams.runners.embedded.finite import run_finite
+from foreshock.streams.store.model_folders import save_model
+from foreshock.streams.store.overview import Overview
+from foreshock.streams.training.fitting import train
+from foreshock.streams.training.logs import build_log
 from foreshock.web.deployment import Deployment
 from foreshock.web.report import write_report
 

@@ -13,12 +13,12 @@ from foreshock.demo.fleet import simulate_fleet
 from foreshock.durations import DAY, HOUR, SECOND
 from foreshock.events import EVENTS
 from foreshock.settings import make_settings
-from foreshock.streams.logs import build_log
-from foreshock.streams.processor import Processor
+from foreshock.streams.engine.processor import Processor
+from foreshock.streams.risk.accuracy import Outcomes
 from foreshock.streams.risk.moments import Past
 from foreshock.streams.risk.questions import matching
-from foreshock.streams.risk.scoring import Outcomes
-from foreshock.streams.training import train
+from foreshock.streams.training.fitting import train
+from foreshock.streams.training.logs import build_log
 
 SEPTEMBER_2015 = 1_441_065_600 * SECOND
 # Log, target, horizon, interval, and where the test begins if not after 60% of the events.

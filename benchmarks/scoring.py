@@ -17,12 +17,12 @@ from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.reading import write_events
 from foreshock.connectors.store import Store
 from foreshock.settings import make_settings
-from foreshock.streams.model_folders import load_model, save_model
-from foreshock.streams.processor import Processor
-from foreshock.streams.schedule import Schedule
-from foreshock.streams.shard import Shard
-from foreshock.streams.training import train
-from foreshock.streams.versions import Registry
+from foreshock.streams.engine.processor import Processor
+from foreshock.streams.store.model_folders import load_model, save_model
+from foreshock.streams.store.registry import Registry
+from foreshock.streams.store.schedule import Schedule
+from foreshock.streams.store.shard import Shard
+from foreshock.streams.training.fitting import train
 
 EVENTS = 5_000_000
 QUIET = "--forecast-every", "never"

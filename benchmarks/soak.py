@@ -19,7 +19,7 @@ import polars as pl
 from benchmarks.traffic import PARTITIONS, fleet_events, messages, send_steadily
 from foreshock.connectors.store import Store
 from foreshock.durations import SECOND
-from foreshock.streams.versions import Registry
+from foreshock.streams.store.registry import Registry
 from tests.kafka.rig import Broker, Site
 from tests.kafka.story import counted
 from tests.services import wait_for

@@ -10,7 +10,7 @@ from benchmarks.graphical import fleet
 from foreshock.connectors.kafka.writer import json_messages
 from foreshock.connectors.reading.writing import time_text
 from foreshock.durations import UNITS
-from foreshock.streams.hashing import split_by_shard
+from foreshock.streams.state.hashing import split_by_shard
 
 PARTITIONS = 4
 

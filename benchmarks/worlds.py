@@ -3,12 +3,12 @@
 import numpy as np
 
 from foreshock.durations import DAY, HOUR, SECOND
-from foreshock.models.calendar import zone_table
+from foreshock.models.clocks.calendar import zone_table
+from foreshock.models.clocks.weekly import HOURS
 from foreshock.models.contract import Basis
-from foreshock.models.graphical.hawkes.fit import Learned
-from foreshock.models.graphical.hawkes.model import Hawkes
+from foreshock.models.hawkes.fit import Learned
+from foreshock.models.hawkes.model import Hawkes
 from foreshock.models.log import Batch, EventLog
-from foreshock.models.weekly import HOURS
 
 
 def hawkes_of(baselines, weights, scales):

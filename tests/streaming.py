@@ -10,9 +10,9 @@ from foreshock.durations import SECOND
 from foreshock.events import EVENTS
 from foreshock.records import merge
 from foreshock.settings import make_settings
-from foreshock.streams.logs import build_log
-from foreshock.streams.processor import Processor
-from foreshock.streams.training import train
+from foreshock.streams.engine.processor import Processor
+from foreshock.streams.training.fitting import train
+from foreshock.streams.training.logs import build_log
 from tests.logs import MILLISECOND, chain_events
 
 

@@ -17,7 +17,8 @@ from foreshock.connectors.store import Store
 from foreshock.demo.fleet import simulate_fleet
 from foreshock.models.registry import MODELS
 from foreshock.settings import make_settings
-from foreshock.streams import anomalies, calibration
+from foreshock.streams.alerting import anomalies
+from foreshock.streams.alerting import thresholds as calibration
 from tests.commands import command
 from tests.connectors.sinks.conftest import hook  # noqa: F401
 from tests.logs import chain_events
@@ -71,8 +72,8 @@ def test_commands(demo_log, page, words):
 
 
 def test_a_model_is_one_module_and_one_line(contributed, monkeypatch, tmp_path):
-    contributed(0, "foreshock.models.graphical.constant")
-    monkeypatch.setitem(MODELS, "constant", "graphical.constant:Constant")
+    contributed(0, "foreshock.models.rules.constant")
+    monkeypatch.setitem(MODELS, "constant", "rules.constant:Constant")
     log = write_log(tmp_path / "log.csv", chain_events(keys=4))
     command("fit", log, "--model", "constant", "--out", tmp_path / "model")
     found = json.loads(command("evaluate", tmp_path / "model", log, "--json"))

@@ -9,8 +9,8 @@ import pytest
 
 from foreshock.connectors.snapshots import Snapshots
 from foreshock.connectors.store import Store
-from foreshock.streams.kafka import journal
-from foreshock.streams.model_folders import load_model
+from foreshock.streams.runners.kafka import journal
+from foreshock.streams.store.model_folders import load_model
 from tests.commands import written
 from tests.formats.write import END, MUTE, PAUSE, log_likelihood, open_pipeline
 

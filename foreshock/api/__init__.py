@@ -1,10 +1,10 @@
-"""Internal. The names that `foreshock` exports; import them from there."""
+"""The Python API. Import these names from `foreshock` itself."""
 
 from foreshock.api.events import Events, read_events
 from foreshock.api.model import Model, discover, fit, load
 from foreshock.api.monitor import Monitor
-from foreshock.models.evaluation import Evaluation
-from foreshock.models.graphs.mixed import Graph
+from foreshock.models.derived.evaluation import Evaluation
+from foreshock.models.discovery.mixed import Graph
 from foreshock.records import Records
 
 __all__ = ["Evaluation", "Events", "Graph", "Model", "Monitor", "Records", "discover", "fit", "load", "read_events"]

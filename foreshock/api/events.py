@@ -15,7 +15,7 @@ from foreshock.models.contract import Basis
 from foreshock.models.log import EventLog
 from foreshock.settings import Settings
 from foreshock.settings.reading import Reading
-from foreshock.streams.logs import build_log
+from foreshock.streams.training.logs import build_log
 
 Time = str | float | date
 """Written like the log's times, as ISO 8601, or as a `datetime`."""

@@ -5,14 +5,14 @@ from dataclasses import fields
 
 from foreshock.api.events import Events, Time
 from foreshock.api.options import settings_from
-from foreshock.models.evaluation import Evaluation, evaluate
-from foreshock.models.graphs import discovery
-from foreshock.models.graphs.mixed import Graph, graph_of_model
+from foreshock.models.derived.evaluation import Evaluation, evaluate
+from foreshock.models.discovery import discovery
+from foreshock.models.discovery.mixed import Graph, graph_of_model
 from foreshock.settings.fitting import Constraints, Fitting
-from foreshock.streams.fitted import Fitted
-from foreshock.streams.model_folders import load_model, save_model
-from foreshock.streams.starting import check_fits
-from foreshock.streams.training import fit_options, train
+from foreshock.streams.engine.fitted import Fitted
+from foreshock.streams.store.model_folders import load_model, save_model
+from foreshock.streams.training.fitting import fit_options, train
+from foreshock.streams.training.saved_models import check_fits
 
 
 class Model:

@@ -6,8 +6,8 @@ from foreshock.api.options import settings_from
 from foreshock.durations import NEVER
 from foreshock.records import Records
 from foreshock.settings.risk import Risk
-from foreshock.streams.processor import Processor
-from foreshock.streams.starting import check_fits
+from foreshock.streams.engine.processor import Processor
+from foreshock.streams.training.saved_models import check_fits
 
 _OPTIONS = (
     *("name", "false_alarms", "forecast_every", "half_life", "lateness", "seed"),

@@ -1,1 +1,1 @@
-"""Internal. The command line. Commands import what is heavy only when they run."""
+"""The command line. Commands import what is heavy only when they run."""

@@ -39,7 +39,7 @@ def backtest(sources: Sources, settings: Settings) -> None:
         raise InputError("--target and --horizon are required, like --target 'failure_*' --horizon 48h")
     from foreshock.connectors.reading import open_log
     from foreshock.connectors.store import Store
-    from foreshock.streams.risk import backtest as backtesting
+    from foreshock.streams.training import backtest as backtesting
     from foreshock.web.page import render
 
     out = settings.out or Path("foreshock-backtest")

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from foreshock.errors import InputError
 from foreshock.models.contract import Edge
-from foreshock.models.graphs.mixed import Graph, graph_of_model, with_evidence
+from foreshock.models.discovery.mixed import Graph, graph_of_model, with_evidence
 
 MOST_BYTES = 200_000_000
 
@@ -32,7 +32,7 @@ class _Graph(BaseModel):
 
 def read_graph(place: str) -> Graph:
     if Path(place).suffix.lower() != ".json" and not Path(place).is_file():
-        from foreshock.streams.model_folders import load_model
+        from foreshock.streams.store.model_folders import load_model
 
         return graph_of_model(load_model(place).model)
     saved = _parse(place)

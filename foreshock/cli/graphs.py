@@ -17,7 +17,7 @@ from foreshock.settings.fitting import Constraints
 from foreshock.settings.reading import Reading
 
 if TYPE_CHECKING:
-    from foreshock.models.graphs.mixed import Graph
+    from foreshock.models.discovery.mixed import Graph
 
 commands = typer.Typer()
 
@@ -31,9 +31,9 @@ SavedGraph = Annotated[
 def discover(sources: Sources, settings: Settings) -> None:
     """Find which labels change the rate of which, straight from a log."""
     from foreshock.connectors.reading import open_log
-    from foreshock.models.graphs import discovery
-    from foreshock.streams.logs import read_log
-    from foreshock.streams.training import fit_options
+    from foreshock.models.discovery import discovery
+    from foreshock.streams.training.fitting import fit_options
+    from foreshock.streams.training.logs import read_log
 
     plan = discovery.Plan(**{field.name: getattr(settings, field.name) for field in fields(discovery.Plan)})
     with terminal_feedback() as feedback, open_log(sources, settings, feedback) as source:

@@ -49,7 +49,7 @@ def worker(settings: Settings) -> None:
     """Score the events in Kafka topics, and publish alerts, forecasts and risks. More workers share the load."""
     with stop_requests() as stop:
         from foreshock.connectors.store import Store
-        from foreshock.streams.kafka.worker import run_worker
+        from foreshock.streams.runners.kafka.worker import run_worker
         from foreshock.web.server import serving
 
         store = Store(required(settings.store, "--store"))
@@ -63,7 +63,7 @@ def trainer(settings: Settings) -> None:
     """Retrain from the snapshots in --store, and promote a model only if it is better. It needs no broker."""
     with stop_requests() as stop:
         from foreshock.connectors.store import Store
-        from foreshock.streams.retraining.service import run_trainer
+        from foreshock.streams.runners.trainer_service import run_trainer
 
         run_trainer(Store(required(settings.store, "--store")), settings, NOTES, stop)
 

@@ -21,9 +21,9 @@ commands = typer.Typer()
 def fit(sources: Sources, settings: Settings) -> None:
     """Learn and calibrate a model, and save it as the folder --out."""
     from foreshock.connectors.reading import open_log
-    from foreshock.streams.logs import read_log
-    from foreshock.streams.model_folders import check_model_folder, save_model
-    from foreshock.streams.training import train
+    from foreshock.streams.store.model_folders import check_model_folder, save_model
+    from foreshock.streams.training.fitting import train
+    from foreshock.streams.training.logs import read_log
 
     out = required(settings.out, "--out")
     check_model_folder(out)
@@ -41,10 +41,10 @@ def fit(sources: Sources, settings: Settings) -> None:
 def evaluate(model: SavedModel, sources: Sources, settings: Settings) -> None:
     """Score a saved model on a log, with no online learning."""
     from foreshock.connectors.reading import open_log
-    from foreshock.models import evaluation
-    from foreshock.streams.logs import build_log
-    from foreshock.streams.model_folders import load_model
-    from foreshock.streams.starting import check_fits
+    from foreshock.models.derived import evaluation
+    from foreshock.streams.store.model_folders import load_model
+    from foreshock.streams.training.logs import build_log
+    from foreshock.streams.training.saved_models import check_fits
 
     fitted = load_model(model)
     with terminal_feedback() as feedback, open_log(sources, settings, feedback) as source:
@@ -73,8 +73,8 @@ def evaluate(model: SavedModel, sources: Sources, settings: Settings) -> None:
 def simulate(model: SavedModel, settings: Settings) -> None:
     """Draw events from a saved model into the file --out: CSV, JSON Lines or Parquet."""
     from foreshock.connectors.reading import write_events
-    from foreshock.streams import simulation
-    from foreshock.streams.model_folders import load_model
+    from foreshock.streams.store.model_folders import load_model
+    from foreshock.streams.training import simulation
 
     out, span, fitted = required(settings.out, "--out"), required(settings.span, "--span"), load_model(model)
     events = simulation.simulate(fitted, settings.keys, span, settings.seed)

@@ -30,7 +30,7 @@ def add(
 
     from foreshock.connectors.mutes import write_mute
     from foreshock.connectors.store import Store
-    from foreshock.streams.schedule import parse_time
+    from foreshock.streams.store.schedule import parse_time
 
     store, length = Store(required(settings.store, "--store")), required(settings.lasting, "--lasting")
     stops = settings.stops or ("both" if label == "*" else "alerts")

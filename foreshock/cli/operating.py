@@ -11,8 +11,8 @@ from foreshock.errors import ForeshockError, InputError
 from foreshock.settings import Settings
 
 if TYPE_CHECKING:
-    from foreshock.streams.fitted import Fitted
-    from foreshock.streams.versions import Registry, Serving
+    from foreshock.streams.engine.fitted import Fitted
+    from foreshock.streams.store.registry import Registry, Serving
 
 commands = typer.Typer()
 models = typer.Typer(no_args_is_help=True, help="Show and change the models of a deployment, or of a run's folder.")
@@ -75,7 +75,7 @@ def promote(model: Annotated[str, typer.Argument(metavar="MODEL", help=_CHOICE)]
 @with_options("store")
 def rollback(settings: Settings) -> None:
     """Return to the model that served before, and hold it until `models resume`."""
-    from foreshock.streams.versions import ROLLBACK
+    from foreshock.streams.store.registry import ROLLBACK
 
     registry, serving = _deployment(settings)
     if (version := registry.earlier_version()) is None:
@@ -103,7 +103,7 @@ def retrain(settings: Settings) -> None:
 
 def _deployment(settings: Settings) -> tuple["Registry", "Serving"]:
     from foreshock.connectors.store import Store
-    from foreshock.streams.versions import Registry
+    from foreshock.streams.store.registry import Registry
 
     registry = Registry(Store(required(settings.store, "--store")))
     if (serving := registry.serving()) is None:
@@ -113,7 +113,7 @@ def _deployment(settings: Settings) -> tuple["Registry", "Serving"]:
 
 def _find(model: str, settings: Settings) -> tuple["Fitted", dict[str, Any] | None]:
     from foreshock.connectors.store import Store
-    from foreshock.streams.model_folders import load_model
+    from foreshock.streams.store.model_folders import load_model
 
     if model and (settings.store is None or Store(model).list("")):
         return load_model(model), None

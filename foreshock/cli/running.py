@@ -33,7 +33,7 @@ def demo(settings: Settings) -> None:
     from foreshock.connectors.reading import write_events
     from foreshock.demo.fleet import DAYS, PUMPS, WARMUP_DAYS, simulate_fleet
     from foreshock.demo.marking import mark
-    from foreshock.streams.embedded.folder import make_folder
+    from foreshock.streams.runners.embedded.folder import make_folder
 
     out = settings.out or Path("foreshock-demo")
     events, planted = simulate_fleet(settings.seed)
@@ -75,7 +75,7 @@ def _run(sources: list[str], out: Path, settings: Settings, find_planted: Callab
 
 def _finish(sources: list[str], out: Path, settings: Settings) -> dict[str, Any]:
     from foreshock.connectors.reading import open_log
-    from foreshock.streams.embedded.finite import run_finite
+    from foreshock.streams.runners.embedded.finite import run_finite
 
     with terminal_feedback() as feedback, open_log(sources, settings, feedback) as source:
         summary = run_finite(source, out, settings, feedback, stop_requests)
@@ -85,7 +85,7 @@ def _finish(sources: list[str], out: Path, settings: Settings) -> dict[str, Any]
 
 
 def _follow(sources: list[str], out: Path, settings: Settings) -> dict[str, Any]:
-    from foreshock.streams.embedded.live import run_live
+    from foreshock.streams.runners.embedded.live import run_live
 
     if len(sources) != 1 or sources == ["-"]:
         raise InputError("--follow takes one file")

@@ -1,1 +1,1 @@
-"""Internal. Everything that touches the outside: sources, sinks, the store and metrics."""
+"""Everything that touches the outside: sources, sinks, the store and metrics."""

@@ -1,1 +1,1 @@
-"""Internal. The simulated fleet of `foreshock demo`."""
+"""The simulated fleet of `foreshock demo`."""

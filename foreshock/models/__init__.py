@@ -1,1 +1,1 @@
-"""Internal. Point-process mathematics: no I/O, no streams, no settings."""
+"""Point-process mathematics: no I/O, no streams, no settings."""

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from foreshock.compiled import Flags, Floats, Ints
 from foreshock.durations import NEVER, SECOND
 from foreshock.feedback import SILENT, Feedback
-from foreshock.models import lookahead
+from foreshock.models.derived import lookahead
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.tallying import NO_TALLYING, Tallying
 

@@ -10,16 +10,16 @@ if TYPE_CHECKING:
     from foreshock.models.contract import Model
 
 MODELS = {
-    "auto": "graphical.auto:Auto",
-    "poisson": "graphical.poisson:Poisson",
-    "pgem": "graphical.pgem:Pgem",
-    "ogem": "graphical.ogem:Ogem",
-    "ogem-tree": "graphical.ogem:OgemTree",
-    "ogem-tree-w": "graphical.ogem:OgemTreeW",
-    "pcim": "graphical.pcim:Pcim",
-    "poisson-net": "graphical.poisson_net:PoissonNet",
-    "hawkes": "graphical.hawkes.model:Hawkes",
-    "hawkes-kernels": "graphical.hawkes.model:HawkesKernels",
+    "auto": "rules.auto:Auto",
+    "poisson": "rules.poisson:Poisson",
+    "pgem": "rules.pgem:Pgem",
+    "ogem": "rules.ogem:Ogem",
+    "ogem-tree": "rules.ogem:OgemTree",
+    "ogem-tree-w": "rules.ogem:OgemTreeW",
+    "pcim": "rules.pcim:Pcim",
+    "poisson-net": "rules.poisson_net:PoissonNet",
+    "hawkes": "hawkes.model:Hawkes",
+    "hawkes-kernels": "hawkes.model:HawkesKernels",
     "rmtpp": "neural.rmtpp:Rmtpp",
     "nhp": "neural.nhp:Nhp",
     "rppn": "neural.rppn:Rppn",
@@ -29,14 +29,14 @@ MODELS = {
     "latent-graph": "neural.latent_graph:LatentGraph",
     "cause": "neural.cause:CauseModel",
     "neural": "neural.best:Neural",
-    "lantern": "diffusion.lantern:Lantern",
-    "lantern-rnn": "diffusion.lantern:LanternRnn",
-    "lantern-pr": "diffusion.lantern:LanternPr",
+    "lantern": "lantern.model:Lantern",
+    "lantern-rnn": "lantern.model:LanternRnn",
+    "lantern-pr": "lantern.model:LanternPr",
 }
 
 
 def needs_torch(name: str) -> bool:
-    return MODELS[name].startswith(("neural.", "diffusion."))
+    return MODELS[name].startswith(("neural.", "lantern."))
 
 
 def is_available(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Internal. Every option, defined once. Flags beat `FORESHOCK_*` variables, which beat the config file."""
+"""Every option, defined once. Flags beat `FORESHOCK_*` variables, which beat the config file."""
 
 import tomllib
 from difflib import get_close_matches

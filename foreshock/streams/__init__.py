@@ -1,1 +1,4 @@
-"""Internal. The processor, and the runners that join it to models and connectors."""
+"""From events to records, in layers. Each package imports only those after it.
+
+`runners`, `training`, `store`, `engine`, then `risk` and `alerting` side by side, and last `state`.
+"""

@@ -1,1 +1,1 @@
-"""Internal. The report and the live page."""
+"""The report and the live page."""

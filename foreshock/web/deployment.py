@@ -15,8 +15,9 @@ from foreshock.durations import NEVER, SECOND
 from foreshock.errors import InputError
 from foreshock.models.contract import Model
 from foreshock.records import Records
-from foreshock.streams.hashing import split_by_shard
-from foreshock.streams.overview import (
+from foreshock.streams.state.hashing import split_by_shard
+from foreshock.streams.state.stamps import seconds
+from foreshock.streams.store.overview import (
     BUCKETS,
     DETAILS,
     EVENTS_SERIES,
@@ -28,10 +29,9 @@ from foreshock.streams.overview import (
     object_name,
     read_published,
 )
-from foreshock.streams.stamps import seconds
-from foreshock.streams.versions import Registry
+from foreshock.streams.store.registry import Registry
 from foreshock.web.graph import describe_graph
-from foreshock.web.stories import Archives, tell
+from foreshock.web.key_timeline import Archives, tell
 
 Document = dict[str, Any]
 _Value = TypeVar("_Value")

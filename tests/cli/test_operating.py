@@ -2,8 +2,8 @@ import pytest
 
 from foreshock.connectors.store import Store
 from foreshock.errors import InputError
-from foreshock.streams.model_folders import save_model
-from foreshock.streams.versions import Registry
+from foreshock.streams.store.model_folders import save_model
+from foreshock.streams.store.registry import Registry
 from tests.commands import command, summary, written
 from tests.streaming import chain_model, eventful, write_log
 

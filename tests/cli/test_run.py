@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from foreshock.errors import InputError
-from foreshock.streams.model_folders import save_model
+from foreshock.streams.store.model_folders import save_model
 from tests.commands import FORESHOCK, command, summary, written
 from tests.logs import chain_events
 from tests.programs import eventually

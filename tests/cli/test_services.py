@@ -6,8 +6,8 @@ import pytest
 
 from foreshock.connectors.store import Store
 from foreshock.errors import ForeshockError, InputError
-from foreshock.streams.model_folders import write_model
-from foreshock.streams.versions import Registry
+from foreshock.streams.store.model_folders import write_model
+from foreshock.streams.store.registry import Registry
 from tests.commands import command, summary, written
 from tests.logs import chain_events
 from tests.services import Service, wait_for

@@ -4,7 +4,7 @@ from foreshock.connectors import metrics
 from foreshock.connectors.metrics import StreamMetrics, exposing
 from foreshock.errors import InputError
 from foreshock.settings import make_settings
-from foreshock.streams.watch import Watch
+from foreshock.streams.runners.metrics import Watch
 from tests.programs import free_port
 from tests.services import get
 

@@ -8,7 +8,7 @@ from moto.server import ThreadedMotoServer
 
 from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.store import Store
-from foreshock.streams.model_folders import write_model
+from foreshock.streams.store.model_folders import write_model
 from tests.commands import command, written
 from tests.streaming import chain_model, eventful, write_log
 

@@ -12,15 +12,15 @@ import polars as pl
 
 from foreshock.connectors.mutes import write_mute
 from foreshock.durations import SECOND
-from foreshock.models.likelihood import likelihood
+from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.registry import MODELS, model_class
 from foreshock.mutes import Mute
 from foreshock.settings import make_settings
-from foreshock.streams.embedded.pipeline import Pipeline
-from foreshock.streams.kafka import journal
-from foreshock.streams.logs import build_log
-from foreshock.streams.model_folders import save_model
-from foreshock.streams.schedule import Schedule
+from foreshock.streams.runners.embedded.pipeline import Pipeline
+from foreshock.streams.runners.kafka import journal
+from foreshock.streams.store.model_folders import save_model
+from foreshock.streams.store.schedule import Schedule
+from foreshock.streams.training.logs import build_log
 from tests.logs import chain_events
 from tests.streaming import burst, fit_on, to_table, without
 

@@ -9,7 +9,7 @@ from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.kafka.reader import Reader
 from foreshock.connectors.kafka.writer import Writer
 from foreshock.connectors.store import Store
-from foreshock.streams.kafka import ingest
+from foreshock.streams.runners.kafka import ingest
 
 
 def die(*_):

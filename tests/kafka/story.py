@@ -5,7 +5,7 @@ from functools import cached_property
 
 from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.store import Store
-from foreshock.streams.model_folders import write_model
+from foreshock.streams.store.model_folders import write_model
 from tests.commands import command, written
 from tests.kafka.rig import keyed
 from tests.services import wait_for

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from foreshock.connectors.store import Store
-from foreshock.streams.versions import Registry
+from foreshock.streams.store.registry import Registry
 from tests.kafka.story import Story, by_id, counted
 from tests.logs import chain_events
 from tests.services import wait_for

@@ -8,7 +8,7 @@ from kafka import KafkaProducer, TopicPartition
 from foreshock.connectors.store import Store
 from foreshock.errors import ForeshockError, InputError
 from foreshock.settings import make_settings
-from foreshock.streams.kafka.deployment import open_deployment
+from foreshock.streams.runners.kafka.deployment import open_deployment
 from tests.commands import command
 from tests.kafka import sabotage
 from tests.kafka.rig import keyed

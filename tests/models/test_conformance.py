@@ -9,9 +9,9 @@ import safetensors.numpy
 from scipy import stats
 
 from foreshock.durations import DAY, SECOND
-from foreshock.models import lookahead
 from foreshock.models.contract import AdaptiveModel, FitOptions, Parts
-from foreshock.models.likelihood import likelihood
+from foreshock.models.derived import lookahead
+from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.log import Batch
 from foreshock.models.registry import MODELS, model_class, needs_torch
 from foreshock.models.saving import pack, unpack

@@ -3,10 +3,10 @@
 from foreshock.durations import SECOND
 from foreshock.records import merge
 from foreshock.settings import make_settings
-from foreshock.streams.hashing import split_by_shard
-from foreshock.streams.schedule import Schedule
-from foreshock.streams.shard import Shard
-from foreshock.streams.versions import Registry
+from foreshock.streams.state.hashing import split_by_shard
+from foreshock.streams.store.registry import Registry
+from foreshock.streams.store.schedule import Schedule
+from foreshock.streams.store.shard import Shard
 from foreshock.web.deployment import Deployment
 from tests.logs import chain_events
 from tests.streaming import burst, chain_model, to_table

@@ -4,7 +4,7 @@ from itertools import combinations
 import pytest
 from playwright.sync_api import expect
 
-from foreshock.streams.versions import Attempt, Registry
+from foreshock.streams.store.registry import Attempt, Registry
 from foreshock.web.page import render
 from foreshock.web.report import write_report
 from tests.logs import chain_events

@@ -10,8 +10,8 @@ from foreshock.connectors.checkpoints import decode, encode
 from foreshock.connectors.store import Store
 from foreshock.models.contract import Edge
 from foreshock.records import RISKS, Records
-from foreshock.streams import overview
-from foreshock.streams.versions import Attempt, Registry
+from foreshock.streams.store import overview
+from foreshock.streams.store.registry import Attempt, Registry
 from foreshock.web import deployment, graph
 from foreshock.web.deployment import Deployment
 from tests.logs import chain_events

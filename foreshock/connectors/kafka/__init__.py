@@ -1,1 +1,1 @@
-"""Internal. Everything that talks to a Kafka broker."""
+"""Everything that talks to a Kafka broker."""

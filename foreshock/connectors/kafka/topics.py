@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import OffsetSpec
 
-from foreshock.connectors.kafka.chatter import quieten_clients
+from foreshock.connectors.kafka.log_filter import quieten_clients
 from foreshock.connectors.kafka.security import client_options
 from foreshock.durations import DAY, UNITS
 from foreshock.errors import ForeshockError, InputError

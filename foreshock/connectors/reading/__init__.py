@@ -1,4 +1,4 @@
-"""Internal. Turns files, frames and messages into events.
+"""Turns files, frames and messages into events.
 
 Every format is a `Table` that gives `Rows`. A `RowDecoder` makes events of those, with a `Clock` for their times.
 """

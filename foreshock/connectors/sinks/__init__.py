@@ -1,4 +1,4 @@
-"""Internal. Sinks that settings can add to a runner's own output."""
+"""Sinks that settings can add to a runner's own output."""
 
 from importlib import import_module
 

@@ -11,9 +11,9 @@ import aiohttp
 import polars as pl
 
 from foreshock.connectors.sinks.base import Sink
-from foreshock.connectors.sinks.courier import Courier
 from foreshock.connectors.sinks.outbox import Alert, OpenIncidents, Outbox
 from foreshock.connectors.sinks.receiver import Receiver
+from foreshock.connectors.sinks.sender import Sender
 from foreshock.connectors.store import Store
 
 GRACE = 10.0
@@ -30,8 +30,8 @@ class Dispatch(Sink):
 
     def __init__(self, receivers: Mapping[str, Receiver], store: Store, owner: str) -> None:
         self._incidents = OpenIncidents(store, owner)
-        self._couriers = [
-            Courier(name, receiver, Outbox(store, owner, name), self._incidents) for name, receiver in receivers.items()
+        self._senders = [
+            Sender(name, receiver, Outbox(store, owner, name), self._incidents) for name, receiver in receivers.items()
         ]
         self._loop = asyncio.new_event_loop()
         self._work = self._loop.create_task(self._run())
@@ -40,7 +40,7 @@ class Dispatch(Sink):
 
     @property
     def waiting(self) -> int:
-        return sum(courier.outbox.waiting for courier in self._couriers)
+        return sum(sender.outbox.waiting for sender in self._senders)
 
     def add(self, name: str, table: pl.DataFrame) -> None:
         if name == "alerts":
@@ -55,9 +55,9 @@ class Dispatch(Sink):
         self._loop.call_soon_threadsafe(self._finish)
         self._thread.join()
         self._loop.close()
-        for courier in self._couriers:
-            if count := courier.outbox.waiting:
-                logger.warning("%d alerts have not reached %s yet. The next start sends them.", count, courier.name)
+        for sender in self._senders:
+            if count := sender.outbox.waiting:
+                logger.warning("%d alerts have not reached %s yet. The next start sends them.", count, sender.name)
 
     def _serve(self) -> None:
         with suppress(asyncio.CancelledError):
@@ -65,19 +65,19 @@ class Dispatch(Sink):
 
     async def _run(self) -> None:
         async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar(), trust_env=True) as session:
-            await asyncio.gather(*(courier.run(session) for courier in self._couriers))
+            await asyncio.gather(*(sender.run(session) for sender in self._senders))
 
     def _add(self, alerts: list[Alert]) -> None:
         self._incidents.add(alerts)
-        for courier in self._couriers:
-            courier.add(alerts)
+        for sender in self._senders:
+            sender.add(alerts)
 
     async def _save(self) -> None:
-        for courier in self._couriers:
-            courier.outbox.save()
+        for sender in self._senders:
+            sender.outbox.save()
         self._incidents.save()
 
     def _finish(self) -> None:
-        for courier in self._couriers:
-            courier.finish()
+        for sender in self._senders:
+            sender.finish()
         self._loop.call_later(GRACE, self._work.cancel)

@@ -1,1 +1,1 @@
-"""Internal. Neural point processes. Importing a module here imports torch."""
+"""Neural point processes. Importing a module here imports torch."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from foreshock.compiled import Floats, Ints
 from foreshock.durations import DAY
-from foreshock.models.calendar import WEEK, zone_table
+from foreshock.models.clocks.calendar import WEEK, zone_table
 from foreshock.models.log import EventLog
 
 

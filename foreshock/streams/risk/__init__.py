@@ -1,1 +1,1 @@
-"""The chance of a target label within a horizon."""
+"""Estimators of the chance that a target label comes within a horizon, and how they are learned and scored."""

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from foreshock.compiled import Flags, Ints
 from foreshock.durations import DAY, NEVER
-from foreshock.models.calendar import WEEK, zone_table
-from foreshock.streams.history import RECENT, History
+from foreshock.models.clocks.calendar import WEEK, zone_table
 from foreshock.streams.risk.questions import matching
+from foreshock.streams.state.history import RECENT, History
 
 Matrix = NDArray[np.float32]
 

@@ -8,13 +8,13 @@ import numpy as np
 import scipy
 
 from foreshock.compiled import Flags, Floats, Ints
-from foreshock.streams.history import History
 from foreshock.streams.risk.estimator import Estimator, Member, log_odds, piece_starts
 from foreshock.streams.risk.features import Features, Matrix, Memory
 from foreshock.streams.risk.moments import Moments, Past
 from foreshock.streams.risk.questions import Question
 from foreshock.streams.risk.signals import find_cycle, rank_labels
 from foreshock.streams.risk.trees import Examples, grow
+from foreshock.streams.state.history import History
 
 FEWEST_TARGETS = 20
 _WATCHED = 32

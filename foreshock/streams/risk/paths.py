@@ -8,9 +8,9 @@ import numpy as np
 from foreshock.compiled import Flags, Floats, Hashes, Ints
 from foreshock.durations import FOREVER
 from foreshock.models.contract import Model, State
+from foreshock.models.derived.lookahead import after
 from foreshock.models.log import Batch
-from foreshock.models.lookahead import after
-from foreshock.streams.hashing import uniforms
+from foreshock.streams.state.hashing import uniforms
 
 _CELLS_AT_ONCE = 2_000_000
 

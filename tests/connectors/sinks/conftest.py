@@ -6,7 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import polars as pl
 import pytest
 
-from foreshock.connectors.sinks import courier, dispatch, open_sinks
+from foreshock.connectors.sinks import dispatch, open_sinks
+from foreshock.connectors.sinks import sender
 from foreshock.connectors.store import Store
 from foreshock.records import ALERTS
 from foreshock.settings import make_settings
@@ -60,9 +61,9 @@ def hook():
 def start(tmp_path, monkeypatch):
     """Opens the sink for some options, as a runner that starts would, with short waits."""
     monkeypatch.setenv("no_proxy", "*")
-    monkeypatch.setattr(courier, "FIRST_PAUSE", 0.01)
-    monkeypatch.setattr(courier, "LONGEST_PAUSE", 0.05)
-    monkeypatch.setattr(courier, "RENEW_EVERY", 0.2)
+    monkeypatch.setattr(sender, "FIRST_PAUSE", 0.01)
+    monkeypatch.setattr(sender, "LONGEST_PAUSE", 0.05)
+    monkeypatch.setattr(sender, "RENEW_EVERY", 0.2)
     monkeypatch.setattr(dispatch, "GRACE", 20)
 
     def start(**options):

@@ -10,8 +10,8 @@ import torch
 from foreshock.errors import InputError
 from foreshock.feedback import Feedback
 from foreshock.models.contract import FitOptions
-from foreshock.models.evaluation import evaluate
-from foreshock.models.likelihood import likelihood
+from foreshock.models.derived.evaluation import evaluate
+from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.neural.training import Schedule, train
 from foreshock.models.registry import MODELS, model_class
 from foreshock.models.saving import pack, unpack

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from foreshock.durations import DAY, SECOND
 from foreshock.models.contract import Basis
-from foreshock.models.likelihood import likelihood
+from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.neural.cause import attributions
 from foreshock.models.neural.chunks import CHUNK, Chunks
 from foreshock.models.neural.devices import training_on

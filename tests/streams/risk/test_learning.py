@@ -8,17 +8,17 @@ from foreshock.errors import InputError
 from foreshock.feedback import SILENT, Feedback
 from foreshock.models.log import Batch
 from foreshock.settings import make_settings
-from foreshock.streams.columns import Columns
-from foreshock.streams.history import History
-from foreshock.streams.logs import build_log
-from foreshock.streams.risk.fitting import check_risks, with_risks
-from foreshock.streams.risk.judging import with_best_risks
 from foreshock.streams.risk.learning import learn
 from foreshock.streams.risk.moments import Past
 from foreshock.streams.risk.questions import Question
 from foreshock.streams.risk.signals import find_cycle
 from foreshock.streams.risk.trees import Examples, grow
-from foreshock.streams.training import train
+from foreshock.streams.state.columns import Columns
+from foreshock.streams.state.history import History
+from foreshock.streams.training.fitting import train
+from foreshock.streams.training.logs import build_log
+from foreshock.streams.training.risk_fitting import check_risks, with_risks
+from foreshock.streams.training.risk_gate import with_best_risks
 from tests.logs import to_log
 from tests.machines import ASKED, HOUR, machine_events
 from tests.streaming import feed, fit_on, serving, to_table

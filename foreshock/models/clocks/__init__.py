@@ -1,0 +1,1 @@
+"""Local time and weekly cycles, for every family of models."""

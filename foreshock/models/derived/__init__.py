@@ -1,0 +1,1 @@
+"""What follows from any model's intensities: waits, forecasts, simulation, likelihood and root causes."""

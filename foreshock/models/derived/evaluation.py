@@ -1,0 +1,71 @@
+"""Held-out fit of a saved model, with no online learning."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from foreshock.compiled import Floats
+from foreshock.durations import SECOND
+from foreshock.errors import InputError
+from foreshock.models.contract import Model
+from foreshock.models.derived.likelihood import likelihood
+from foreshock.models.log import EventLog
+
+_EVENTS_AT_ONCE = 20_000
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    events: int
+    """Those scored: a key's first instant is not."""
+    log_likelihood: float
+    """Nats per scored event, with time in seconds."""
+    gain_over_poisson: float
+    """Nats per event above constant rates learned from the same log as the model."""
+    accuracy: float
+    """How often the likeliest next label came, its time unknown."""
+    wait_error: float | None
+    """The median, in seconds, of how far a wait was from the forecast's median; None if most had none."""
+    rescaling_distance: float
+    rescaling_p: float
+    """Kolmogorov-Smirnov test that integrals over the gaps are Exp(1), as they are under a true model."""
+
+
+def evaluate(model: Model, log: EventLog) -> Evaluation:
+    """The log's label codes are the model's."""
+    if not log.scored.any():
+        raise InputError("there is no event to score: each is the first of its key, or comes before --since")
+    fit, basis = likelihood(model, log), model.basis
+    constant = np.r_[basis.counts + 0.5, 0.5] / basis.exposure
+    events = len(fit.log_rates)
+    baseline = (np.log(constant[log.labels[log.scored]]).sum() - constant.sum() * log.exposure) / events
+    hits, misses = _forecast_errors(model, log)
+    # A tie has no gap, and a wait that began before the scored part is still Exp(1) from there on.
+    rescaled = stats.kstest(fit.integrals[fit.integrals > 0], "expon")
+    wait_error = float(np.quantile(misses, 0.5, method="lower"))
+    return Evaluation(
+        events,
+        fit.per_event,
+        float(fit.per_event - baseline),
+        hits / events,
+        wait_error if np.isfinite(wait_error) else None,
+        float(rescaled.statistic),
+        float(rescaled.pvalue),
+    )
+
+
+def _forecast_errors(model: Model, log: EventLog) -> tuple[int, Floats]:
+    """How many scored events had the label forecast at the instant before, and how far off each wait was."""
+    ends = np.flatnonzero(log.batch.instant_ends())
+    state, labels, waits = model.new_state(log.sequences), [], []
+    start = 0
+    for some in np.array_split(ends, -(-len(ends) // _EVENTS_AT_ONCE)):
+        batch = log.batch.take(slice(start, start := some[-1] + 1))
+        forecast = model.forecast(model.advance(state, batch, batch.instant_ends()).kept, np.ones(len(some)), 1)
+        labels.append(forecast.labels[:, 0])
+        waits.append(forecast.waits[:, 1])
+    scored = np.flatnonzero(log.scored)
+    before = np.searchsorted(ends, scored) - 1
+    gaps = (log.times[scored] - log.times[ends[before]]) / SECOND
+    return int((np.concatenate(labels)[before] == log.labels[scored]).sum()), abs(np.concatenate(waits)[before] - gaps)

@@ -1,1 +1,0 @@
-"""Internal. Cascade models for very many labels."""

@@ -1,0 +1,1 @@
+"""Finding dependency graphs, and reasoning about them."""

@@ -1,0 +1,90 @@
+"""The evidence of a Hawkes fit for one label's causes, with the events of neighbouring keys in view."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foreshock.compiled import Floats
+from foreshock.durations import SECOND
+from foreshock.models.clocks.weekly import WeeklyShapes
+from foreshock.models.contract import Edge
+from foreshock.models.discovery.neighbours import with_neighbours
+from foreshock.models.hawkes.ahead import Grid
+from foreshock.models.hawkes.design import Design, time_scales
+from foreshock.models.hawkes.fit import causes_of, effect_of
+from foreshock.models.hawkes.parents import Effect, Regression, Selection, select
+from foreshock.models.hawkes.solver import maximise
+from foreshock.models.hawkes.words import summarise
+from foreshock.models.log import EventLog
+from foreshock.models.rules.search import Search, Target
+
+WORTH_KEEPING = 3.0
+"""Nats that keep a cause in the fit, where it can account for others even if it is not selected."""
+
+
+class Candidate(NamedTuple):
+    edge: Edge
+    """Its score adds the evidence that the same edge acts from neighbouring keys."""
+    evidence: float
+    """Within a key."""
+
+
+class Explained(NamedTuple):
+    candidates: list[Candidate]
+    fitness: float
+    """The log-likelihood, less the price of each cause and kernel."""
+    effect: Effect
+    regression: Regression
+
+
+class Additive:
+    def __init__(self, search: Search) -> None:
+        self._search, log = search, search.log
+        self._design = Design(with_neighbours(log), time_scales(log), np.array([0]))
+        self._cycles = WeeklyShapes(self._design.log, search.zone) if log.dated else None
+        self._grid = Grid.over(self._design.scales, 1)
+
+    def explain(self, target: Target) -> Explained:
+        """Only required edges are selected."""
+        search, log, design = self._search, self._search.log, self._design
+        labels, label = len(log.names), target.label
+        effect = _with_key_rates(design.log, label, effect_of(design, self._cycles, target)[0])
+        causes, met = causes_of(design, effect, target), design.companions(effect.events)
+        nearby = np.array([cause + labels for cause in target.candidates if met[cause + labels]], np.int64)
+        selection = Selection(target.required, 2 * labels, WORTH_KEEPING)
+        fit, kept, evidence = select(design, effect, np.r_[causes, nearby], selection)
+
+        frequencies, candidates = (log.counts + 0.5) / effect.exposures[0], []
+        for cause in causes.tolist():
+            nats, own = evidence[cause] + evidence.get(cause + labels, 0), fit.causes == cause
+            edge = Edge(log.names[cause], log.names[label], nats, cause in target.required)
+            passed = self._grid.passed[:, fit.kernels[own], 0] @ fit.best.weights[own]
+            kernel = summarise(self._grid.waits, passed, frequencies[cause], frequencies[label], fit.best.weights[0])
+            if kernel:
+                edge = edge._replace(sign=1, lag=kernel.lag, ratio=kernel.ratio)
+            candidates.append(Candidate(edge, evidence[cause]))
+        # Of all the label's events, and without the one that the fit imagines.
+        likelihood = (np.log(fit.best.rates[:-1]).sum() - fit.best.weights @ fit.costs) / effect.share
+        prices = (search.parent_cost + search.cell_cost * np.count_nonzero(fit.causes == cause) for cause in kept)
+        fitness = likelihood - sum(min(price, evidence[cause]) for price, cause in zip(prices, kept, strict=True))
+        return Explained(candidates, float(fitness), effect, fit)
+
+    def gain_over(self, explained: Explained, label: int, rates: Floats) -> float:
+        """The nats that the kernels add to another fit, given as its rate at each of the label's scored events."""
+        log, (events, *_), fit = self._design.log, explained.effect, explained.regression
+        rates = rates[np.searchsorted(np.flatnonzero((log.labels == label) & log.scored), events)]
+        values, costs = np.vstack([rates, fit.values[:, :-1]]), np.r_[len(rates), fit.costs]
+        both = maximise(values, costs, np.eye(len(costs))[0], np.ones(len(costs), np.bool_))
+        return both.score - float(np.log(rates).sum() - len(rates))
+
+
+def _with_key_rates(log: EventLog, label: int, effect: Effect) -> Effect:
+    """Two more backgrounds: the key's mean rate of this label and of all, the event at hand left out.
+
+    Without them, each label would seem to cause every other wherever some keys are busier than the rest.
+    """
+    counted = log.scored & (log.labels == label), log.scored & (log.labels < len(log.names) // 2)
+    counts = np.array([np.bincount(log.rows[events], minlength=log.sequences) for events in counted])
+    rates = ((counts - 1.0) * SECOND / np.maximum(log.ends - log.starts, 1))[:, log.rows[effect.events]]
+    backgrounds, exposures = np.vstack([effect.backgrounds, rates]), np.r_[effect.exposures, counts.sum(axis=1)]
+    return effect._replace(backgrounds=backgrounds, exposures=exposures)

@@ -1,1 +1,0 @@
-"""Internal. Models whose dependencies can be read as rules."""

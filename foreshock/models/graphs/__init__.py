@@ -1,1 +1,0 @@
-"""Internal. Finding dependency graphs, and reasoning about them."""

@@ -1,0 +1,147 @@
+"""Waits and forecasts from a Hawkes model's state."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import gammainc
+
+from foreshock.compiled import Floats, Ints, kernel, step
+from foreshock.durations import FOREVER, SECOND
+from foreshock.models.hawkes.baselines import Baselines, baseline_at, baseline_over
+from foreshock.models.hawkes.design import Transit, let_pass
+from foreshock.models.hawkes.stream import Terms, Traces, moved
+
+_GRID_RATIO = 1.6
+_SURVIVORS = 1e-4
+"""A forecast stops where the chance that nothing has come yet falls below this."""
+
+
+class Grid(NamedTuple):
+    """Growing waits from zero to forever, with the kernels' integrals worked out once."""
+
+    waits: Floats
+    passed: Floats
+    """[waits, scales, stages]"""
+
+    @classmethod
+    def over(cls, scales: Floats, depth: int) -> Self:
+        steps = math.ceil(math.log(FOREVER / SECOND / scales[0] * 8, _GRID_RATIO))
+        waits = np.r_[0, scales[0] / 8 * _GRID_RATIO ** np.arange(max(steps, 0) + 1)]
+        return cls(waits, gammainc(np.arange(1, depth + 1), (waits[:, None] / scales)[:, :, None]))
+
+
+@step
+def later(time: int, seconds: float) -> int:
+    """At least a nanosecond later, and `FOREVER` at most."""
+    return min(time + max(math.ceil(min(seconds * SECOND, 2.0**62)), 1), FOREVER)
+
+
+@step
+def _pool(traces: Traces, mass: Floats, row: int, pooled: Floats) -> None:
+    """`pooled[scale, d]`: the events to come that are `d + 1` steps of that scale away, whatever their label."""
+    _clear(pooled)
+    for trace in range(len(traces.scale)):
+        for d in range(traces.stage[trace] + 1):
+            pooled[traces.scale[trace], d] += traces.outgoing[trace] * mass[row, 1 + trace - d]
+
+
+@step
+def _clear(table: Floats) -> None:
+    for scale in range(table.shape[0]):
+        for d in range(table.shape[1]):
+            table[scale, d] = 0.0
+
+
+@step
+def _integral_to(baselines: Baselines, pooled: Floats, passed: Floats, latest: int, time: int) -> float:
+    total = baseline_over(baselines, len(baselines.rates) - 1, latest, time)
+    for scale in range(pooled.shape[0]):
+        for d in range(pooled.shape[1]):
+            total += pooled[scale, d] * passed[scale, d]
+    return total
+
+
+@kernel
+def waits(
+    traces: Traces,
+    baselines: Baselines,
+    grid: Grid,
+    transit: Transit,
+    pooled: Floats,
+    mass: Floats,
+    instants: Ints,
+    levels: Floats,
+    seconds: Floats,
+) -> None:
+    """Bracket each wait on the grid, then close in by Newton's method. `seconds` is all infinite so far."""
+    for row in range(len(mass)):
+        _pool(traces, mass, row, pooled)
+        latest, node, below, above = instants[row], 0, 0.0, 0.0
+        for column in range(levels.shape[1]):
+            level = levels[row, column]
+            while above <= level and node + 1 < len(grid.waits):
+                node += 1
+                time = later(latest, grid.waits[node])
+                below, above = above, _integral_to(baselines, pooled, grid.passed[node], latest, time)
+            if above <= level:
+                break
+            low, high = grid.waits[node - 1], grid.waits[node]
+            wait = low + (high - low) * (level - below) / (above - below)
+            for _ in range(40):
+                time = later(latest, wait)
+                let_pass(transit, wait)
+                excess = _integral_to(baselines, pooled, transit.passed, latest, time) - level
+                rate = baseline_at(baselines, len(baselines.rates) - 1, time)
+                for scale in range(pooled.shape[0]):
+                    for d in range(pooled.shape[1]):
+                        rate += pooled[scale, d] * transit.drift[scale, d] / transit.scales[scale]
+                low, high = (low, wait) if excess > 0 else (wait, high)
+                change = excess / rate
+                wait = wait - change if low <= wait - change <= high else (low + high) / 2
+                if abs(change) <= 1e-4 * wait + 1 / SECOND:
+                    break
+            seconds[row, column] = wait
+
+
+@kernel
+def chances(
+    traces: Traces,
+    terms: Terms,
+    baselines: Baselines,
+    grid: Grid,
+    pooled: Floats,
+    reach: Floats,
+    mass: Floats,
+    instants: Ints,
+    factors: Floats,
+    cyclic: Ints,
+    result: Floats,
+) -> None:
+    """Add up [rows, labels] chances of being next. Within a step of the grid, labels share by their integrals."""
+    for row in range(len(mass)):
+        _pool(traces, mass, row, pooled)
+        _clear(reach)
+        latest = previous = instants[row]
+        before, surviving, seconds = 0.0, 1.0, 0.0
+        for node in range(1, len(grid.waits)):
+            time = later(latest, grid.waits[node])
+            now = _integral_to(baselines, pooled, grid.passed[node], latest, time)
+            if now <= before:
+                continue
+            left = math.exp(-factors[row] * now)
+            worth = (surviving - left) / (now - before)
+            seconds += worth * (time - previous) / SECOND
+            for label in cyclic:
+                result[row, label] += worth * baseline_over(baselines, label, previous, time)
+            for scale in range(reach.shape[0]):
+                for d in range(reach.shape[1]):
+                    reach[scale, d] += worth * (grid.passed[node, scale, d] - grid.passed[node - 1, scale, d])
+            before, surviving, previous = now, left, time
+            if surviving < _SURVIVORS:
+                break
+        for label in range(result.shape[1]):
+            if not baselines.cyclic[label]:
+                result[row, label] = seconds * baselines.rates[label]
+        for term in range(len(terms.trace)):
+            result[row, terms.effect[term]] += terms.weight[term] * moved(traces, mass, row, terms.trace[term], reach)

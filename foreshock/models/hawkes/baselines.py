@@ -1,0 +1,63 @@
+"""Baseline rates that follow the hour of the week on the user's clock."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from foreshock.compiled import Flags, Floats, Ints, kernel, step
+from foreshock.durations import HOUR, SECOND
+from foreshock.models.clocks.calendar import WEEK, Zone, time_of_week
+from foreshock.models.clocks.weekly import HOURS
+
+
+class Baselines(NamedTuple):
+    """Rows are the labels, then the unknown label, then the sum of them all."""
+
+    rates: Floats
+    """Averaged over a week."""
+    peaks: Floats
+    cyclic: Flags
+    hourly: Floats
+    cumulative: Floats
+    """Events expected from the week's start to each hour."""
+    changes: Ints
+    offsets: Ints
+
+    @classmethod
+    def of(cls, rates: Floats, shapes: Floats, zone: Zone) -> Self:
+        """From a rate and a shape, of mean 1, for each label and the unknown one."""
+        hourly = rates[:, None] * shapes
+        hourly = np.vstack([hourly, hourly.sum(axis=0)])
+        cumulative = np.pad(np.cumsum(hourly, axis=1) * (HOUR / SECOND), ((0, 0), (1, 0)))
+        cyclic = np.ptp(hourly, axis=1) > 0
+        return cls(np.r_[rates, rates.sum()], hourly.max(axis=1), cyclic, hourly, cumulative, *zone)
+
+
+@step
+def baseline_at(baselines: Baselines, row: int, time: int) -> float:
+    rate: float = baselines.rates[row]
+    if baselines.cyclic[row]:
+        # An hour holds its end and not its start, like every stretch of time.
+        rate = baselines.hourly[row, time_of_week(baselines.changes, baselines.offsets, time - 1)[0] // HOUR]
+    return rate
+
+
+@step
+def baseline_over(baselines: Baselines, row: int, start: int, end: int) -> float:
+    if baselines.cyclic[row]:
+        return _cycle_over(baselines, row, start, end)
+    expected: float = baselines.rates[row] * ((end - start) / SECOND)
+    return expected
+
+
+@kernel
+def _cycle_over(baselines: Baselines, row: int, start: int, end: int) -> float:
+    total, hourly, cumulative = 0.0, baselines.hourly, baselines.cumulative
+    while start < end:
+        opening, change = time_of_week(baselines.changes, baselines.offsets, start)
+        weeks, closing = divmod(opening + (min(change, end) - start), WEEK)
+        first, last = opening // HOUR, closing // HOUR
+        total += weeks * cumulative[row, HOURS] + (cumulative[row, last] - cumulative[row, first])
+        total += (hourly[row, last] * (closing % HOUR) - hourly[row, first] * (opening % HOUR)) / SECOND
+        start = change
+    return max(total, 0.0)

@@ -1,0 +1,193 @@
+"""A Hawkes model's state, moved event by event.
+
+A row holds the key's latest instant, a mass for each trace, and the last time of each cause. A
+trace is one stage of one cause's kernels at one time scale (see `design`); only those that
+some edge reads are kept. No weight enters the state, so weights can change under it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foreshock.compiled import Flags, Floats, Ints, kernel, step
+from foreshock.durations import NEVER, SECOND
+from foreshock.models.hawkes.baselines import Baselines, baseline_at, baseline_over
+from foreshock.models.hawkes.design import NEGLIGIBLE, Transit, let_pass
+from foreshock.models.log import Batch, instant_end
+from foreshock.models.tallying import COUNTS, EXPOSURES, Tallying, add
+
+
+class Traces(NamedTuple):
+    """Ordered by cause, scale and stage."""
+
+    scale: Ints
+    speed: Floats
+    """One over the scale's seconds."""
+    stage: Ints
+    outgoing: Floats
+    """The weights of all terms that read the trace, summed."""
+    of_cause: Ints
+    """Where each label's traces start."""
+    last_seen: Ints
+    """The column that holds each cause's last time."""
+
+
+class Terms(NamedTuple):
+    """A term gives an effect `weight` events for each unit of mass that leaves a trace. Ordered by effect."""
+
+    trace: Ints
+    effect: Ints
+    weight: Floats
+    of_effect: Ints
+    """Where each label's terms start."""
+
+
+def lay_out(terms: Ints, weights: Floats, scales: Floats, labels: int) -> tuple[Traces, Terms]:
+    """From terms as rows of (effect, cause, scale, stage), by effect. A term's trace needs all stages before it."""
+    effects, causes, scale, stage = terms.T
+    chains, chain = np.unique(causes * len(scales) + scale, return_inverse=True)
+    lengths = np.zeros(len(chains), np.int64)
+    np.maximum.at(lengths, chain, stage + 1)
+    firsts, count = np.cumsum(lengths) - lengths, int(lengths.sum())
+    trace_cause, trace_scale = np.divmod(np.repeat(chains, lengths), len(scales))
+    trace, codes = firsts[chain] + stage, np.arange(labels + 2)
+    of_cause = np.searchsorted(trace_cause, codes)
+    return (
+        Traces(
+            trace_scale,
+            1 / scales[trace_scale],
+            np.arange(count) - np.repeat(firsts, lengths),
+            np.bincount(trace, weights, count).astype(np.float64),
+            of_cause,
+            count + np.cumsum(np.diff(of_cause) > 0),
+        ),
+        Terms(trace, effects.copy(), weights, np.searchsorted(effects, codes)),
+    )
+
+
+@step
+def moved(traces: Traces, mass: Floats, row: int, trace: int, shares: Floats) -> float:
+    """With drift as `shares`, the mass that will be in a trace; with passed, the mass that will have left it."""
+    scale = traces.scale[trace]
+    total: float = mass[row, 1 + trace] * shares[scale, 0]
+    if shares.shape[1] > 1:
+        for d in range(1, traces.stage[trace] + 1):
+            total += mass[row, 1 + trace - d] * shares[scale, d]
+    return total
+
+
+@kernel
+def advance(
+    traces: Traces,
+    terms: Terms,
+    baselines: Baselines,
+    transit: Transit,
+    state: Ints,
+    mass: Floats,
+    batch: Batch,
+    keep: Flags,
+    kept: Ints,
+    tallying: Tallying,
+    scores: Floats,
+) -> None:
+    """Fill [own, total, integral] scores, all zero so far. `mass` is the state seen as floats; `keep` may be empty."""
+    (rows, labels, times), (counted, since, sums) = batch, tallying
+    everything, first, copies = len(baselines.rates) - 1, 0, 0
+    while first < len(rows):
+        row, time, end = rows[first], times[first], instant_end(batch, first)
+        latest = time if state[row, 0] == NEVER else state[row, 0]
+        if len(counted) and counted[first] and time > since:
+            _tally_wait(traces, terms, baselines, transit, mass, row, latest, max(latest, since), time, sums)
+        let_pass(transit, (time - latest) / SECOND)
+        total, integral = baseline_at(baselines, everything, time), baseline_over(baselines, everything, latest, time)
+        for trace in range(len(traces.scale) - 1, -1, -1):
+            integral += traces.outgoing[trace] * moved(traces, mass, row, trace, transit.passed)
+            left = moved(traces, mass, row, trace, transit.drift)
+            mass[row, 1 + trace] = left if left > NEGLIGIBLE else 0.0
+            total += traces.outgoing[trace] * left * traces.speed[trace]
+        scores[2, first] = integral
+        for event in range(first, end):
+            label = labels[event]
+            own = background = baseline_at(baselines, label, time)
+            for term in range(terms.of_effect[label], terms.of_effect[label + 1]):
+                own += _added(traces, terms, mass, row, term)
+            scores[0, event], scores[1, event] = own, total
+            if len(counted) and counted[event] and label < everything - 1:
+                add(sums, COUNTS, label, background / own, 1)
+                for term in range(terms.of_effect[label], terms.of_effect[label + 1]):
+                    add(sums, COUNTS, everything - 1 + term, _added(traces, terms, mass, row, term) / own, 1)
+        for event in range(first, end):
+            for trace in range(traces.of_cause[labels[event]], traces.of_cause[labels[event] + 1]):
+                mass[row, 1 + trace] += traces.stage[trace] == 0
+                state[row, traces.last_seen[labels[event]]] = time
+        state[row, 0] = time
+        for event in range(first, min(end, len(keep))):
+            if keep[event]:
+                for column in range(state.shape[1]):
+                    kept[copies, column] = state[row, column]
+                copies += 1
+        first = end
+
+
+@step
+def _added(traces: Traces, terms: Terms, mass: Floats, row: int, term: int) -> float:
+    trace = terms.trace[term]
+    rate: float = terms.weight[term] * mass[row, 1 + trace] * traces.speed[trace]
+    return rate
+
+
+@step
+def _tally_wait(
+    traces: Traces,
+    terms: Terms,
+    baselines: Baselines,
+    transit: Transit,
+    mass: Floats,
+    row: int,
+    latest: int,
+    start: int,
+    end: int,
+    sums: Ints,
+) -> None:
+    labels = len(baselines.rates) - 2
+    for label in range(labels):
+        add(sums, EXPOSURES, label, baseline_over(baselines, label, start, end) / baselines.rates[label], 1)
+    for side in range(1 + (start > latest)):
+        let_pass(transit, ((start if side else end) - latest) / SECOND)
+        for term in range(len(terms.trace)):
+            add(
+                sums,
+                EXPOSURES,
+                labels + term,
+                moved(traces, mass, row, terms.trace[term], transit.passed),
+                1 - 2 * side,
+            )
+
+
+@kernel
+def look_ahead(
+    traces: Traces,
+    terms: Terms,
+    baselines: Baselines,
+    transit: Transit,
+    mass: Floats,
+    latest: Ints,
+    times: Ints,
+    integrals: Floats,
+    rates: Floats,
+    flows: Floats,
+) -> None:
+    """Fill in each row's integral and, where they have columns, its labels' rates and the flow out of its traces."""
+    for row in range(len(mass)):
+        let_pass(transit, (times[row] - latest[row]) / SECOND)
+        integral = baseline_over(baselines, len(baselines.rates) - 1, latest[row], times[row])
+        for trace in range(len(traces.scale) - 1, -1, -1):
+            integral += traces.outgoing[trace] * moved(traces, mass, row, trace, transit.passed)
+        integrals[row] = integral
+        if rates.shape[1]:
+            for trace in range(len(traces.scale)):
+                flows[row, trace] = moved(traces, mass, row, trace, transit.drift) * traces.speed[trace]
+            for label in range(rates.shape[1]):
+                rates[row, label] = baseline_at(baselines, label, times[row])
+            for term in range(len(terms.trace)):
+                rates[row, terms.effect[term]] += terms.weight[term] * flows[row, terms.trace[term]]

@@ -1,0 +1,1 @@
+"""Cascade models for very many labels."""

@@ -1,0 +1,254 @@
+"""LANTERN (Wu, Zhang, Gao, Yan and Chen, 2019): cascades over a hidden network of very many labels.
+
+A label's intensity is the time head's hazard, times the chance that the random walk or the
+background gives that label. Memory and time are linear in labels. `docs/lantern.md` lists the
+departures from the paper.
+"""
+
+from itertools import pairwise
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from foreshock.compiled import Flags, Floats, Ints
+from foreshock.durations import FOREVER, NEVER, SECOND
+from foreshock.models.contract import Basis, Cause, Edge, Explanation, FitOptions, Forecast, Model, Parts, Scores, State
+from foreshock.models.derived import lookahead
+from foreshock.models.lantern import streaming
+from foreshock.models.lantern.encoders import WIDTH, Attention, Encoder, Packing, Recurrent, Windows
+from foreshock.models.lantern.fitting import LIMITS, Learned, learn
+from foreshock.models.lantern.generator import Generator, Shape
+from foreshock.models.lantern.imitation import Critic, adversary, matcher
+from foreshock.models.lantern.leaves import Leaves
+from foreshock.models.lantern.markers import NOBODY, Markers
+from foreshock.models.lantern.parents import Influence, ranks_within
+from foreshock.models.lantern.tempo import Tempo
+from foreshock.models.lantern.timing import Timing
+from foreshock.models.log import Batch, EventLog
+from foreshock.models.neural.devices import serving
+from foreshock.models.neural.weights import for_serving, weights_of, with_weights
+
+_CHUNK = 2048
+"""Events or rows at a time, which bounds memory and keeps the work in the cache."""
+_NODES = 16
+_CAUSES, _LEAST_RATIO = 3, 1.05
+
+
+class Lantern(Model):
+    name = "lantern"
+    tunable = tuple(LIMITS)
+    max_labels = 2_000_000
+    encoder: ClassVar[type[Encoder]] = Attention
+
+    @staticmethod
+    def critic(generator: Generator) -> Critic:
+        return adversary(generator)
+
+    def __init__(self, basis: Basis, learned: Learned, tempo: Tempo) -> None:
+        self._tempo = tempo
+        self.basis, self._influence, self._embedded = basis, learned.influence, learned.embedded
+        self._generator = generator = for_serving(learned.generator)
+        shape = generator.shape
+        self._unit = shape.unit / SECOND
+        self._layout = streaming.Layout(shape.window, shape.descendants + 1)
+        pools = Markers.of(self._influence, self._embedded, shape.pool, torch.device("cpu"), np.float64)
+        with serving():
+            groups = torch.split(torch.arange(basis.unknown + 1), _CHUNK)
+            chosen = [generator.descendants(causes, pools) for causes in groups]
+            candidates, children = (torch.cat(column) for column in zip(*chosen, strict=True))
+        self._markers = pools._replace(candidates=candidates, children=children)
+        self._descendants = pad(candidates, (0, 1), value=NOBODY).numpy()
+        self._background = self._markers.background.numpy()
+        self._commonest = np.argsort(-self._background[:-1], kind="stable")
+
+    @classmethod
+    def fit(cls, log: EventLog, options: FitOptions) -> Self:
+        tempo = Tempo.learn(log, options.timezone)
+        return cls(Basis.of(log), learn(tempo.warped(log), options, cls.encoder, cls.critic, None), tempo)
+
+    def refit(self, log: EventLog, options: FitOptions) -> Self:
+        """Edges are counted afresh, and the generator trains briefly from where it is."""
+        kind, names = type(self), [self.basis.names[marker] for marker in self._embedded]
+        tempo = Tempo.learn(log, options.timezone)
+        learned = learn(tempo.warped(log), options, kind.encoder, kind.critic, (self._generator, names))
+        return kind(Basis.of(log), learned, tempo)
+
+    def to_parts(self) -> Parts:
+        arrays = weights_of(self._generator) | self._influence._asdict() | {"embedded": self._embedded}
+        return Parts(self._generator.shape._asdict(), arrays | self._tempo.arrays())
+
+    @classmethod
+    def from_parts(cls, basis: Basis, parts: Parts) -> Self:
+        generator = with_weights(Generator(Shape(**parts.fields), cls.encoder), parts.arrays)
+        influence = Influence(*(parts.arrays[name] for name in Influence._fields))
+        return cls(basis, Learned(influence, parts.arrays["embedded"], generator), Tempo.from_arrays(parts.arrays))
+
+    @property
+    def width(self) -> int:
+        return self._layout.width
+
+    @serving()
+    def advance(self, state: State, batch: Batch, keep: Flags | None = None) -> Scores:
+        keep = np.zeros(len(batch.rows), np.bool_) if keep is None else keep
+        # Events of one instant enter the state by label, whatever order they came in.
+        order = np.lexsort((batch.labels, batch.times, batch.rows))
+        events, copies = batch.take(order), np.where(keep, np.cumsum(keep) - 1, -1)[order]
+        rates, kept = np.empty((3, len(order))), np.empty((int(keep.sum()), self.width), np.int64)
+        ends = np.flatnonzero(events.instant_ends()) + 1
+        cuts = np.unique(np.r_[0, ends[np.searchsorted(ends, np.arange(_CHUNK, len(order), _CHUNK))], len(order)])
+        for start, stop in pairwise(cuts):
+            rates[:, order[start:stop]] = self._advance(
+                state, events.take(slice(start, stop)), copies[start:stop], kept
+            )
+        own, total, integral = rates
+        return Scores(own, total, integral * np.roll(batch.instant_ends(), 1), kept)
+
+    @serving()
+    def intensities(self, state: State, times: Ints) -> Floats:
+        hazards, strays = self._hazards(self._timing(state), self._elapsed(state[:, 0], times))
+        leaves = self._leaves(state)
+        rates: Floats = np.outer(strays + (1 - strays) * leaves.elsewhere.numpy(), self._background)
+        masses = leaves.masses.numpy() * (leaves.markers.numpy() != NOBODY) * (1 - strays)[:, None, None]
+        np.add.at(rates, (np.arange(len(state))[:, None, None], leaves.markers.numpy()), masses)
+        return rates * (hazards * self._tempo.speeds(times))[:, None]
+
+    @serving()
+    def integral(self, state: State, times: Ints) -> Floats:
+        integrals = self._timing(state).integral(self._elapsed(state[:, 0], times)).numpy()
+        return np.where(times > state[:, 0], integrals, 0)
+
+    @serving()
+    def waits(self, state: State, levels: Floats) -> Floats:
+        return self._seconds(state, self._timing(state).waits(levels))
+
+    @serving()
+    def forecast(self, state: State, factors: Floats, top: int) -> Forecast:
+        starts = range(0, max(len(state), 1), _CHUNK)
+        parts = (self._forecast(state[at : at + _CHUNK], factors[at : at + _CHUNK, None], top) for at in starts)
+        return Forecast(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+    @serving()
+    def simulate(self, state: State, until: Ints, rng: np.random.Generator, limit: int) -> Batch:
+        rows = np.arange(len(state))
+        drawn = [Batch(rows[:0], rows[:0], rows[:0])]
+        for _ in range(limit):
+            timing = self._timing(state[rows])
+            waits = self._seconds(state[rows], timing.waits(rng.exponential(size=(len(rows), 1))))[:, 0]
+            times = lookahead.after(state[rows, 0], waits)
+            _, strays = timing.arrival(self._elapsed(state[rows, 0], times))
+            inside = np.isfinite(waits) & (times <= until[rows])
+            if not inside.any():
+                break
+            rows, uniforms = rows[inside], torch.from_numpy(rng.random((3, inside.sum())))
+            markers = self._leaves(state[rows]).draw(strays[torch.from_numpy(inside)], self._markers, uniforms)
+            drawn.append(Batch(rows, markers.numpy(), times[inside]))
+            self.advance(state, drawn[-1])
+        return Batch(*(np.concatenate(column) for column in zip(*drawn, strict=True)))
+
+    @serving()
+    def explain(self, state: State, times: Ints, labels: Ints) -> list[Explanation]:
+        """The likely parents: each with the label's chance, over what it would be without that parent's leaf."""
+        leaves = self._leaves(state)
+        _, strays = self._hazards(self._timing(state), self._elapsed(state[:, 0], times))
+        parts = leaves.mass_by_parent(torch.tensor(labels)).numpy() * (1 - strays)[:, None]
+        unexplained = (strays + (1 - strays) * leaves.elsewhere.numpy()) * self._background[labels]
+        ratios = 1 + parts / (parts.sum(axis=1, keepdims=True) - parts + unexplained[:, None])
+        strongest = np.argsort(-ratios, axis=1, kind="stable")[:, :_CAUSES]
+        columns = self._layout.markers(state), self._layout.times(state), ratios
+        explanations = []
+        for row in zip(*(np.take_along_axis(column, strongest, 1).tolist() for column in columns), strict=True):
+            causes = tuple(Cause(*cause) for cause in zip(*row, strict=True) if cause[2] >= _LEAST_RATIO)
+            explanations.append(Explanation(causes, f"after {self.basis.names[causes[0].label]}" if causes else ""))
+        return explanations
+
+    def edges(self) -> list[Edge]:
+        return self._influence.edges(self.basis.names)
+
+    def _advance(self, state: State, events: Batch, copies: Ints, kept: State) -> tuple[Floats, Floats, Floats]:
+        """For whole instants, sorted by row."""
+        count, window = len(events.rows), self._layout.window
+        before = streaming.Before(np.zeros(count, np.int64), np.zeros((count, WIDTH)), *np.zeros((2, count)))
+        arrivals = self._arrivals(state, events)
+        streaming.advance(
+            state, state.view(np.float64), window, self._descendants, events, arrivals, before, copies, kept
+        )
+
+        timing = self._generator.timing(torch.from_numpy(before.hidden))
+        waits = self._elapsed(before.times, events.times)
+        hazards, strays = self._hazards(timing, waits)
+        hazards, background = hazards * self._tempo.speeds(events.times), self._background[events.labels]
+        chances = strays * background + (1 - strays) * (before.mass + before.elsewhere * background)
+        waited = (before.times != NEVER) & (events.times > before.times)
+        return hazards * chances, hazards, np.where(waited, timing.integral(waits).numpy(), 0)
+
+    def _arrivals(self, state: State, events: Batch) -> streaming.Arrivals:
+        places = ranks_within(events.rows)
+        firsts = np.flatnonzero(places == 0)
+        packing = Packing.of(np.diff(firsts, append=len(places)))
+        packed = firsts[packing.members] + packing.steps
+        markers, ages = streaming.windows(state, self._layout.window, events, places)
+        ages = self._tempo.warp(events.times)[:, None] - self._tempo.warp(events.times[:, None] - ages)
+        windows = Windows(
+            torch.from_numpy(markers[packed]), torch.from_numpy(ages[packed] / self._generator.shape.unit)
+        )
+        carried = torch.from_numpy(self._layout.hidden(state)[events.rows[firsts[packing.runs]]])
+        hidden = self._generator.encode(windows, self._markers, packing.sizes, carried)[np.argsort(packed)]
+        _, *branches = self._generator.branches(hidden, torch.from_numpy(markers), self._markers)
+        return streaming.Arrivals(*(column.contiguous().numpy() for column in (hidden, *branches)))
+
+    def _forecast(self, state: State, factors: Floats, top: int) -> Forecast:
+        """Only the share of strays depends on the wait. It is averaged over equally likely waits."""
+        timing, leaves = self._timing(state), self._leaves(state)
+        coming = -np.expm1(factors * timing.log_stopping.numpy()[:, None])
+        nodes = timing.waits(-np.log1p(-coming * (np.arange(_NODES) + 0.5) / _NODES) / factors)
+        _, strays = timing.arrival(torch.from_numpy(np.clip(nodes.T, 1e-30, 1e30)))
+        walks = coming[:, 0] * (1 - strays.mean(0).numpy())
+        masses = leaves.masses.flatten(1).numpy() * walks[:, None]
+        rest = coming[:, 0] - walks * (1 - leaves.elsewhere.numpy())
+        ranked = streaming.likeliest(
+            leaves.markers.flatten(1).numpy(), masses, rest, self._background, self._commonest[:top]
+        )
+        return Forecast(*ranked, self._seconds(state, timing.waits(lookahead.QUANTILE_LEVELS / factors)))
+
+    def _timing(self, state: State) -> Timing:
+        return self._generator.timing(torch.tensor(self._layout.hidden(state)))
+
+    def _leaves(self, state: State) -> Leaves:
+        markers = self._descendants[self._layout.markers(state)]
+        return Leaves(torch.from_numpy(markers), torch.tensor(self._layout.masses(state)))
+
+    def _hazards(self, timing: Timing, waits: Tensor) -> tuple[Floats, Floats]:
+        """The total intensity, and the share of it that is the background's."""
+        log_density, strays = timing.arrival(waits)
+        hazards = (timing.log_going_on + log_density - timing.log_survival(waits)).exp() / self._unit
+        return hazards.numpy(), strays.numpy()
+
+    def _elapsed(self, since: Ints, times: Ints) -> Tensor:
+        """In the generator's unit; one unit where there is no wait to speak of."""
+        waited = (since != NEVER) & (times > since)
+        elapsed = np.maximum(self._tempo.warp(times) - self._tempo.warp(np.where(waited, since, times)), 1)
+        return torch.from_numpy(np.where(waited, elapsed / self._generator.shape.unit, 1))
+
+    def _seconds(self, state: State, waits: Floats) -> Floats:
+        seconds = np.where(waits * self._unit < FOREVER / SECOND, waits * self._unit, np.inf)
+        return self._tempo.real_waits(state[:, 0], seconds)
+
+
+class LanternRnn(Lantern):
+    """Recurrent encoders, in the generator and the discriminator."""
+
+    name = "lantern-rnn"
+    encoder = Recurrent
+
+
+class LanternPr(Lantern):
+    """No discriminator: imitation has a predefined reward."""
+
+    name = "lantern-pr"
+
+    @staticmethod
+    def critic(generator: Generator) -> Critic:
+        return matcher(generator)

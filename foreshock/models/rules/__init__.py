@@ -1,0 +1,1 @@
+"""Models whose dependencies can be read as rules."""

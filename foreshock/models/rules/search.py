@@ -1,0 +1,270 @@
+"""What every learner of rules shares: the log's ages, the penalties, the user's constraints and the cycles."""
+
+import math
+import os
+from collections.abc import Callable, Container, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from foreshock.compiled import Floats, Ints, plain
+from foreshock.durations import SECOND
+from foreshock.errors import InputError
+from foreshock.models.clocks.calendar import WEEK, zone_table
+from foreshock.models.contract import FitOptions
+from foreshock.models.log import EventLog
+from foreshock.models.rules import timeline as loops
+from foreshock.models.rules.ages import any_event_age, last_event_ages, latest_event_ages, one_age
+from foreshock.models.rules.cycles import DEPTH, Cycles
+from foreshock.models.rules.forest import cells_by_phase, cut_week
+from foreshock.models.rules.history import new_history
+from foreshock.models.rules.patience import longest_waits
+from foreshock.models.rules.rates import smoothed
+from foreshock.models.rules.timeline import BINS, Events, Profile, Spans, Timeline, bin_windows
+from foreshock.models.rules.trees import (
+    COUNT,
+    KIND,
+    LATEST,
+    RECENT,
+    Condition,
+    Link,
+    Rule,
+    Split,
+    Tree,
+    flatten,
+    graft,
+    memory_needs,
+    not_overdue,
+)
+from foreshock.models.rules.windows import Cut, best_window
+
+SHORTLIST = 40
+"""Only this many of a label's candidate causes, the best on their own, are tried together."""
+_EFFECTIVE_WINDOWS = 30
+"""Taking the best of all windows wins by chance about as often as the best of this many independent ones."""
+_MOST_THREADS = 8
+_Result = TypeVar("_Result")
+
+
+class Structure(NamedTuple):
+    tree: Tree
+    cells: int
+    links: tuple[Link, ...]
+
+
+Learner = Callable[["Target"], Structure]
+
+
+class Screened(NamedTuple):
+    """For each age screened; see `timeline.screen`."""
+
+    evidence: Floats
+    windows: Floats
+    ratios: Floats
+    by_cell: Floats
+
+
+class Search:
+    """One log, prepared for learning any of its labels."""
+
+    def __init__(self, log: EventLog, options: FitOptions) -> None:
+        self.log, self.options = log, options
+        arrays = (log.labels, log.times, log.offsets, log.starts, log.ends)
+        self.events = Events(*map(plain, arrays))
+        self.zone = zone_table(options.timezone if log.dated else "UTC")
+        self.flat = Profile(np.tile([0, WEEK], (1, 1)), np.ones(1), self.zone)
+        self.cycles = Cycles(log, self.zone)
+        self.windows = bin_windows(log.resolution)
+        self.cell_cost = 0.5 * math.log(log.counts.sum() + 1)
+        self.parent_cost = math.log(_EFFECTIVE_WINDOWS * len(log.names) ** 2)
+        self.forbidden, self.required = self._by_effect(options.forbidden), self._by_effect(options.required)
+        for cause, effect in sorted(options.forbidden & options.required)[:1]:
+            raise InputError(f"the edge {cause} -> {effect} is both forbidden and required")
+
+    @cached_property
+    def last_ages(self) -> Spans:
+        return last_event_ages(self.log)
+
+    @cached_property
+    def latest_ages(self) -> Spans:
+        return latest_event_ages(self.log)
+
+    @cached_property
+    def any_age(self) -> Spans:
+        return any_event_age(self.log)
+
+    @cached_property
+    def fingerprints(self) -> Floats:
+        """A number for each label, equal for those that occur at just the same instants."""
+        ends = self.log.batch.instant_ends()
+        marks = np.random.default_rng(0).random(len(ends))[np.cumsum(ends) - ends]
+        return np.bincount(self.log.labels, marks, len(self.log.names)).astype(np.float64)
+
+    def each_label(self, work: Callable[["Target"], _Result], stage: str) -> list[_Result]:
+        """Labels are learned apart, so the number of threads changes nothing."""
+        labels, results = len(self.log.names), []
+        pool = ThreadPoolExecutor(min(_cores(), _MOST_THREADS))
+        try:
+            for result in pool.map(lambda label: work(Target(self, label)), range(labels)):
+                results.append(result)
+                self.options.feedback.progress(stage, len(results) / labels)
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return results
+
+    def trace(self, label: int, tree: Tree, cells: int, profile: Profile | None = None, kept: bool = True) -> Timeline:
+        """Follow a tree through the log. Unless the segments are `kept`, only the tallies are of use."""
+        log, nodes = self.log, flatten([tree], [0])[0]
+        if profile is None:
+            slots, phases = cut_week(nodes)
+            profile = Profile(slots, np.ones(len(phases)), self.zone)
+        needs, sees_all = memory_needs(nodes, len(log.names)), bool({LATEST, RECENT} & set(nodes[:, KIND].tolist()))
+        history = new_history(int(needs[:, 1].sum()), len(log.names))
+        watched = len(log.times) if sees_all else int(log.counts @ (needs[:-1, 1] > 0))
+        room = 3 * watched + int(log.counts[label]) + log.sequences + self._boundaries(profile) if kept else 0
+        while True:
+            segments, offsets = np.empty((room + 1, 4), np.int64), np.zeros(log.sequences + 1, np.int64)
+            timeline = Timeline(segments, offsets, profile.weights, np.zeros((2, cells)))
+            size = loops.trace(self.events, label, nodes, needs, sees_all, profile, history, timeline)
+            if size <= room or not kept:
+                return timeline._replace(segments=segments[:size])
+            room = size
+
+    def profile(self, fortnights: Floats) -> Profile:
+        """The cycle that the cells' rates leave unexplained, as finely as the log's size can afford."""
+        counts, exposures = fortnights
+        rates = counts.sum(axis=1) / np.maximum(exposures.sum(axis=1), 1)
+        residual = np.array([counts.sum(axis=0), (rates[:, None] * exposures).sum(axis=0)])
+        for depth in range(DEPTH, 0, -1):
+            cells: list[Floats] = []
+            nodes, roots = flatten([self.cycles.grow(residual, cells, depth)], [0])
+            if len(cells) == 1:
+                break
+            slots, clocks = cut_week(nodes)
+            observed, expected = np.transpose(cells)
+            profile = Profile(
+                slots, smoothed(observed, expected, 1)[cells_by_phase(nodes, roots, clocks)[:, 0]], self.zone
+            )
+            if self._boundaries(profile) <= max(50_000, len(self.log.times) // 4):
+                return profile
+        return self.flat
+
+    def _boundaries(self, profile: Profile) -> int:
+        """About how often the log's sequences pass from one phase to another."""
+        weekly = np.count_nonzero(np.diff(profile.slots[:, 0]))
+        return int(weekly * self.log.exposure * SECOND / WEEK)
+
+    def _by_effect(self, edges: Iterable[tuple[str, str]]) -> list[list[int]]:
+        codes = {name: code for code, name in enumerate(self.log.names)}
+        causes: list[list[int]] = [[] for _ in codes]
+        for cause, effect in sorted(edges):
+            if cause in codes and effect in codes:
+                causes[codes[effect]].append(codes[cause])
+        return causes
+
+
+class Target:
+    """The search for one label's rule."""
+
+    def __init__(self, search: Search, label: int) -> None:
+        self.search, self.label = search, label
+        self.required, self.forbidden = search.required[label], search.forbidden[label]
+        self._profile = search.flat
+        # A label that always shares this one's instant would pass for a cause wherever this one repeats itself.
+        allowed = search.fingerprints != search.fingerprints[label]
+        allowed[label], allowed[self.forbidden] = True, False
+        self._allowed = np.flatnonzero(allowed)
+
+    def learn(self, learner: Learner) -> Rule:
+        """Find the causes with the label's cycle held fixed, then let each cell follow the clock where it does."""
+        search, cycles = self.search, self.search.cycles
+        self._profile = self.own_cycle
+        tree, cells, links = learner(self)
+        timeline = search.trace(self.label, tree, cells, search.flat)
+        if cells > 1 and self._profile is not search.flat:
+            # The cycle may have come from a cause, and then it should not weigh on the search.
+            self._profile = search.profile(cycles.fortnights(timeline))
+            tree, cells, links = learner(self)
+            timeline = search.trace(self.label, tree, cells, search.flat)
+        tallies: list[Floats] = []
+        if cycles.possible:
+            leaves = [cycles.grow(fortnight, tallies) for fortnight in cycles.fortnights(timeline).swapaxes(0, 1)]
+        else:
+            leaves, tallies = list(range(cells)), list(timeline.tallies.T)
+        for cell, silence in longest_waits(tree, timeline, search.any_age).items():
+            leaves[cell] = Split(not_overdue(silence), leaves[cell], len(tallies))
+            tallies.append(np.zeros(2))
+        return Rule(graft(tree, leaves), np.transpose(tallies) / [[1], [SECOND]], links)
+
+    def most_parents(self, default: int, limit: int) -> int:
+        """The cap on causes, for a learner that takes `default` unless asked, and never more than `limit`."""
+        asked, needed = self.search.options.max_parents, len(self.required)
+        most = min(max(default, needed) if asked is None else asked, limit)
+        if needed > most:
+            name = self.search.log.names[self.label]
+            raise InputError(f"{needed} causes of {name} are required, but it can have at most {most}")
+        return most
+
+    def trace(self, tree: Tree, cells: int, kept: bool = True) -> Timeline:
+        return self.search.trace(self.label, tree, cells, self._profile, kept)
+
+    @cached_property
+    def candidates(self) -> list[int]:
+        """The causes worth trying."""
+        causes = self._allowed
+        if len(causes) > SHORTLIST:
+            timeline = self.search.trace(self.label, 0, 1, self.own_cycle)
+            evidence = self.screen(timeline, self.search.last_ages, causes).evidence
+            causes = causes[np.argsort(-evidence, kind="stable")[:SHORTLIST]]
+        return sorted({*causes.tolist(), *self.required})
+
+    def screen(self, timeline: Timeline, ages: Spans, chosen: Sequence[int] | Ints, cells: int = 0) -> Screened:
+        """Try each chosen age on a grid of windows, in the first `cells` cells or in all."""
+        search, cells, chosen = self.search, cells or timeline.tallies.shape[1], np.asarray(chosen, np.int64)
+        longest = int((ages.offsets[chosen + 1] - ages.offsets[chosen]).max(initial=0))
+        scratch = np.empty((len(timeline.segments) + longest + 1, 4), np.int64), np.zeros((BINS + 1, cells, 3))
+        jointly, by_cell = np.empty((len(chosen), 3)), np.zeros((len(chosen), cells))
+        grid = search.log.resolution, search.windows
+        loops.screen(timeline, ages, chosen, *grid, search.cell_cost, *scratch, jointly, by_cell)
+        return Screened(jointly[:, 0], jointly[:, 1], jointly[:, 2], by_cell)
+
+    def ages(self, subject: Condition) -> tuple[Spans, int]:
+        """Where to find the age that a test compares with its window."""
+        if subject.kind == RECENT:
+            return self.search.any_age, 0
+        if subject.kind == LATEST:
+            return self.search.latest_ages, subject.label
+        if subject == Condition(COUNT, subject.label):
+            return self.search.last_ages, subject.label
+        return one_age(self.search.log, subject), 0
+
+    def cut(self, timeline: Timeline, subject: Condition, cell: int | None = None) -> Cut:
+        """The exact best window for a test, in one cell or in all."""
+        ages, index = self.ages(subject)
+        spans, resolution = ages.spans[ages.offsets[index] : ages.offsets[index + 1]], self.search.log.resolution
+        cells = range(timeline.tallies.shape[1]) if cell is None else range(cell, cell + 1)
+        pieces = loops.pieces_of(timeline, spans, cells)
+        return best_window(timeline, pieces, cells, resolution, subject.low + resolution, self.search.cell_cost)
+
+    def rejected(self, timeline: Timeline, parents: Container[int]) -> list[Link]:
+        """The other candidates, the best first, by what each would add to a timeline's cells."""
+        others = [cause for cause in self.candidates if cause not in parents]
+        found = self.screen(timeline, self.search.last_ages, others)
+        rows = zip(others, found.evidence.tolist(), found.windows.tolist(), found.ratios.tolist(), strict=True)
+        links = [Link(cause, evidence, False, int(window), ratio) for cause, evidence, window, ratio in rows]
+        return sorted(links, key=lambda link: -link.evidence)
+
+    @cached_property
+    def own_cycle(self) -> Profile:
+        """The label's cycle before any cause explains it."""
+        search = self.search
+        if not search.cycles.possible:
+            return search.flat
+        return search.profile(search.cycles.fortnights(search.trace(self.label, 0, 1, search.flat)))
+
+
+def _cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

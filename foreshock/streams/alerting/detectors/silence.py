@@ -1,0 +1,82 @@
+"""A key that has been quiet for longer than the model allows.
+
+The test is the chance of surviving so long with no event, so a key that normally just stops
+raises nothing. Each key has a deadline in event time, and only blocks of keys with one due are read.
+"""
+
+import numpy as np
+
+from foreshock.compiled import Floats, Ints, compiled
+from foreshock.durations import FOREVER, describe_duration
+from foreshock.models.contract import Model, State
+from foreshock.models.derived.lookahead import after
+from foreshock.streams.alerting.detectors.base import amount
+from foreshock.streams.state.columns import Columns
+
+KIND = "silence"
+_BLOCK = 128
+
+
+def score(integral: Floats, shape: Floats, rate: Floats) -> Floats:
+    """-log10 of the chance of no event, averaged over the key's factor."""
+    scores: Floats = shape * np.log1p(integral / rate) / np.log(10)
+    return scores
+
+
+def level(threshold: float, shape: Floats, rate: Floats) -> Floats:
+    """The integral at which `score` reaches the threshold."""
+    integral: Floats = rate * np.expm1(np.minimum(threshold * np.log(10) / shape, 200))
+    return integral
+
+
+def deadlines(model: Model, state: State, levels: Floats) -> Ints:
+    """One step of the clock is added, since a coarse clock can lengthen a gap by that much."""
+    reached = after(state[:, 0], model.waits(state, levels[:, None])[:, 0])
+    return np.minimum(reached + model.basis.resolution, FOREVER)
+
+
+def describe(label: str, expected: float, span: int) -> str:
+    return f"has had no event for {describe_duration(span)}, against {amount(expected)} expected, most likely {label}"
+
+
+class Deadlines:
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
+        columns.add("deadline", np.array(FOREVER))
+        self._soonest = np.zeros(0, np.int64)
+
+    def of(self, rows: Ints) -> Ints:
+        return self._columns["deadline"][rows]
+
+    def set(self, rows: Ints, deadlines: Ints) -> None:
+        self._columns["deadline"][rows] = deadlines
+        np.minimum.at(self._bounds(), rows // _BLOCK, deadlines)
+
+    def take_due(self, time: int) -> tuple[Ints, Ints]:
+        """The rows whose deadline is before `time`, and those deadlines, which are cleared."""
+        return _take_due(self._columns["deadline"], self._bounds(), time)
+
+    def reindex(self) -> None:
+        self._soonest = np.minimum.reduceat(self._columns["deadline"], np.arange(0, self._columns.capacity, _BLOCK))
+
+    def _bounds(self) -> Ints:
+        """For each block of rows, a time before which none is due."""
+        if len(self._soonest) * _BLOCK < self._columns.capacity:
+            self.reindex()
+        return self._soonest
+
+
+@compiled
+def _take_due(deadlines: Ints, soonest: Ints, time: int) -> tuple[Ints, Ints]:
+    rows, due = np.empty(len(deadlines), np.int64), np.empty(len(deadlines), np.int64)
+    count = 0
+    for block in range(len(soonest)):
+        if soonest[block] >= time:
+            continue
+        soonest[block] = FOREVER
+        for row in range(block * _BLOCK, min((block + 1) * _BLOCK, len(deadlines))):
+            if deadlines[row] < time:
+                rows[count], due[count], deadlines[row] = row, deadlines[row], FOREVER
+                count += 1
+            soonest[block] = min(soonest[block], deadlines[row])
+    return rows[:count], due[:count]

@@ -1,0 +1,39 @@
+"""Explains alerts: what made the model expect what it did, and which earlier event an incident goes back to."""
+
+import numpy as np
+
+from foreshock.compiled import Ints
+from foreshock.durations import NEVER
+from foreshock.models.contract import Model, State
+from foreshock.models.derived.roots import root_shares
+from foreshock.streams.alerting.incidents import Incident
+from foreshock.streams.state.labels import Labels
+
+_MOST = 5
+_LEAST_SHARE = 0.05
+
+
+def give_reasons(alerts: list[Incident], model: Model, states: State, codes: Ints) -> None:
+    """Explain the intensity of these labels, at the alerts' times."""
+    names, times = model.basis.names, np.array([alert.opened for alert in alerts])
+    for alert, (causes, situation) in zip(alerts, model.explain(states, times, codes), strict=True):
+        alert.because = tuple((names[label], int(time), float(ratio)) for label, time, ratio in causes[:_MOST])
+        if situation and alert.label:
+            alert.clause += f" ({situation})"
+
+
+def give_roots(alerts: list[Incident], model: Model, labels: Labels, numbers: Ints, times: Ints) -> None:
+    """Rank each key's recent events by how much of the alert's evidence they account for."""
+    # A span is measured in single precision, so it is stretched a little to take in its first event.
+    began = np.array([[alert.opened - alert.span - alert.span // 10_000] for alert in alerts])
+    concerned = [
+        [alert.label in (None, labels.names[n]) for n in row]
+        for alert, row in zip(alerts, numbers.tolist(), strict=True)
+    ]
+    shares = root_shares(model, labels.codes[numbers], times, times != NEVER, (times >= began) & concerned)
+    ranked = np.argsort(-shares.round(9), axis=1, kind="stable")[:, :_MOST]
+    tops = [np.take_along_axis(values, ranked, 1).tolist() for values in (numbers, times, shares)]
+    for alert, *top in zip(alerts, *tops, strict=True):
+        alert.roots = tuple(
+            (labels.names[n], t, share) for n, t, share in zip(*top, strict=True) if share >= _LEAST_SHARE
+        )

@@ -1,0 +1,111 @@
+"""A model with all that it needs to serve, and its files."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from foreshock.errors import InputError
+from foreshock.formats import as_json, refuse_newer
+from foreshock.models.contract import Model, Parts
+from foreshock.models.saving import pack, unpack
+from foreshock.settings.fitting import Budget
+from foreshock.streams.alerting.thresholds import Calibration
+from foreshock.streams.state.time_scales import Pace
+
+FORMAT = 1
+DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the model learned from, and how well it did on the part held out."""
+
+    events: int
+    since: int
+    until: int
+    ties: str
+    log_likelihood: float
+    """Per held-out event."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    model: Model
+    origin: Origin
+    pace: Pace
+    prior_shape: float
+    """Of keys' rate factors."""
+    calibration: Calibration
+    budget: Budget
+    """Used unless a run is given its own."""
+    risks: dict[str, Parts] = field(default_factory=dict)
+    """Risk estimators, by target and horizon."""
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        model = pack(self.model)
+        arrays = _prefixed("model", model.arrays) | _prefixed("peaks", self.calibration.peaks)
+        for index, risk in enumerate(self.risks.values()):
+            arrays |= _prefixed(f"risk{index}", risk.arrays)
+        weights = safetensors.numpy.save(arrays)
+        content = {
+            "format": FORMAT,
+            "origin": asdict(self.origin),
+            "pace": asdict(self.pace),
+            "prior_shape": self.prior_shape,
+            "calibration": {"events": self.calibration.events, "span": self.calibration.span},
+            "budget": self.budget,
+            "risks": [[name, risk.fields] for name, risk in self.risks.items()],
+            "model": model.fields,
+        }
+        described = {"version": _version(content, weights), **content}
+        return {WEIGHTS: weights, DESCRIPTION: as_json(described)}
+
+    @cached_property
+    def version(self) -> str:
+        """A digest of the content."""
+        return str(json.loads(self.files[DESCRIPTION])["version"])
+
+    @classmethod
+    def from_files(cls, files: dict[str, bytes], where: str) -> Self:
+        try:
+            content = json.loads(files[DESCRIPTION])
+            version, written_as = content.pop("version"), int(content["format"])
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise InputError(f"the model {where} is damaged: {DESCRIPTION} cannot be read") from None
+        refuse_newer(f"the model {where}", written_as, FORMAT, InputError)
+        if version != _version(content, files[WEIGHTS]):
+            raise InputError(f"the model {where} is damaged: its files do not match its version, {version}")
+        arrays = safetensors.numpy.load(files[WEIGHTS])
+        fitted = cls(
+            unpack(Parts(content["model"], _under("model", arrays))),
+            Origin(**content["origin"]),
+            Pace(**content["pace"]),
+            content["prior_shape"],
+            Calibration(dict(sorted(_under("peaks", arrays).items())), **content["calibration"]),
+            Budget(*content["budget"]),
+            {
+                name: Parts(fields, _under(f"risk{index}", arrays))
+                for index, (name, fields) in enumerate(content["risks"])
+            },
+        )
+        # Keep the bytes as stored, so that the version stays the same under every later release.
+        vars(fitted)["files"] = files
+        return fitted
+
+
+def _version(content: dict[str, Any], weights: bytes) -> str:
+    return hashlib.sha256(json.dumps(content).encode() + weights).hexdigest()[:12]
+
+
+def _prefixed(prefix: str, arrays: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+def _under(prefix: str, arrays: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    return {name.removeprefix(f"{prefix}/"): array for name, array in arrays.items() if name.startswith(f"{prefix}/")}

@@ -1,1 +1,0 @@
-"""Keeps the serving model fresh: triggers, training from snapshots in a child process, and the gate."""

@@ -1,0 +1,1 @@
+"""Carry inputs to shards and records to sinks: `embedded` for files, `kafka` for topics."""

@@ -1,0 +1,128 @@
+"""All the shards of an embedded run, their output and their one checkpoint."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from foreshock.connectors.checkpoints import Checkpoints
+from foreshock.connectors.mutes import read_mutes
+from foreshock.connectors.sinks import open_sinks
+from foreshock.connectors.sinks.files import FileSink
+from foreshock.connectors.store import Store
+from foreshock.durations import FOREVER, SECOND
+from foreshock.records import Records, merge, tables
+from foreshock.settings import Settings
+from foreshock.streams.state.hashing import split_by_shard
+from foreshock.streams.store.registry import Registry
+from foreshock.streams.store.schedule import Schedule
+from foreshock.streams.store.shard import Shard
+
+OWNER = "run"
+_REST = 10
+
+
+class Pipeline:
+    """Making one resumes from the latest checkpoint, if there is one."""
+
+    def __init__(self, out: Path, settings: Settings, schedule: Schedule) -> None:
+        self.store = Store(settings.store or out)
+        self.registry = Registry(self.store)
+        count = settings.shards or 1
+        self.shards = [Shard(settings, schedule, self.store, index, count) for index in range(count)]
+        self._checkpoints = Checkpoints(self.store, OWNER)
+        saved = self._checkpoints.load() or {}
+        for shard, tree in zip(self.shards, saved.get("shards", ()), strict=False):
+            shard.restore(tree)
+        self.place: dict[str, Any] = saved.get("place", {})
+        """The runner's own note of how far it has read."""
+        self._number: int = saved.get("number", 0)
+        self._written: Counter[str] = Counter(saved.get("written"))
+        self._files = FileSink(out, saved.get("sizes", {}))
+        self._sinks = [self._files, *open_sinks(settings, self.store, OWNER)]
+        self._threads = ThreadPoolExecutor()
+        self._checkpoint_every = settings.checkpoint_every / SECOND
+        self._next_checkpoint = time.monotonic() + self._checkpoint_every
+
+    @property
+    def watermark(self) -> int:
+        return self.shards[0].processor.watermark
+
+    @property
+    def undelivered(self) -> int:
+        return sum(sink.waiting for sink in self._sinks)
+
+    def take(self, events: pl.DataFrame, watermark: int, dated: bool, hold: int = FOREVER) -> None:
+        shares = zip(self.shards, split_by_shard(events, len(self.shards)), strict=True)
+        works = [shard.take(its_events, watermark, dated, hold) for shard, its_events in shares]
+        each = map if len(self.shards) == 1 else self._threads.map
+        while pieces := [records for records in each(_next_piece, works) if records]:
+            for name, table in tables(merge(pieces)).items():
+                self.write(name, table)
+
+    def write(self, name: str, table: pl.DataFrame) -> None:
+        self._written[name] += table.height
+        for sink in self._sinks if table.height else ():
+            sink.add(name, table)
+
+    def follow_store(self, quiet: bool = False) -> None:
+        """Take up the model that the registry serves, and the mutes that are in the store."""
+        serving, mutes = self.registry.serving(), read_mutes(self.store)
+        for shard in self.shards:
+            shard.mute(mutes)
+            if serving:
+                shard.activate(serving.serial, serving.version, quiet)
+
+    def flush(self) -> None:
+        for sink in self._sinks:
+            sink.flush()
+
+    def checkpoint(self, only_if_due: bool = False) -> None:
+        """Records first, then state: a crash between the two repeats records, and never loses one."""
+        if (started := time.monotonic()) < self._next_checkpoint and only_if_due:
+            return
+        self.flush()
+        self._number += 1
+        own = {"number": self._number, "place": self.place, "written": self._written, "sizes": self._files.sizes}
+        self._checkpoints.save(self._number, own | {"shards": [shard.save() for shard in self.shards]})
+        # With millions of keys a checkpoint takes seconds, and must not crowd out the work.
+        ended = time.monotonic()
+        self._next_checkpoint = ended + max(self._checkpoint_every, _REST * (ended - started))
+
+    def publish(self, force: bool = False) -> None:
+        self.shards[0].overview.rejected = self._written["rejected"]
+        for shard in self.shards:
+            shard.overview.publish(force)
+
+    def summary(self) -> dict[str, Any]:
+        fleets = [shard.processor.fleet for shard in self.shards]
+        counts = sum((shard.processor.counts for shard in self.shards), Counter[str]())
+        kinds = dict(sorted(sum((shard.processor.fired for shard in self.shards), Counter[str]()).items()))
+        return {
+            "events": counts["events"],
+            "rejected": self._written["rejected"],
+            "late": counts["late"],
+            "keys": sum(fleet.keys.count("admitted") for fleet in fleets),
+            "labels": len({label for fleet in fleets for label in fleet.labels.seen}),
+            "alerts": sum(kinds.values()),
+            "models": self.shards[0].versions,
+            "alerts_by_kind": kinds,
+            "muted": sum(fleet.incidents.muted for fleet in fleets),
+            "forecasts": self._written["forecasts"],
+            "risks": self._written["risks"],
+            "keys_evicted": sum(fleet.keys.count("evicted") for fleet in fleets),
+            "events_past_label_limit": counts["unnamed"],
+        }
+
+    def close(self) -> None:
+        self._threads.shutdown()
+        for sink in self._sinks:
+            sink.close()
+
+
+def _next_piece(work: Iterator[Records]) -> Records | None:
+    return next(work, None)

@@ -1,0 +1,54 @@
+"""Ties a store to a journal. Positions in checkpoints mean something only in the journal that they came from."""
+
+from dataclasses import dataclass
+
+from foreshock.connectors.kafka.topics import DEFAULT_PARTITIONS, OUTPUTS, Topic, administering
+from foreshock.connectors.store import Store
+from foreshock.errors import ForeshockError, InputError
+from foreshock.formats import as_json
+from foreshock.settings import Settings
+from foreshock.streams.store.registry import Registry
+from foreshock.streams.store.schedule import Schedule
+from foreshock.streams.training.saved_models import start_live
+
+_RECORD = "deployment.json"
+
+
+@dataclass(frozen=True)
+class Deployment:
+    settings: Settings
+    schedule: Schedule
+    store: Store
+    sources: list[Topic]
+    topics: dict[str, Topic]
+    """Its own, by kind."""
+
+    @property
+    def shards(self) -> int:
+        return self.topics["journal"].partitions
+
+
+def open_deployment(store: Store, settings: Settings) -> Deployment:
+    """Create what is missing, and refuse what does not belong together. Workers may race through this."""
+    schedule = Schedule.live(settings)
+    if store.is_file(_RECORD) and (name := store.read_json(_RECORD)["name"]) != settings.name:
+        raise InputError(f"{store.place} belongs to the deployment {name!r}; give that --name, or another --store")
+    if store.list("checkpoints") and not store.is_file(_RECORD):
+        raise InputError(f"{store.place} holds the results of a run; give the workers a --store of their own")
+    start_live(Registry(store), settings, schedule)
+    with administering(settings) as admin:
+        sources, journal = admin.sources(), admin.ensure("journal", settings.shards or DEFAULT_PARTITIONS)
+        ours = {"name": settings.name, "journal": journal.id, "shards": journal.partitions}
+        if admin.is_unwritten(journal):
+            store.create(_RECORD, as_json(ours))
+        elif not store.is_file(_RECORD):
+            raise InputError(f"{journal.name} was written with another store; all workers must share one --store")
+        if (theirs := store.read_json(_RECORD)) != ours:
+            raise ForeshockError(
+                f"{journal.name} was made again or repartitioned since {store.place} began with its "
+                f"{theirs['shards']} shards, so no checkpoint fits it; start a new deployment with --name and --store"
+            )
+        if settings.shards not in (None, journal.partitions):
+            raise InputError(f"--shards: this deployment has {journal.partitions} shards, and that cannot change")
+        outputs = {kind: admin.ensure(kind, journal.partitions) for kind in OUTPUTS}
+    return Deployment(settings, schedule, store, sources, outputs | {"journal": journal})

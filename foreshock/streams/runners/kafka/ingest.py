@@ -1,0 +1,183 @@
+"""Turns users' messages into journal blocks, a round at a time: read, decode, write to every shard, commit."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from threading import Event
+
+import numpy as np
+import polars as pl
+
+from foreshock.connectors.kafka.reader import Commit, Interrupted, Messages, Partition, Reader
+from foreshock.connectors.kafka.writer import Writer
+from foreshock.connectors.metrics import StreamMetrics
+from foreshock.connectors.reading import MessageDecoder
+from foreshock.durations import FOREVER, SECOND
+from foreshock.events import Decoded
+from foreshock.streams.runners.kafka.control import Orders
+from foreshock.streams.runners.kafka.decoding import decode_round
+from foreshock.streams.runners.kafka.deployment import Deployment
+from foreshock.streams.runners.kafka.journal import PLACED_EVENTS, Block, encode_block, source_name
+from foreshock.streams.runners.kafka.partitions import SourcePartition, read_commit
+from foreshock.streams.runners.watermarks import Mark
+from foreshock.streams.state.hashing import split_by_shard
+
+_REVIEW_SECONDS = 0.5
+"""Between commits, and between looks at who is idle and who is ahead."""
+_SHORTEST_ROUND, _LONGEST_ROUND = 0.02, 1.0
+_TRICKLE = 1_000
+"""After a fetch of fewer messages it pays to let some gather. One of more is a backlog, which fills the round."""
+_ROUND_BYTES = 32 * 2**20
+_MOST_AHEAD = 500_000
+"""Events that may wait in the shards for a slower partition, over all partitions. One round more can get through."""
+
+
+class Ingest:
+    def __init__(
+        self,
+        deployment: Deployment,
+        reader: Reader,
+        writer: Writer,
+        orders: Orders,
+        metrics: StreamMetrics,
+        shards_are_busy: Callable[[], bool],
+    ) -> None:
+        self._deployment, self._settings = deployment, deployment.settings
+        self._reader, self._writer, self._orders, self._metrics = reader, writer, orders, metrics
+        self._shards_are_busy = shards_are_busy
+        self._decoder = MessageDecoder(self._settings, self._settings.max_ahead)
+        # With its id, a topic that is made again is a new source, whose offsets are not repeats.
+        self._names = {topic.name: f"{topic.name}@{topic.id[:8]}" for topic in deployment.sources}
+        self._sizes = {topic.name: topic.partitions for topic in deployment.sources}
+        self._own: dict[Partition, SourcePartition] = {}
+        self._paused: set[Partition] = set()
+        self._commits: dict[Partition, Commit] = {}
+        self._marks: dict[Partition, Mark] = {}
+        """Of every source partition, whoever reads it, as of the latest review."""
+        self._reviewed = 0.0
+
+    async def run(self, stop: Event) -> None:
+        while not stop.is_set():
+            try:
+                await self._claim()
+                while not stop.is_set():
+                    await self._round()
+                await self._commit()
+            except Interrupted:
+                await asyncio.sleep(_SHORTEST_ROUND)
+
+    async def _claim(self) -> None:
+        oldest, self._commits = await self._reader.claim(), await self._reader.commits()
+        self._own = {
+            key: SourcePartition(self._source(key), self._commits.get(key), offset, self._settings)
+            for key, offset in sorted(oldest.items())
+        }
+        for key, partition in self._own.items():
+            self._reader.seek(key, partition.offset)
+        self._note_marks()
+
+    async def _round(self) -> None:
+        gathered, read_at = await self._gather()
+        decoded = await asyncio.to_thread(decode_round, self._decoder, gathered) if gathered else {}
+        for key, part in decoded.items():
+            self._own[key].see(gathered[key].offsets[-1] + 1, part, time.time_ns())
+        if reviewing := time.time() >= self._reviewed + _REVIEW_SECONDS:
+            await self._judge_idleness()
+        await self._write_blocks(decoded, read_at)
+        await self._write_rejected(decoded)
+        if reviewing:
+            await self._commit()
+            if len(self._own) < len(self._marks):
+                self._commits = await self._reader.commits()
+            self._note_marks()
+        self._pause_those_ahead()
+
+    async def _gather(self) -> tuple[dict[Partition, Messages], float]:
+        """A block costs a shard much the same whatever it holds, so rounds grow while the shards are busy.
+
+        Otherwise one lasts a tenth of the lateness, which events wait anyway.
+        """
+        usual = min(max(self._settings.lateness / SECOND / 10, _SHORTEST_ROUND), _REVIEW_SECONDS)
+        gathered: dict[Partition, Messages] = {}
+        fetched = await self._reader.read(_REVIEW_SECONDS / 2, self._settings.batch_size)
+        began, room, size = time.time(), self._settings.batch_size, 0
+        while fetched or gathered:
+            for key, (offsets, values) in fetched.items():
+                messages = gathered.setdefault(key, Messages([], []))
+                messages.offsets.extend(offsets)
+                messages.values.extend(values)
+                room, size = room - len(offsets), size + sum(map(len, filter(None, values)))
+            length = _LONGEST_ROUND if self._shards_are_busy() else usual
+            trickling = sum(len(messages.offsets) for messages in fetched.values()) < _TRICKLE
+            if room <= 0 or size >= _ROUND_BYTES or (trickling and time.time() >= began + length):
+                break
+            if trickling:
+                await asyncio.sleep(usual / 4)
+            fetched = await self._reader.read(usual / 4, room)
+        return gathered, began
+
+    async def _write_blocks(self, decoded: dict[Partition, Decoded], read_at: float) -> None:
+        spans = {key: span for key, partition in self._own.items() if (span := partition.next_span())}
+        if not spans:
+            return
+        parts = {index: decoded[key].events for index, key in enumerate(spans) if key in decoded}
+        events = PLACED_EVENTS.to_frame()
+        if parts:
+            indices = np.repeat(np.array(list(parts), np.int32), [part.height for part in parts.values()])
+            events = pl.concat(parts.values(), rechunk=True).insert_column(3, pl.Series("span", indices))
+        topics = {name: self._partitions(topic) for topic, name in self._names.items()}
+        blocks = (
+            Block(its_events, list(spans.values()), topics, self._decoder.dated, read_at)
+            for its_events in split_by_shard(events, self._deployment.shards)
+        )
+        records = await asyncio.to_thread(lambda: [[(None, r) for r in encode_block(block)] for block in blocks])
+        await self._writer.write("journal", dict(enumerate(records)))
+
+    async def _write_rejected(self, decoded: dict[Partition, Decoded]) -> None:
+        for key, part in decoded.items():
+            if part.rejected.height:
+                await self._writer.publish("rejected", part.rejected.with_columns(source=pl.lit(source_name(*key))))
+                self._metrics.rejected.inc(part.rejected.height)
+
+    async def _judge_idleness(self) -> None:
+        """Only time in which the broker answered counts, so that neither an outage nor a pause passes for quiet."""
+        elapsed, lag = int(min(time.time() - self._reviewed, 2 * _REVIEW_SECONDS) * SECOND), 0
+        answered = self._paused.issuperset(self._own)
+        for key, partition in self._own.items():
+            if standing := await self._reader.standing(key):
+                fresh = standing.as_of > self._reviewed
+                lag, answered = lag + max(standing.lag, 0), answered or fresh or partition.heard
+                if fresh and standing.lag <= 0 and not partition.heard:
+                    partition.frontier.rest(elapsed, self._marks.values(), time.time_ns())
+            partition.heard = False
+        self._metrics.source_lag.set(lag)
+        if answered:
+            self._metrics.health.beat("ingest")
+
+    async def _commit(self) -> None:
+        commits = {key: partition.commit for key, partition in self._own.items()}
+        if changed := {key: commit for key, commit in commits.items() if commit != self._commits.get(key)}:
+            await self._reader.commit(changed)
+            self._commits |= changed
+
+    def _note_marks(self) -> None:
+        """The other workers' marks come with their commits."""
+        keys = [(topic, index) for topic in self._names for index in range(self._partitions(topic))]
+        self._marks = {key: read_commit(self._commits.get(key), self._source(key)).mark for key in keys}
+        self._reviewed = time.time()
+
+    def _pause_those_ahead(self) -> None:
+        marks = (self._marks | {key: partition.frontier.mark for key, partition in self._own.items()}).values()
+        first = min((mark.first for mark in marks), default=FOREVER)
+        hold = self._deployment.schedule.end_of_warmup(first) if self._orders.awaits_model else FOREVER
+        watermark, most = min([hold, *(mark.watermark for mark in marks)]), _MOST_AHEAD // max(len(marks), 1)
+        self._paused = {key for key, partition in self._own.items() if partition.events_ahead(watermark) > most}
+        self._reader.pause(self._paused)
+
+    def _partitions(self, topic: str) -> int:
+        """A topic may grow. It never shrinks, though a client may know nothing of it for a moment."""
+        self._sizes[topic] = max(self._sizes[topic], self._reader.partitions(topic))
+        return self._sizes[topic]
+
+    def _source(self, key: Partition) -> str:
+        return source_name(self._names[key[0]], key[1])

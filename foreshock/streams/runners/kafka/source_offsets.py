@@ -1,0 +1,61 @@
+"""A shard's account of each source partition. It makes exactly-once of an ingest that is at-least-once."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from foreshock.durations import FOREVER, NEVER
+from foreshock.streams.runners.kafka.journal import Block, Span, source_name
+
+_UNHEARD = Span("", 0, 0, NEVER, FOREVER, False, 0)
+
+
+class Overall(NamedTuple):
+    """Of all the sources that the latest block named."""
+
+    watermark: int
+    first: int
+    stalled: bool
+    rejected: int
+
+
+class Ledger:
+    def __init__(self, saved: Mapping[str, Any]) -> None:
+        self._taken = {span[0]: Span(*span) for span in saved.get("taken", ())}
+        """For each source, all its spans so far as one."""
+        self._topics: dict[str, int] = saved.get("topics", {})
+
+    def save(self) -> dict[str, Any]:
+        return {"taken": list(self._taken.values()), "topics": self._topics}
+
+    def overall(self) -> Overall:
+        sources = [source_name(topic, index) for topic, count in self._topics.items() for index in range(count)]
+        spans = [self._taken.get(source, _UNHEARD) for source in sources] or [_UNHEARD]
+        watermark, first = min(span.watermark for span in spans), min(span.first for span in spans)
+        return Overall(watermark, first, all(span.stalled for span in spans), sum(span.rejected for span in spans))
+
+    def missed(self, block: Block) -> dict[str, range]:
+        """The offsets that it leaps over. Ingest writes in order, so no later block can bring them."""
+        known = ((span, self._taken[span.source]) for span in block.spans if span.source in self._taken)
+        return {span.source: range(taken.end, span.start) for span, taken in known if span.start > taken.end}
+
+    def take(self, block: Block) -> pl.DataFrame:
+        """The block's events that are new."""
+        events = block.events
+        ends = [self._taken[span.source].end if span.source in self._taken else span.start for span in block.spans]
+        if any(span.start < end for span, end in zip(block.spans, ends, strict=True)):
+            events = events.filter(events["offset"].to_numpy() >= np.array(ends)[events["span"].to_numpy()])
+        for span in block.spans:
+            self._taken[span.source] = _joined(self._taken.get(span.source, span), span)
+        self._topics = block.topics
+        return events.drop("span", "offset")
+
+
+def _joined(taken: Span, span: Span) -> Span:
+    # A repeat of old offsets says nothing about whether the source is flowing now.
+    stalled = span.stalled if span.end > taken.end else taken.stalled or (span.stalled and span.end == taken.end)
+    watermark, first = max(taken.watermark, span.watermark), min(taken.first, span.first)
+    end, rejected = max((taken.end, taken.rejected), (span.end, span.rejected))
+    return Span(span.source, taken.start, end, watermark, first, stalled, rejected)

@@ -1,0 +1,100 @@
+"""A worker: ingest and shards in one process. Any error ends it, since a restart resumes and loses nothing."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+from threading import Event
+
+from aiokafka.errors import KafkaError
+
+from foreshock.connectors.kafka.agent import open_agent
+from foreshock.connectors.kafka.reader import reading
+from foreshock.connectors.kafka.writer import writing
+from foreshock.connectors.metrics import StreamMetrics, exposing
+from foreshock.connectors.store import Store
+from foreshock.errors import ForeshockError
+from foreshock.settings import Settings
+from foreshock.streams.runners.kafka.control import Orders
+from foreshock.streams.runners.kafka.deployment import Deployment, open_deployment
+from foreshock.streams.runners.kafka.host import Host
+from foreshock.streams.runners.kafka.ingest import Ingest
+from foreshock.streams.runners.kafka.memory import free_memory
+from foreshock.streams.runners.metrics import Watch, poll_trainer
+from foreshock.streams.store.registry import Registry
+from foreshock.streams.training.trainer import Trainer
+
+_DRAIN_SECONDS = 10
+
+logger = logging.getLogger(__name__)
+
+
+def run_worker(store: Store, settings: Settings, stop: Event) -> None:
+    metrics = StreamMetrics("ingest", "shards")
+    with exposing(metrics, settings.metrics):
+        deployment = open_deployment(store, settings)
+        logger.info("Reading %s.", ", ".join(topic.name for topic in deployment.sources))
+        if Registry(store).serving() is None:
+            logger.info("Warming: there are no alerts until a model is learned from --warmup %s.", settings.warmup)
+        with closing(Trainer(Registry(store), settings, deployment.schedule)) as trainer:
+            try:
+                asyncio.run(_work(deployment, trainer, metrics, stop))
+            except KafkaError as error:
+                raise ForeshockError(f"Kafka at {settings.brokers}: {error}") from None
+    logger.info("Stopped, with everything checkpointed.")
+
+
+async def _work(deployment: Deployment, trainer: Trainer, metrics: StreamMetrics, stop: Event) -> None:
+    settings, watch = deployment.settings, Watch(metrics)
+    async with (
+        writing(settings, deployment.topics) as writer,
+        reading(settings, [topic.name for topic in deployment.sources]) as reader,
+        open_agent(settings) as agent,
+    ):
+        host, orders = Host(deployment, agent, writer, metrics, watch), Orders(deployment, writer, watch)
+        ingest = Ingest(deployment, reader, writer, orders, metrics, lambda: host.lag > 0)
+
+        async def train_first_model() -> None:
+            if host.owes_first_model or trainer.busy:
+                await asyncio.to_thread(poll_trainer, trainer, metrics)
+
+        async def ingest_and_drain() -> None:
+            await ingest.run(stop)
+            await host.catch_up()
+
+        # The first order goes ahead of the first block, so that no event is taken without the model.
+        await orders.relay()
+        async with agent.serving(host):
+            chores = [
+                _every(0.25, host.tend),
+                _every(1, orders.relay),
+                _every(1, train_first_model),
+                _every(60, lambda: asyncio.to_thread(free_memory)),
+            ]
+            await _first_of(ingest_and_drain(), _deadline(stop), *chores)
+            agent.check()
+            agent.assigned = set()
+            await host.release()
+
+
+async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await chore()
+        await asyncio.sleep(seconds)
+
+
+async def _deadline(stop: Event) -> None:
+    while not stop.is_set():
+        await asyncio.sleep(0.25)
+    await asyncio.sleep(_DRAIN_SECONDS)
+
+
+async def _first_of(*jobs: Awaitable[None]) -> None:
+    """Run them all until one ends or fails."""
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    done, others = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in others:
+        task.cancel()
+    await asyncio.wait(others)
+    for task in done:
+        task.result()

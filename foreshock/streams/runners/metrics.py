@@ -1,0 +1,65 @@
+"""Shows a live stream's shards and trainings in its metrics."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Collection
+from datetime import datetime
+
+from foreshock.connectors.metrics import Metrics, StreamMetrics
+from foreshock.durations import NEVER, SECOND
+from foreshock.streams.engine.processor import ALERT_KINDS
+from foreshock.streams.store.registry import Attempt, Serving
+from foreshock.streams.store.shard import Shard
+from foreshock.streams.training.trainer import Trainer, describe
+
+logger = logging.getLogger(__name__)
+
+
+class Watch:
+    def __init__(self, metrics: StreamMetrics) -> None:
+        self._metrics = metrics
+        self._counters = {"events": metrics.events, "late": metrics.late, "muted": metrics.muted}
+        self._counters |= {"evicted": metrics.evicted} | {kind: metrics.alerts.labels(kind) for kind in ALERT_KINDS}
+        self._counted: dict[Shard, Counter[str]] = {}
+        self._version = ""
+
+    def see(self, shards: Collection[Shard]) -> None:
+        """All the shards held. What one had counted before it is first seen came from a checkpoint, and is left out."""
+        counted = {shard: _counts(shard) for shard in shards}
+        for shard, counts in counted.items():
+            for name, counter in self._counters.items():
+                counter.inc(counts[name] - self._counted.get(shard, counts)[name])
+        self._counted = counted
+        metrics, processors = self._metrics, [shard.processor for shard in shards]
+        metrics.shards.set(len(shards))
+        metrics.keys.set(sum(processor.fleet.keys.count("live") for processor in processors))
+        metrics.state_bytes.set(sum(processor.fleet.nbytes for processor in processors))
+        metrics.warming.set(any(processor.fitted is None for processor in processors))
+        watermark = min((shard.processor.watermark for shard in shards if shard.archive.dated), default=NEVER)
+        metrics.watermark_delay.set(float("nan") if watermark == NEVER else time.time() - watermark / SECOND)
+        fitted = processors[0].fitted if processors else None
+        if fitted and fitted.version != self._version:
+            self._version = fitted.version
+            metrics.model.clear()
+            metrics.model.labels(model=fitted.model.name, version=fitted.version)
+            logger.info("Serving %s %s.", fitted.model.name, fitted.version)
+
+    def see_serving(self, serving: Serving | None) -> None:
+        if serving:
+            self._metrics.model_age.set(time.time() - datetime.fromisoformat(serving.at).timestamp())
+
+
+def poll_trainer(trainer: Trainer, metrics: Metrics) -> Attempt | None:
+    if result := trainer.poll():
+        metrics.trainings.labels(result.outcome).inc()
+        logger.log(logging.WARNING if result.outcome == "failed" else logging.INFO, "%s", describe(result))
+    metrics.training.set(trainer.busy)
+    return result
+
+
+def _counts(shard: Shard) -> Counter[str]:
+    processor, fleet = shard.processor, shard.processor.fleet
+    return (
+        processor.counts + processor.fired + Counter(muted=fleet.incidents.muted, evicted=fleet.keys.count("evicted"))
+    )

@@ -1,0 +1,70 @@
+"""How busy each key is against the model: a Gamma posterior of observed over expected events."""
+
+import numpy as np
+import scipy
+
+from foreshock.compiled import Flags, Floats, Ints, compiled
+from foreshock.streams.state.columns import Columns, Table, blank
+
+# Evidence is `recent` at first and settles over an eighth of a half-life. Detectors see only
+# what has settled, so that a key's slow decline is not absorbed as it happens.
+_EVIDENCE = [f"{stage}_{what}" for stage in ("recent", "settled") for what in ("observed", "expected")]
+_ROW = np.dtype([(name, "f8") for name in ("prior_mean", *_EVIDENCE)])
+_SETTLING = 8
+
+
+def estimate_shape(observed: Floats, expected: Floats) -> float:
+    """The Gamma prior's shape that best explains keys' counts. The more keys differ, the smaller it is."""
+    shapes, gammaln = np.geomspace(0.2, 2000, 41), scipy.special.gammaln
+    fits = [
+        np.sum(gammaln(observed + a) - gammaln(a) + a * np.log(a) - (observed + a) * np.log(a + expected))
+        for a in shapes
+    ]
+    # Of the shapes that the data cannot tell apart, the smallest gives a new key the benefit of the doubt.
+    return float(shapes[np.argmax(np.array(fits) >= max(fits) - 1)])
+
+
+class Factors:
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
+        self.prior_shape = 1.0
+        columns.add("factors", blank(_ROW, prior_mean=1))
+
+    def lagged(self, rows: Ints) -> tuple[Floats, Floats]:
+        """Shape and rate of the settled posterior. They change only in `turn` and `accept`."""
+        found, prior = self._columns["factors"].take(rows), self.prior_shape
+        return prior + found["settled_observed"], prior / found["prior_mean"] + found["settled_expected"]
+
+    def learn(self, rows: Ints, integrals: Floats, counted: Flags) -> Floats:
+        """Take in the counted events, and give each event's factor just after it."""
+        return _learn(self._columns["factors"], rows, integrals, counted, self.prior_shape)
+
+    def current(self, rows: Ints) -> Floats:
+        return self.learn(rows, np.zeros(len(rows)), np.zeros(len(rows), np.bool_))
+
+    def turn(self, half_lives: float, forget: bool) -> None:
+        """Let an epoch of this many half-lives pass."""
+        table = self._columns["factors"]
+        staying, remembered = np.exp(-_SETTLING * half_lives), 0.5**half_lives if forget else 1.0
+        for what in ("observed", "expected"):
+            recent, settled = table[f"recent_{what}"], table[f"settled_{what}"]
+            settled[:] = (settled + recent * (1 - staying)) * remembered
+            recent *= staying * remembered
+
+    def accept(self, rows: Ints, factors: Floats) -> None:
+        """Make these factors the keys' normal, in place of the fleet's and of all that they showed before."""
+        self._columns["factors"][rows] = blank(_ROW)
+        self._columns["factors"]["prior_mean"][rows] = factors
+
+
+@compiled
+def _learn(table: Table, rows: Ints, integrals: Floats, counted: Flags, shape: float) -> Floats:
+    factors = np.empty(len(rows))
+    for event in range(len(rows)):
+        row = table[rows[event]]
+        if counted[event]:
+            row["recent_observed"] += 1
+            row["recent_expected"] += integrals[event]
+        observed = shape + row["recent_observed"] + row["settled_observed"]
+        factors[event] = observed / (shape / row["prior_mean"] + row["recent_expected"] + row["settled_expected"])
+    return factors

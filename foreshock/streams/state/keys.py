@@ -1,0 +1,259 @@
+"""Gives each live key a row of state, and retires keys that end, go quiet or must make room."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from foreshock.compiled import Flags, Hashes, Ints, compiled, step
+from foreshock.durations import FOREVER, NEVER
+from foreshock.streams.state.columns import Columns, Table, blank
+from foreshock.streams.state.ordering import Arrivals
+
+# `chain` links the rows of a hash bucket, or the free rows. `older` and `newer` order live keys by last event.
+_LINKS = [("chain", "i4"), ("older", "i4"), ("newer", "i4")]
+_ENTRY = np.dtype([("hash", "u8"), ("latest", "i8"), ("retired", "i8"), *_LINKS], align=True)
+_HEAD = np.dtype([(name, "i8") for name in ("free", "oldest", "newest", "live", "retiring", "admitted", "evicted")])
+_NONE = -1
+
+
+class Admission(NamedTuple):
+    rows: Ints
+    times: Ints
+    """Never before the key's latest event."""
+    previous: Ints
+    """The time of the key's previous instant, or `NEVER` at its first."""
+
+
+class Keys:
+    """A key that returns after retiring gets a new row. The old one is held until `release`."""
+
+    def __init__(self, columns: Columns, limit: int, time_to_live: int | None) -> None:
+        self._columns, self._limit, self._time_to_live = columns, limit, time_to_live or FOREVER
+        self._head = blank(_HEAD, free=_NONE, oldest=_NONE, newest=_NONE).reshape(1)
+        self._entries = np.zeros(0, _ENTRY)
+        self._retiring = np.zeros(0, np.int64)
+        self.names = np.zeros(0, object)
+        self._grow(columns.capacity)
+
+    def count(self, what: str) -> int:
+        """How many keys are `live`, were ever `admitted`, or were `evicted` to make room."""
+        return int(self._head[what][0])
+
+    @property
+    def hashes(self) -> Hashes:
+        return self._entries["hash"]
+
+    @property
+    def retired_at(self) -> Ints:
+        """`FOREVER` for a live key, `NEVER` for a free row."""
+        return self._entries["retired"]
+
+    @property
+    def nbytes(self) -> int:
+        return self._entries.nbytes + self._buckets.nbytes + self._retiring.nbytes + self.names.nbytes
+
+    def live_rows(self) -> Ints:
+        """In an order that does not depend on which rows the keys happened to get."""
+        rows = np.flatnonzero(self.retired_at == FOREVER)
+        return rows[np.argsort(self.hashes[rows])]
+
+    def admit(self, arrivals: Arrivals, ends: Flags) -> Admission:
+        """Find or make each event's row. An event marked in `ends` retires its key after that instant."""
+        rows, times, previous = (np.empty(len(ends), np.int64) for _ in range(3))
+        done = 0
+        while True:
+            table = self._head, self._entries, self._buckets, self._retiring
+            events = arrivals.keys, arrivals.times, ends
+            done = _admit(*table, self._limit, self._time_to_live, *events, done, rows, times, previous)
+            if done == len(ends):
+                break
+            self._grow(self._columns.capacity * 3 // 2)
+        firsts = np.flatnonzero(previous == NEVER)
+        if len(firsts):
+            self.names[rows[firsts]] = arrivals.texts("key", firsts)
+        return Admission(rows, times, previous)
+
+    def retire(self, row: int, time: int) -> None:
+        _retire_one(self._head, self._entries, self._retiring, row, time)
+
+    def expire(self, time: int) -> Ints:
+        """Retire the keys whose time to live ended before `time`, and list all that await `release`."""
+        _expire_all(self._head, self._entries, self._retiring, time, self._time_to_live)
+        return self._retiring[: self.count("retiring")].copy()
+
+    def release(self, rows: Ints) -> None:
+        """Free the rows that `expire` listed."""
+        _release(self._head, self._entries, self._buckets, rows)
+        self._columns.clear(rows)
+        self.names[rows] = None
+
+    def save(self) -> dict[str, Any]:
+        """Live keys and all their columns, quietest first."""
+        rows = _by_age(self._head, self._entries)
+        return {
+            "names": pl.DataFrame({"key": self.names[rows].tolist()}, schema={"key": pl.String}),
+            "hashes": self.hashes[rows],
+            "latest": self._entries["latest"][rows],
+            "counts": {what: self.count(what) for what in ("admitted", "evicted")},
+            "columns": self._columns.save(rows),
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        order = np.arange(len(saved["hashes"]))
+        limits, self._limit, self._time_to_live = (self._limit, self._time_to_live), FOREVER, FOREVER
+        self._grow(max(len(order), self._columns.capacity))
+        returning = Arrivals(saved["latest"], saved["hashes"], saved["hashes"], order, saved["names"])
+        self._columns.restore(self.admit(returning, np.zeros(len(order), np.bool_)).rows, saved["columns"])
+        self._limit, self._time_to_live = limits
+        for what, count in saved["counts"].items():
+            self._head[what] = count
+
+    def _grow(self, capacity: int) -> None:
+        added = np.full(capacity - len(self._entries), blank(_ENTRY, retired=NEVER))
+        if len(added):
+            added["chain"] = np.r_[np.arange(len(self._entries) + 1, capacity), self._head["free"]]
+            self._head["free"] = len(self._entries)
+        self._entries = np.concatenate([self._entries, added], dtype=_ENTRY)
+        self._retiring = np.resize(self._retiring, capacity)
+        self.names = np.concatenate([self.names, np.full(len(added), None)])
+        self._buckets = np.full(1 << capacity.bit_length(), _NONE, np.int32)
+        _rehash(self._entries, self._buckets)
+        self._columns.grow(capacity)
+
+
+@step
+def _bucket(key: np.uint64, buckets: int) -> int:
+    return int(np.int64(key & np.uint64(buckets - 1)))
+
+
+@step
+def _find(entries: Table, buckets: Table, key: np.uint64, time: int) -> int:
+    row = int(np.int64(buckets[_bucket(key, len(buckets))]))
+    while row != _NONE and (entries[row]["hash"] != key or entries[row]["retired"] < time):
+        row = int(np.int64(entries[row]["chain"]))
+    return row
+
+
+@step
+def _unlink(head: Any, entries: Table, row: int) -> None:
+    older, newer = entries[row]["older"], entries[row]["newer"]
+    if older == _NONE:
+        head["oldest"] = newer
+    else:
+        entries[older]["newer"] = newer
+    if newer == _NONE:
+        head["newest"] = older
+    else:
+        entries[newer]["older"] = older
+
+
+@step
+def _append(head: Any, entries: Table, row: int) -> None:
+    entries[row]["older"], entries[row]["newer"] = head["newest"], _NONE
+    if head["newest"] == _NONE:
+        head["oldest"] = row
+    else:
+        entries[head["newest"]]["newer"] = row
+    head["newest"] = row
+
+
+@compiled
+def _retire_one(heads: Table, entries: Table, retiring: Ints, row: int, time: int) -> None:
+    head = heads[0]
+    _unlink(head, entries, row)
+    entries[row]["retired"] = time
+    retiring[head["retiring"]] = row
+    head["retiring"] += 1
+    head["live"] -= 1
+
+
+@compiled
+def _expire_all(heads: Table, entries: Table, retiring: Ints, time: int, time_to_live: int) -> None:
+    head = heads[0]
+    while head["oldest"] != _NONE and time - entries[head["oldest"]]["latest"] > time_to_live:
+        _retire_one(heads, entries, retiring, head["oldest"], entries[head["oldest"]]["latest"] + time_to_live)
+
+
+@compiled
+def _admit(
+    heads: Table,
+    entries: Table,
+    buckets: Table,
+    retiring: Ints,
+    limit: int,
+    time_to_live: int,
+    keys: Hashes,
+    arrived: Ints,
+    ends: Flags,
+    start: int,
+    rows: Ints,
+    times: Ints,
+    previous: Ints,
+) -> int:
+    """Admit events from `start` until the rows run out; return where it stopped."""
+    head = heads[0]
+    for event in range(start, len(keys)):
+        key, time = keys[event], arrived[event]
+        if time_to_live < FOREVER:
+            _expire_all(heads, entries, retiring, time, time_to_live)
+        row = _find(entries, buckets, key, time)
+        if row == _NONE:
+            if head["free"] == _NONE:
+                return event
+            while head["live"] >= limit:
+                head["evicted"] += 1
+                _retire_one(heads, entries, retiring, head["oldest"], max(time - 1, entries[head["oldest"]]["latest"]))
+            row, bucket = head["free"], _bucket(key, len(buckets))
+            entry = entries[row]
+            head["free"], entry["chain"], buckets[bucket] = entry["chain"], buckets[bucket], row
+            entry["hash"], entry["latest"], entry["retired"] = key, NEVER, FOREVER
+            head["live"] += 1
+            head["admitted"] += 1
+            _append(head, entries, row)
+        entry = entries[row]
+        time = max(time, entry["latest"])
+        same_instant = event > 0 and rows[event - 1] == row and times[event - 1] == time
+        previous[event] = previous[event - 1] if same_instant else entry["latest"]
+        rows[event], times[event], entry["latest"] = row, time, time
+        if entry["retired"] == FOREVER:
+            _unlink(head, entries, row)
+            _append(head, entries, row)
+            if ends[event]:
+                _retire_one(heads, entries, retiring, row, time)
+    return len(keys)
+
+
+@compiled
+def _release(heads: Table, entries: Table, buckets: Table, rows: Ints) -> None:
+    head = heads[0]
+    for row in rows:
+        entry = entries[row]
+        bucket = _bucket(entry["hash"], len(buckets))
+        if buckets[bucket] == row:
+            buckets[bucket] = entry["chain"]
+        else:
+            before = buckets[bucket]
+            while entries[before]["chain"] != row:
+                before = entries[before]["chain"]
+            entries[before]["chain"] = entry["chain"]
+        entry["retired"], entry["chain"], head["free"] = NEVER, head["free"], row
+    head["retiring"] = 0
+
+
+@compiled
+def _rehash(entries: Table, buckets: Table) -> None:
+    for row in range(len(entries)):
+        if entries[row]["retired"] != NEVER:
+            bucket = _bucket(entries[row]["hash"], len(buckets))
+            entries[row]["chain"], buckets[bucket] = buckets[bucket], row
+
+
+@compiled
+def _by_age(heads: Table, entries: Table) -> Ints:
+    rows = np.empty(heads[0]["live"], np.int64)
+    row = heads[0]["oldest"]
+    for rank in range(len(rows)):
+        rows[rank] = row
+        row = entries[row]["newer"]
+    return rows

@@ -1,0 +1,69 @@
+"""Numbers the labels that a shard has seen. The numbers outlive any one model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from foreshock.compiled import Flags, Ints
+from foreshock.streams.state.hashing import hash_texts
+from foreshock.streams.state.ordering import Arrivals
+from foreshock.text import matches
+
+OTHER = 0
+"""The number of every label past the limit."""
+
+
+class Labels:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self.names = ["(other labels)"]
+        self._hashes = np.zeros(0, np.uint64)
+        self._numbers = np.zeros(0, np.int64)
+        self._matches: dict[tuple[str, ...], Flags] = {}
+        self.serve(())
+
+    @property
+    def seen(self) -> list[str]:
+        return self.names[1:]
+
+    def serve(self, model_names: Sequence[str]) -> None:
+        """Make `codes` translate numbers to this model's label codes."""
+        self._code_of = {name: code for code, name in enumerate(model_names)}
+        self.codes = np.r_[len(model_names), self._codes(self.seen)]
+
+    def number(self, arrivals: Arrivals) -> tuple[Ints, Ints]:
+        """Each event's label number, and the events that brought a label for the first time."""
+        numbers = self._look_up(arrivals)
+        strangers = np.flatnonzero(numbers == OTHER)
+        room = self._limit - len(self._hashes)
+        if len(strangers) == 0 or room <= 0:
+            return numbers, strangers[:0]
+        firsts = np.sort(strangers[np.unique(arrivals.labels[strangers], return_index=True)[1]])[:room]
+        self.add(arrivals.texts("label", firsts))
+        return self._look_up(arrivals), firsts
+
+    def matching(self, globs: tuple[str, ...]) -> Flags:
+        """For each label number, whether any of the globs matches."""
+        known = self._matches.get(globs, np.array(["*" in globs]))
+        if len(known) < len(self.names):
+            added = [matches(name, *globs) for name in self.names[len(known) :]]
+            known = self._matches[globs] = np.r_[known, added]
+        return known
+
+    def _look_up(self, arrivals: Arrivals) -> Ints:
+        if len(self._hashes) == 0:
+            return np.full(len(arrivals.labels), OTHER)
+        places = np.minimum(np.searchsorted(self._hashes, arrivals.labels), len(self._hashes) - 1)
+        return np.where(self._hashes[places] == arrivals.labels, self._numbers[places], OTHER)
+
+    def add(self, names: list[str]) -> None:
+        hashes = np.r_[self._hashes, hash_texts(pl.Series(names, dtype=pl.String))]
+        order = np.argsort(hashes, kind="stable")
+        self._numbers = np.r_[self._numbers, len(self.names) + np.arange(len(names))][order]
+        self._hashes = hashes[order]
+        self.names += names
+        self.codes = np.r_[self.codes, self._codes(names)]
+
+    def _codes(self, names: list[str]) -> Ints:
+        return np.array([self._code_of.get(name, len(self._code_of)) for name in names], np.int64)

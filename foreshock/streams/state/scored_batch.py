@@ -1,0 +1,102 @@
+"""A run of events that the model has just scored, which can be rewound to any of them."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from foreshock.compiled import Flags, Ints, compiled
+from foreshock.durations import NEVER
+from foreshock.models.contract import Model, Scores, State
+from foreshock.models.log import Batch
+from foreshock.streams.state.history import RECENT, History
+from foreshock.streams.state.keys import Admission
+
+Advance = Callable[[State, Batch], Scores]
+
+
+class Stretch:
+    """Making one advances the state. Rewinding replays only the keys asked for, from a copy."""
+
+    def __init__(
+        self, model: Model, state: State, admission: Admission, labels: Ints, codes: Ints, advance: Advance
+    ) -> None:
+        self.model = model
+        self.rows, self.times, self.previous = admission
+        self.labels = labels
+        """As the shard numbers them; `batch` has the model's codes."""
+        self.touched, local_rows, self.predecessors = _thread(self.rows, len(state))
+        """The rows with events; and for each event, the one before it of the same key, or -1."""
+        self.batch = Batch(local_rows, codes, self.times)
+        """Its rows index `touched`."""
+        self._before = state.take(self.touched, axis=0)
+        self.scores = advance(state, Batch(self.rows, codes, self.times))
+
+    @cached_property
+    def scored(self) -> Flags:
+        scored: Flags = self.previous != NEVER
+        return scored
+
+    @cached_property
+    def _instant_starts(self) -> Ints:
+        return self.batch.instant_starts()
+
+    def states_before(self, events: Ints) -> State:
+        """Each event's key as it was just before that instant."""
+        earlier = self.predecessors[self._instant_starts[events]]
+        states = self._before[self.batch.rows[events]]
+        if len(wanted := np.unique(earlier[earlier >= 0])):
+            state, batch, replayed = self.replay(wanted)
+            kept = self.model.advance(state, batch, np.isin(replayed, wanted)).kept
+            states[earlier >= 0] = kept[np.searchsorted(wanted, earlier[earlier >= 0])]
+        return states
+
+    def recent(self, events: Ints, history: History) -> tuple[Ints, Ints]:
+        """Labels and times, [events, RECENT], of each event and those before it; `NEVER` where there are fewer.
+
+        The history must not have recorded this stretch yet.
+        """
+        labels, times = history.recent(self.rows[events])
+        return _continue(labels, times, events, self.predecessors, self.labels, self.times)
+
+    def replay(self, events: Ints) -> tuple[State, Batch, Ints]:
+        """For the keys of these events: a copy of their state from before, all their events, and where those are."""
+        chosen = np.zeros(len(self.touched), np.bool_)
+        chosen[self.batch.rows[events]] = True
+        keys, replayed = np.flatnonzero(chosen), np.flatnonzero(chosen[self.batch.rows])
+        batch = self.batch.take(replayed)
+        return self._before[keys], batch._replace(rows=np.searchsorted(keys, batch.rows)), replayed
+
+
+@compiled
+def _thread(rows: Ints, capacity: int) -> tuple[Ints, Ints, Ints]:
+    # A sparse set: `places` may hold anything, so a million keys need no clearing for ten events.
+    places = np.empty(capacity, np.int64)
+    touched, latest = np.empty_like(rows), np.empty_like(rows)
+    local_rows, predecessors = np.empty_like(rows), np.empty_like(rows)
+    count = 0
+    for event in range(len(rows)):
+        place = places[rows[event]]
+        if not (0 <= place < count and touched[place] == rows[event]):
+            place = places[rows[event]] = count
+            touched[place], latest[place] = rows[event], -1
+            count += 1
+        local_rows[event], predecessors[event], latest[place] = place, latest[place], event
+    return touched[:count], local_rows, predecessors
+
+
+@compiled
+def _continue(
+    old_labels: Ints, old_times: Ints, events: Ints, predecessors: Ints, labels: Ints, times: Ints
+) -> tuple[Ints, Ints]:
+    recent_labels, recent_times = np.empty_like(old_labels), np.empty_like(old_times)
+    for row in range(len(events)):
+        event, old = events[row], RECENT - 1
+        for place in range(RECENT - 1, -1, -1):
+            if event >= 0:
+                recent_labels[row, place], recent_times[row, place] = labels[event], times[event]
+                event = predecessors[event]
+            else:
+                recent_labels[row, place], recent_times[row, place] = old_labels[row, old], old_times[row, old]
+                old -= 1
+    return recent_labels, recent_times

@@ -1,0 +1,1 @@
+"""What a deployment keeps in its store: snapshots, the registry of models, and what the pages show."""

@@ -1,0 +1,253 @@
+"""What the pages show of a shard, published to the store, so that any process with the store can serve them.
+
+Batches are only set aside as they pass. They are digested in bulk, and all that is kept is bounded.
+"""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foreshock.compiled import Ints
+from foreshock.connectors.checkpoints import Tree, decode, encode
+from foreshock.connectors.store import Store
+from foreshock.durations import FOREVER, NEVER, SECOND, parse_duration
+from foreshock.records import Records
+from foreshock.settings import Settings
+from foreshock.streams.engine.processor import Processor
+from foreshock.streams.state.stamps import seconds
+from foreshock.streams.store.archive import Archive
+
+STATUS, DETAILS = "overview/status/", "overview/details/"
+"""Folders with one object for each shard: a small one that is often renewed, and a larger one about its keys."""
+
+BUCKETS = 240
+_WIDTHS = "1ms", "10ms", "100ms", "1s", "5s", "15s", "1m", "5m", "15m", "1h", "3h", "12h", "2d", "10d", "60d"
+WIDTHS = np.array([parse_duration(text) for text in _WIDTHS])
+"""The timeline keeps the latest `BUCKETS` at each of these widths."""
+EVENTS_SERIES = "events"
+COUNTS = pl.Schema({"width": pl.Int64, "bucket": pl.Int64, "series": pl.String, "count": pl.Int64})
+
+MOST_KEYS = 20_000
+"""Of a shard, in each of the tables of names, forecasts and risks."""
+MOST_OPEN, MOST_RESOLVED = 1_000, 100
+"""Of resolved incidents, this many of the latest are kept, and as many of the strongest."""
+
+_MOST_WAITING_BYTES, _MOST_WAITING_BATCHES = 16_000_000, 500
+_RECORD_BYTES = 300
+_READINGS = 15
+_REST = 100
+"""Publishing rests this many times as long as it took, so that it takes at most a hundredth of the time."""
+
+logger = logging.getLogger(__name__)
+
+
+class Overview:
+    def __init__(
+        self, processor: Processor, archive: Archive, store: Store, settings: Settings, index: int, shards: int
+    ) -> None:
+        self._processor, self._archive, self._settings = processor, archive, settings
+        self._index, self._shards = index, shards
+        self._publications = [
+            _Publication(store, object_name(STATUS, index), self._status, shards, rest=(2, 10)),
+            _Publication(store, object_name(DETAILS, index), self._details, shards, rest=(5, 120)),
+        ]
+        self.rejected = 0
+        """Rows that the runner turned away. The first shard reports them all."""
+        self.finished = False
+        """Set by a runner whose log has ended, so that the page does not wait for more."""
+        self._readings: deque[tuple[float, int]] = deque(maxlen=_READINGS)
+        """The wall clock and the count of events, at the latest publications."""
+        self._span = [FOREVER, NEVER]
+        self._counts, self._incidents = COUNTS.to_frame(), _as_incidents(Records().alerts)
+        self._forecasts, self._risks = Records().forecasts, Records().risks
+        self._new_times: list[Ints] = []
+        self._new_alerts: list[pl.DataFrame] = []
+        self._new_forecasts: list[pl.DataFrame] = []
+        self._waiting_bytes = self._waiting_batches = 0
+
+    def see_events(self, events: pl.DataFrame) -> None:
+        """Every event that the shard takes."""
+        if events.height:
+            self._new_times.append(events["time"].to_numpy())
+            self._wait(self._new_times[-1].nbytes)
+
+    def see_records(self, records: Records) -> None:
+        """Every record that the shard emits."""
+        for waiting, table in [(self._new_alerts, records.alerts), (self._new_forecasts, records.forecasts)]:
+            if table.height:
+                waiting.append(table)
+                self._wait(table.height * _RECORD_BYTES)
+        if (risks := records.risks).height:
+            last_round = risks.slice(int(risks["t"].search_sorted(risks["t"][-1], "left")))
+            self._risks = last_round.top_k(MOST_KEYS, by="p") if last_round.height > MOST_KEYS else last_round
+
+    def publish(self, force: bool = False) -> None:
+        """Live runners call this several times a second; a finite run also forces it at the end."""
+        for publication in self._publications:
+            publication.renew(force)
+
+    def save(self) -> dict[str, Any]:
+        self._digest()
+        tables = {"counts": self._counts, "incidents": self._incidents}
+        return tables | {"forecasts": self._forecasts, "risks": self._risks, "span": self._span}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._counts, self._incidents, self._span = saved["counts"], saved["incidents"], saved["span"]
+        self._forecasts, self._risks = saved["forecasts"], saved["risks"]
+
+    def _wait(self, size: int) -> None:
+        self._waiting_bytes += size
+        self._waiting_batches += 1
+        if self._waiting_bytes > _MOST_WAITING_BYTES or self._waiting_batches > _MOST_WAITING_BATCHES:
+            self._digest()
+
+    def _digest(self) -> None:
+        series: dict[str, Ints] = {}
+        if self._new_times:
+            times = np.concatenate(self._new_times)
+            times = series[EVENTS_SERIES] = times if (times[1:] >= times[:-1]).all() else np.sort(times)
+            self._span = [min(self._span[0], int(times[0])), max(self._span[1], int(times[-1]))]
+        if self._new_alerts:
+            alerts = pl.concat(self._new_alerts, rechunk=True)
+            self._incidents = _follow_incidents(self._incidents, alerts)
+            for kind, fired in alerts.filter(status="firing").group_by("kind").agg("t").iter_rows():
+                series[kind] = (np.sort(fired) * SECOND).astype(np.int64)
+        if self._new_forecasts:
+            forecasts = pl.concat([self._forecasts, *self._new_forecasts], how="diagonal")
+            self._forecasts = forecasts.filter(pl.col("key").is_last_distinct()).tail(MOST_KEYS).rechunk()
+        if series:
+            recent = pl.col("bucket") > self._now() // pl.col("width") - BUCKETS
+            self._counts = add_counts([self._counts, _count(series)]).filter(recent)
+        self._new_times, self._new_alerts, self._new_forecasts = [], [], []
+        self._waiting_bytes = self._waiting_batches = 0
+
+    def _now(self) -> int:
+        return max(self._span[1], self._processor.watermark)
+
+    def _status(self) -> Tree:
+        self._digest()
+        processor, fleet = self._processor, self._processor.fleet
+        self._readings.append((time.monotonic(), processor.counts["events"]))
+        elapsed, arrived = np.subtract(self._readings[-1], self._readings[0]).tolist()
+        return {
+            "name": self._settings.name,
+            "shard": self._index,
+            "shards": self._shards,
+            "published": time.time(),
+            "finished": self.finished,
+            "model": processor.fitted.version if processor.fitted else None,
+            "warmup": self._settings.warmup,
+            "dated": self._archive.dated,
+            "first": self._span[0],
+            "now": self._now(),
+            "watermark": processor.watermark,
+            "events": processor.counts["events"],
+            "rate": arrived / max(elapsed, 1),
+            "late": processor.counts["late"],
+            "rejected": self.rejected,
+            "keys": fleet.keys.count("live"),
+            "evicted": fleet.keys.count("evicted"),
+            "bytes": fleet.nbytes,
+            "open": sum(incident.fired is not None for incident in fleet.incidents.open.values()),
+            "muted": fleet.incidents.muted,
+            "fired": dict(processor.fired),
+            "counts": self._counts,
+            "incidents": self._with_peaks_so_far(),
+        }
+
+    def _with_peaks_so_far(self) -> pl.DataFrame:
+        """A firing record has the score that crossed the threshold, which says little about how bad things are now."""
+        latest = islice(reversed(self._processor.fleet.incidents.open.values()), MOST_OPEN)
+        rows = [(i.key, i.kind, seconds(i.fired), float(i.score)) for i in latest if i.fired is not None]
+        schema = {"key": pl.String, "kind": pl.String, "t": pl.Float64, "peak": pl.Float64}
+        peaks = pl.DataFrame(rows, schema, orient="row").group_by("key", "kind", "t").max()
+        joined = self._incidents.join(peaks, on=["key", "kind", "t"], how="left", maintain_order="left")
+        return joined.with_columns(score=pl.coalesce(pl.col("peak").clip(0, 1e6).round(3), "score")).drop("peak")
+
+    def _details(self) -> Tree:
+        self._digest()
+        keys = self._processor.fleet.keys
+        names = keys.names[np.flatnonzero(keys.retired_at == FOREVER)[:MOST_KEYS]]
+        sequence, events = self._archive.uncut()
+        return {
+            "keys": pl.DataFrame({"key": names.tolist()}, {"key": pl.String}),
+            "forecasts": self._forecasts,
+            "risks": self._risks,
+            "now": self._now(),
+            "sequence": sequence,
+            "events": events,
+        }
+
+
+def object_name(folder: str, shard: int) -> str:
+    return f"{folder}{shard:04}"
+
+
+def read_published(store: Store, name: str) -> Tree | None:
+    """None if it is missing or damaged; its shard will write it again."""
+    try:
+        return decode(store.read(name), store.describe(name))
+    except FileNotFoundError:
+        return None
+
+
+def add_counts(tables: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(tables).group_by("width", "bucket", "series", maintain_order=True).sum()
+
+
+class _Publication:
+    """One object, renewed as often as is cheap. A process may have all the shards, so each takes its share of that."""
+
+    def __init__(self, store: Store, name: str, make: Callable[[], Tree], shards: int, rest: tuple[int, int]) -> None:
+        self._store, self._name, self._make, self._shards, self._rest = store, name, make, shards, rest
+        self._due, self._failing = -np.inf, False
+
+    def renew(self, force: bool) -> None:
+        started = time.monotonic()
+        if started < self._due and not force:
+            return
+        data = encode(self._make())
+        try:
+            self._store.write(self._name, data)
+            self._failing = False
+        except Exception as error:  # S3's client has errors of its own, and no page is worth stopping alerts for.
+            if not self._failing:
+                logger.warning("The page is out of date: cannot write %s: %s", self._store.describe(self._name), error)
+            self._failing = True
+        ended = time.monotonic()
+        self._due = ended + np.clip((ended - started) * _REST * self._shards, *self._rest)
+
+
+def _count(series: dict[str, Ints]) -> pl.DataFrame:
+    """Sorted times in the latest buckets of every width, at a cost that hardly depends on how many they are."""
+    widths = WIDTHS[:, None]
+    buckets = max(times[-1] for times in series.values()) // widths + np.arange(1 - BUCKETS, 2)
+    counts = np.diff([np.searchsorted(times, buckets * widths) for times in series.values()])
+    which, level, place = np.nonzero(counts)
+    names = pl.Series(list(series)).gather(which)
+    return pl.DataFrame(
+        [WIDTHS[level], buckets[level, place], names, counts[which, level, place]], COUNTS, orient="col"
+    )
+
+
+def _as_incidents(firing: pl.DataFrame) -> pl.DataFrame:
+    return firing.drop("schema", "id", "status").with_columns(resolved=pl.lit(None, pl.Float64))
+
+
+def _follow_incidents(incidents: pl.DataFrame, alerts: pl.DataFrame) -> pl.DataFrame:
+    """An incident is its firing record, and then also the time and peak score at which it resolved."""
+    endings = alerts.filter(status="resolved").select("incident", "score", resolved="t")
+    incidents = pl.concat([incidents, _as_incidents(alerts.filter(status="firing"))]).update(endings, on="incident")
+    is_open = pl.col("resolved").is_null()
+
+    def among_first(count: int, by: str) -> pl.Expr:
+        return pl.col(by).rank("ordinal", descending=True).over(is_open) <= count
+
+    memorable = among_first(MOST_RESOLVED, "score") | among_first(MOST_RESOLVED, "resolved")
+    return incidents.filter(pl.when(is_open).then(among_first(MOST_OPEN, "t")).otherwise(memorable)).rechunk()

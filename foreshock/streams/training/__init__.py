@@ -1,0 +1,1 @@
+"""Fitting and calibrating models, retraining them from snapshots, and backtests."""

@@ -1,0 +1,123 @@
+"""From events and settings to a model that is ready to serve."""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+
+from foreshock.durations import SECOND
+from foreshock.errors import ForeshockError, InputError
+from foreshock.feedback import SILENT, Feedback
+from foreshock.models.contract import FitOptions, Model
+from foreshock.models.derived.likelihood import likelihood
+from foreshock.models.log import EventLog
+from foreshock.models.registry import model_class
+from foreshock.models.tuning import check_names
+from foreshock.settings import Settings
+from foreshock.streams.alerting.thresholds import Calibration
+from foreshock.streams.engine.fitted import Fitted, Origin
+from foreshock.streams.risk.questions import check_targets
+from foreshock.streams.state.factors import estimate_shape
+from foreshock.streams.state.time_scales import Pace
+from foreshock.streams.training.risk_fitting import with_risks
+from foreshock.text import matches
+
+FEWEST_EVENTS = 20
+_HELD_OUT = 0.3
+_TRIAL_TIME = 0.75
+"""The share of `--train-time` for the first of the two fits."""
+_MOST_EDGES = 5_000_000
+
+
+def train(
+    log: EventLog,
+    settings: Settings,
+    feedback: Feedback = SILENT,
+    start: Model | None = None,
+    whole: EventLog | None = None,
+    unattended: bool = False,
+) -> Fitted:
+    """Fit on the earlier part, calibrate alerts on the rest, then learn from all of it.
+
+    `start` is a model to begin from, of the kind that the settings name. Where incidents were cut
+    out of `log`, `whole` is the log with them: calibrating without its false alarms would lower the
+    thresholds at each retraining. A target that no label matches is refused as a likely typo, unless
+    the training is `unattended`: a stream must not go without a model until its first failure.
+    """
+    kind = model_class(settings.model)
+    _check(kind, log, settings)
+    if not unattended:
+        check_targets(log.names, settings)
+    options, pace = fit_options(settings, log.names, feedback), Pace.of(whole or log)
+    early, late = log.split(_HELD_OUT)
+    if not (early.scored.any() and late.scored.any()):
+        early = late = log
+    trial = (start.refit if start else kind.fit)(early, options.within(_TRIAL_TIME))
+
+    feedback.progress("Calibrating alerts", 0)
+    late = late if whole is None else whole.split(_HELD_OUT)[1]
+    held_out = _finite(likelihood(trial, late).per_event, trial)
+    prior_shape = _prior_shape(trial, log)
+    calibration = Calibration.measure(trial, late, pace, prior_shape)
+
+    model = trial.refit(log, options.within(1 - _TRIAL_TIME))
+    _finite(likelihood(model, late).per_event, model)
+    origin = Origin(len(log.times), int(log.times.min()), int(log.ends.max()), settings.ties, held_out)
+    fitted = Fitted(model, origin, pace, prior_shape, calibration, settings.false_alarms)
+    return with_risks(fitted, whole or log, settings, feedback)
+
+
+def fit_options(settings: Settings, names: Sequence[str], feedback: Feedback = SILENT) -> FitOptions:
+    forbidden, required = _edges(settings.forbid, names, "--forbid"), _edges(settings.require, names, "--require")
+    if both := forbidden & required:
+        raise InputError("{} -> {} is named by both --forbid and --require".format(*min(both)))
+    return FitOptions(
+        seed=settings.seed,
+        device=settings.device,
+        timezone=settings.timezone,
+        time_budget=settings.train_time and settings.train_time / SECOND,
+        max_parents=settings.max_parents,
+        forbidden=forbidden,
+        required=required,
+        tuning=dict(settings.model_option),
+        feedback=feedback,
+    )
+
+
+def _check(kind: type[Model], log: EventLog, settings: Settings) -> None:
+    if (scored := int(log.scored.sum())) < FEWEST_EVENTS:
+        raise InputError(
+            f"too few events to learn from: {scored} follow an earlier event of their key, and at least "
+            f"{FEWEST_EVENTS} are needed. Give a longer log or --warmup, and check that --key names the right column"
+        )
+    if len(log.names) > kind.max_labels:
+        raise InputError(
+            f"{len(log.names):,} labels are too many for {kind.name}, which takes {kind.max_labels:,}. Check that "
+            "--label names the right column, or use --model lantern (in the extra foreshock[neural])"
+        )
+    check_names(dict(settings.model_option), kind.tunable, kind.name)
+
+
+def _edges(patterns: Sequence[tuple[str, str]], names: Sequence[str], option: str) -> frozenset[tuple[str, str]]:
+    def matching(glob: str) -> list[str]:
+        if found := [name for name in names if matches(name, glob)]:
+            return found
+        raise InputError(f"{option}: no label matches {glob!r}")
+
+    sides = [(matching(cause), matching(effect)) for cause, effect in patterns]
+    if (count := sum(len(causes) * len(effects) for causes, effects in sides)) > _MOST_EDGES:
+        raise InputError(f"{option} names {count:,} edges, and at most {_MOST_EDGES:,} can be held; narrow its globs")
+    return frozenset(edge for causes, effects in sides for edge in product(causes, effects))
+
+
+def _finite(log_likelihood: float, model: Model) -> float:
+    if not math.isfinite(log_likelihood):
+        raise ForeshockError(f"fitting {model.name} failed: its likelihood is not finite, so no model was kept")
+    return log_likelihood
+
+
+def _prior_shape(model: Model, log: EventLog) -> float:
+    fit, rows = likelihood(model, log), log.rows[log.scored]
+    observed = np.bincount(rows, minlength=log.sequences).astype(np.float64)
+    return estimate_shape(observed, np.bincount(rows, fit.integrals, log.sequences) + fit.tails)

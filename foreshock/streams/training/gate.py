@@ -1,0 +1,78 @@
+"""Decides whether a challenger is better than the champion by more than noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foreshock.compiled import Floats, Ints
+from foreshock.models.contract import Model
+from foreshock.models.derived.likelihood import likelihood
+from foreshock.models.log import EventLog
+
+STANDARD_ERRORS = 2.5
+_LEAST_GAIN = 0.002
+"""Nats per event. With enough data any gain is certain, but a swap should also be worth making."""
+_BLOCKS = 30
+_MOST_EDGES = 200
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Log-likelihoods are in nats per judged event."""
+
+    events: int
+    champion: float
+    challenger: float
+    standard_error: float
+    better_risks: tuple[str, ...] = ()
+    """Those that the challenger clearly improves, or is the first to learn. With any, it need only be no worse."""
+
+    @property
+    def gain(self) -> float:
+        return self.challenger - self.champion
+
+    @property
+    def passed(self) -> bool:
+        noise = max(STANDARD_ERRORS * self.standard_error, _LEAST_GAIN)
+        return self.gain > (-noise if self.better_risks else noise)
+
+    def __str__(self) -> str:
+        risks = f", and a better risk of {', '.join(self.better_risks)}" if self.better_risks else ""
+        return f"gain {self.gain:+.4f} ± {self.standard_error:.4f} nats per event on {self.events:,} events{risks}"
+
+
+def judge(champion: Model, champion_log: EventLog, challenger: Model, challenger_log: EventLog) -> Verdict:
+    """The two logs hold the same events, each in its model's label codes."""
+    counts, theirs = block_likelihoods(champion, champion_log)
+    _, ours = block_likelihoods(challenger, challenger_log)
+    events = int(counts.sum())
+    return Verdict(events, theirs.sum() / events, ours.sum() / events, standard_error(ours - theirs, counts))
+
+
+def block_likelihoods(model: Model, log: EventLog) -> tuple[Ints, Floats]:
+    """Events and log-likelihood by block. A key's events are not independent, so noise is judged between blocks.
+
+    A block is a sequence; where there are few, each is also cut by time.
+    """
+    fit, rows, times = likelihood(model, log), log.rows[log.scored], log.times[log.scored]
+    slices = -(-_BLOCKS // log.sequences)
+    edges = np.quantile(times - times.min(), np.arange(1, slices) / slices)
+    blocks, size = rows * slices + np.searchsorted(edges, times - times.min()), log.sequences * slices
+    totals = np.bincount(blocks, fit.log_rates - fit.integrals, size).astype(np.float64)
+    totals[slices - 1 :: slices] -= fit.tails
+    return np.bincount(blocks, minlength=size), totals
+
+
+def standard_error(totals: Floats, counts: Ints) -> float:
+    """Of the mean per event."""
+    residuals = totals - counts * totals.sum() / counts.sum()
+    return float(np.sqrt((residuals**2).sum() * len(totals) / (len(totals) - 1)) / counts.sum())
+
+
+def graph_changes(champion: Model, challenger: Model) -> dict[str, list[tuple[str, str]]] | None:
+    """The first edges gained and lost, where both models have a graph."""
+    graphs = champion.edges(), challenger.edges()
+    if graphs[0] is None or graphs[1] is None:
+        return None
+    old, new = ({(edge.cause, edge.effect) for edge in graph or () if edge.selected} for graph in graphs)
+    return {"added": sorted(new - old)[:_MOST_EDGES], "removed": sorted(old - new)[:_MOST_EDGES]}

@@ -1,0 +1,47 @@
+"""The saved model that a stream may start from."""
+
+from difflib import get_close_matches
+
+from foreshock.connectors.store import Store
+from foreshock.errors import InputError
+from foreshock.models.registry import MODELS, model_class
+from foreshock.settings import Settings
+from foreshock.streams.engine.fitted import Fitted
+from foreshock.streams.store.model_folders import load_model
+from foreshock.streams.store.registry import Registry
+from foreshock.streams.store.schedule import Schedule, names_saved_model
+from foreshock.streams.training.risk_fitting import check_risks
+
+
+def saved_model(settings: Settings, dated: bool | None = None) -> Fitted | None:
+    """The model in the folder that `--model` names, or None if it names a kind of model."""
+    for name in settings.candidate:
+        model_class(name)
+    if not names_saved_model(settings):
+        model_class(settings.model)
+        return None
+    if not Store(settings.model).list(""):
+        near = get_close_matches(settings.model, MODELS, n=1)
+        hint = f"did you mean {near[0]}?" if near else f"the names are {', '.join(MODELS)}"
+        raise InputError(f"--model: {settings.model!r} is neither a saved model nor a model's name; {hint}")
+    fitted = load_model(settings.model)
+    check_fits(fitted, settings, dated)
+    check_risks(fitted, settings)
+    return fitted
+
+
+def check_fits(fitted: Fitted, settings: Settings, dated: bool | None) -> None:
+    """Refuse events that are read otherwise than those that the model learned from."""
+    if fitted.origin.ties != settings.ties:
+        raise InputError(f"the model was fitted with --ties {fitted.origin.ties}, and must be used with it")
+    if dated is not None and dated != fitted.model.basis.dated:
+        clocks = "times on a clock of their own", "dates"
+        raise InputError(f"the model learned from {clocks[not dated]}, but this log has {clocks[dated]}")
+
+
+def start_live(registry: Registry, settings: Settings, schedule: Schedule) -> None:
+    """See that a live stream has a model, or a warm-up to make one. A store that has a model keeps it."""
+    if given := saved_model(settings):
+        registry.start_with(given, "given")
+    elif registry.serving() is None:
+        schedule.require_start()

@@ -1,0 +1,87 @@
+"""Starts trainings when they are due, one at a time, and sees that one that fails harms nothing."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import IO
+
+from foreshock.durations import SECOND, describe_duration
+from foreshock.settings import Settings
+from foreshock.streams.store.registry import Attempt, Registry
+from foreshock.streams.store.schedule import Schedule
+from foreshock.streams.training import attempt
+from foreshock.streams.training.attempt import Job
+from foreshock.streams.training.triggers import Triggers
+
+
+@dataclass(frozen=True)
+class _Running:
+    job: Job
+    process: subprocess.Popen[bytes]
+    output: IO[bytes]
+    deadline: float
+
+
+class Trainer:
+    def __init__(self, registry: Registry, settings: Settings, schedule: Schedule) -> None:
+        self._registry, self._settings = registry, settings
+        self.triggers = Triggers(registry, settings, schedule)
+        self._running: _Running | None = None
+
+    @property
+    def busy(self) -> bool:
+        return self._running is not None
+
+    def poll(self) -> Attempt | None:
+        """Start a training if one is due, without waiting for it. Give the result of one that has ended."""
+        if self._running:
+            return self.wait(0)
+        if job := self.triggers.due():
+            self.start(job)
+        return None
+
+    def start(self, job: Job) -> None:
+        self._registry.requested = False
+        order = {"job": asdict(job), "store": self._registry.store.place, "settings": self._settings.written}
+        output = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the child
+        command = [sys.executable, "-P", "-m", attempt.__name__]
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output)
+        assert process.stdin
+        with suppress(BrokenPipeError), process.stdin:
+            process.stdin.write(json.dumps(order, default=str).encode())
+        self._running = _Running(job, process, output, time.monotonic() + self._settings.retrain_timeout / SECOND)
+
+    def wait(self, seconds: float = float("inf")) -> Attempt | None:
+        """The result of the running training, or None if it goes on for longer than this."""
+        running = self._running
+        assert running
+        try:
+            status = running.process.wait(max(min(seconds, running.deadline - time.monotonic()), 0))
+        except subprocess.TimeoutExpired:
+            if time.monotonic() < running.deadline:
+                return None
+            failure = f"it took longer than --retrain-timeout, {describe_duration(self._settings.retrain_timeout)}"
+        else:
+            running.output.seek(0)
+            last_words = running.output.read().decode(errors="replace").strip().rpartition("\n")[2]
+            failure = f"it was killed by signal {-status}, perhaps for lack of memory" if status < 0 else last_words
+        self.close()
+        job = running.job
+        # A child that finished has recorded its own result, and the first record stands.
+        self._registry.record(Attempt(job.until, job.trigger, "failed", failure))
+        return self._registry.attempt(job.until, job.trigger)
+
+    def close(self) -> None:
+        if running := self._running:
+            self._running = None
+            running.process.kill()
+            running.process.wait()
+            running.output.close()
+
+
+def describe(result: Attempt) -> str:
+    return f"Training ({result.trigger}): {' '.join(filter(None, [result.outcome, result.version]))}; {result.detail}."

@@ -1,0 +1,109 @@
+"""Reads a stretch of a deployment's past back from its snapshots."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from foreshock.connectors.snapshots import Manifest, Snapshots
+from foreshock.durations import NEVER
+from foreshock.events import no_events
+from foreshock.models.contract import Basis
+from foreshock.models.log import EventLog
+from foreshock.mutes import Mute
+from foreshock.settings import Settings
+from foreshock.streams.training.logs import MOST_EVENTS, build_log
+from foreshock.text import matches
+
+_HISTORY = 256
+"""Events carried over a gap as the history of the piece after it."""
+
+_Spans = dict[int, list[tuple[int, int]]]
+
+
+def complete_until(manifests: list[Manifest]) -> int:
+    """The time before which every shard's events are archived."""
+    reached = {manifest.shard: manifest.watermark for manifest in manifests}
+    return min(reached.values()) if manifests and len(reached) == manifests[0].shards else NEVER
+
+
+@dataclass(frozen=True)
+class Window:
+    events: pl.DataFrame
+    until: int
+    dated: bool
+    alerting: list[tuple[str, int, int]]
+    mutes: set[Mute]
+
+    @classmethod
+    def read(cls, snapshots: Snapshots, since: int, until: int) -> Self:
+        """The events in `[since, until)`, or as many of the latest as a fit takes."""
+        manifests, reached = [], set()
+        for manifest in snapshots.manifests():
+            # Later parts are left out even where they exist, so that a resumed run reads what it read before.
+            if manifest.shard not in reached and manifest.watermark >= since:
+                manifests.append(manifest)
+            if manifest.watermark >= until:
+                reached.add(manifest.shard)
+        parts, count = {}, 0
+        for manifest in sorted(manifests, key=lambda manifest: -(manifest.last or NEVER)):
+            if manifest.last is None or manifest.last < since:
+                continue
+            if count >= 2 * MOST_EVENTS:
+                since = manifest.last + 1
+                break
+            parts[manifest.shard, manifest.sequence] = snapshots.events(manifest)
+            count += manifest.events
+        events = pl.concat([no_events(), *(parts[place] for place in sorted(parts))])
+        events = events.filter(pl.col("time").is_between(since, until, "left")).sort("time", maintain_order=True)
+        alerting = [interval for manifest in manifests for interval in manifest.alerting]
+        mutes = {mute for manifest in manifests for mute in manifest.mutes if mute.stops_learning}
+        return cls(events.tail(MOST_EVENTS), until, all(manifest.dated for manifest in manifests), alerting, mutes)
+
+    def before(self, time: int) -> Self:
+        return replace(self, events=self.events.filter(pl.col("time") < time), until=time)
+
+    def log(self, settings: Settings, basis: Basis | None = None, *, incidents: bool) -> EventLog:
+        """Without what was muted and, unless `incidents`, without the times when a key was alerting.
+
+        A stretch that holds a target event always stays: it is what risk must learn from.
+        """
+        log = build_log(self.events, settings, self.dated, basis, end=self.until - 1)
+        sequences = {key: index for index, key in enumerate(self.events["key"].unique().sort())}
+        spans: _Spans = defaultdict(list)
+        for key, start, end in [] if incidents else self.alerting:
+            if key in sequences:
+                spans[sequences[key]].append((start, end))
+        for mute in self.mutes:
+            windows = list(mute.windows(int(log.times.min()), self.until))
+            for key in filter(mute.matches_key, sequences if windows else ()):
+                spans[sequences[key]] += windows
+        targets = [code for code, name in enumerate(log.names) if matches(name, *settings.target)]
+        return _without(log, spans, targets) if spans else log
+
+
+def _without(log: EventLog, spans: _Spans, targets: list[int]) -> EventLog:
+    """Each sequence becomes the pieces between its spans, which include both their ends."""
+    is_target = np.isin(log.labels, targets)
+    untouched = np.setdiff1d(np.arange(log.sequences), list(spans))
+    pieces = list(
+        zip(*(c[untouched].tolist() for c in (log.offsets, log.offsets[1:], log.starts, log.ends)), strict=True)
+    )
+    for sequence, cuts in spans.items():
+        first, last = log.offsets[sequence : sequence + 2]
+        times, start, end = log.times[first:last], int(log.starts[sequence]), int(log.ends[sequence])
+        targeted = times[is_target[first:last]]
+        cuts = sorted((a, b) for a, b in cuts if not ((targeted >= a) & (targeted <= b)).any())
+        for cut_start, cut_end in [*cuts, (end + 1, end)]:
+            if (stop := min(cut_start - 1, end)) > start:
+                known, taken = first + times.searchsorted([start, stop], "right")
+                pieces.append((max(known - _HISTORY, first), taken, start, stop))
+            start = max(start, cut_end)
+    if not pieces:
+        return log.select(np.zeros(log.sequences, np.bool_))
+    firsts, lasts, starts, ends = (np.array(column, np.int64) for column in zip(*sorted(pieces), strict=True))
+    offsets = np.r_[0, np.cumsum(lasts - firsts)]
+    events = np.arange(offsets[-1]) + np.repeat(firsts - offsets[:-1], lasts - firsts)
+    return replace(log, labels=log.labels[events], times=log.times[events], offsets=offsets, starts=starts, ends=ends)

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+from foreshock.errors import InputError
+from foreshock.feedback import SILENT, Feedback
+from foreshock.models.contract import FitOptions
+from foreshock.models.derived.likelihood import likelihood
+from foreshock.models.rules import auto
+from tests.logs import to_log
+from tests.models.rules.worlds import DAY, fit, ordered, world
+
+
+def mixed(key):
+    """An order, and a delay: no single kind of rule is best for both."""
+    ordered(key)
+    key.draw("warning", 1 / 3000)
+    key.draw("failure", 1 / 100, lambda t: np.where(abs(key.age("warning", t) - 700) <= 100, 1, 0.005))
+
+
+def fit_aloud(log):
+    notes = []
+    return fit("auto", log, feedback=Feedback(SILENT.progress, notes.append)), "\n".join(notes)
+
+
+def kinds(model):
+    return model.to_parts().fields["learners"]
+
+
+def test_each_label_gets_the_kind_of_rule_that_suits_it():
+    log, fresh = world(mixed), world(mixed, seed=1)
+    model, said = fit_aloud(log)
+    assert (kinds(model)["surge"], kinds(model)["failure"], kinds(model)["pump"]) == ("ogem-tree-w", "pcim", "pgem")
+    for name in ("poisson", "pgem", "ogem-tree-w", "pcim", "hawkes"):
+        assert likelihood(model, fresh).total > likelihood(fit(name, log), fresh).total
+        assert f"\n  {name} " in said
+    assert [line.split()[0] for line in said.splitlines() if line.endswith("  chosen")] == ["rules"]
+
+
+def test_cascades_that_add_up_and_fade_get_hawkes():
+    def draw(key):
+        key.draw("quake", 1 / 2000)
+        generation = key.times["quake"]
+        while len(generation):
+            generation = np.repeat(generation, key.rng.poisson(0.8, len(generation)))
+            generation = generation + key.rng.exponential(100, len(generation))
+            key.times["quake"] = np.r_[key.times["quake"], generation[generation < key.end]]
+
+    assert fit("auto", world(draw, seconds=2 * DAY)).name == "hawkes"
+
+
+def test_a_small_log_gets_a_simple_model_and_a_longer_one_the_choice():
+    small = world(mixed, keys=1, seconds=20_000)
+    model, said = fit_aloud(small)
+    assert "too few events" in said and np.isfinite(likelihood(model, small).total)
+    assert kinds(model.refit(world(mixed), FitOptions()))["failure"] == "pcim"
+
+
+def test_a_refit_keeps_the_choices_and_takes_new_labels():
+    model = fit("auto", world(ordered))
+    refitted = model.refit(world(mixed), FitOptions())
+    assert kinds(refitted) == kinds(model) and "failure" in refitted.rules()
+
+
+def test_a_long_log_is_compared_on_a_part(monkeypatch):
+    monkeypatch.setattr(auto, "_MOST_EVENTS", 2_000)
+    model, said = fit_aloud(log := world(ordered))
+    assert "on 500 held-out events" in said
+    assert model.basis.counts.sum() == log.counts.sum() > 5_000
+
+
+THOUSANDS = to_log([(n // 10, f"host{n % 2_100}", n) for n in range(4_200)], open_ended=False)
+
+
+def test_thousands_of_labels_go_to_lantern():
+    assert fit("auto", THOUSANDS, device="cpu", time_budget=0.1).name == "lantern"
+
+
+def test_without_torch_the_refusal_names_lantern(monkeypatch):
+    monkeypatch.setattr(auto, "is_available", lambda name: False)
+    with pytest.raises(InputError, match=r"2,100 labels.*lantern.*foreshock\[neural\]"):
+        fit("auto", THOUSANDS)

@@ -1,0 +1,119 @@
+"""Office hours in Berlin, where the clocks changed on 31 March and 27 October 2024."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+import pytest
+
+from foreshock.durations import SECOND
+from foreshock.errors import InputError
+from foreshock.models.clocks.calendar import zone_table
+from foreshock.models.derived import lookahead
+from tests.models.rules.worlds import DAY, HOUR, after, explanation, fit, rate, selected, world
+
+ZONE, BUSY, IDLE = "Europe/Berlin", 1 / 600, 1 / 12_000
+
+
+def second(text):
+    return int(datetime.fromisoformat(text).replace(tzinfo=ZoneInfo(ZONE)).timestamp())
+
+
+def office(key):
+    def share(times):
+        local = pl.from_epoch(pl.Series(times.astype(np.int64))).dt.convert_time_zone(ZONE).dt
+        return np.where(local.hour().is_between(9, 16) & (local.weekday() <= 5), 1, IDLE / BUSY)
+
+    key.draw("login", BUSY, share)
+    key.draw("print", BUSY / 2, share)
+
+
+SPRING = world(office, seconds=28 * DAY, start=second("2024-03-18"), dated=True)
+
+
+@pytest.fixture(scope="module", params=["pgem", "ogem", "ogem-tree", "ogem-tree-w", "pcim", "auto"])
+def model(request):
+    return fit(request.param, SPRING, timezone=ZONE)
+
+
+@pytest.fixture(scope="module")
+def pgem():
+    return fit("pgem", SPRING, timezone=ZONE)
+
+
+@pytest.mark.parametrize("day", ["2024-03-29", "2024-04-01", "2024-10-25", "2024-10-28"])
+def test_the_working_day_follows_the_wall_clock_on_both_sides_of_each_change(model, day):
+    times = [second(f"{day} {time}") for time in ("08:45", "09:15", "16:45", "17:15")]
+    rates = [rate(model, "login", [("login", time - HOUR)], time) for time in times]
+    assert rates == pytest.approx([IDLE, BUSY, BUSY, IDLE], rel=0.2)
+
+
+def test_the_weekend_is_quiet(model):
+    noon = second("2024-10-26 12:00")
+    assert rate(model, "login", [("login", noon - HOUR)], noon) == pytest.approx(IDLE, rel=0.2)
+
+
+def test_a_shared_cycle_is_no_edge(model):
+    assert not selected(model)
+
+
+@pytest.mark.parametrize("friday, monday, hours", [("03-29", "04-01", 63), ("10-25", "10-28", 65)])
+def test_a_weekend_with_a_clock_change_is_an_hour_shorter_or_longer(pgem, friday, monday, hours):
+    start, end = second(f"2024-{friday} 17:00"), second(f"2024-{monday} 09:00")
+    state, moments = after(pgem, [("login", start)]), start + 1800 * np.arange(1, 2 * hours + 1)
+    totals = pgem.intensities(np.repeat(state, len(moments), axis=0), moments * SECOND).sum(axis=1)
+    integral = pgem.integral(state, np.array([end * SECOND]))
+    assert totals.max() < 2 * IDLE
+    assert integral[0] == pytest.approx(1800 * totals.sum())
+    assert pgem.waits(state, integral[None])[0, 0] == pytest.approx(hours * HOUR)
+
+
+def test_waits_and_forecasts_of_a_key_so_slow_that_months_pass(pgem):
+    state, factors = after(pgem, [("login", second("2024-02-03 12:00"))]), np.array([1e-4])
+    ours = pgem.forecast(state, factors, 2)
+    np.testing.assert_allclose(
+        ours.waits, lookahead.waits_by_bisection(pgem, state, lookahead.QUANTILE_LEVELS / factors[:, None]), rtol=1e-4
+    )
+    assert ours.chances[0] == pytest.approx(pgem.basis.counts / pgem.basis.counts.sum(), abs=0.01)
+
+
+def test_a_cycle_is_put_into_words(pgem):
+    noon = second("2024-10-28 12:00")
+    situation = explanation(pgem, "login", [("login", noon - HOUR)], noon).situation
+    assert situation == "from 09:00 to 17:00, from Monday to Friday"
+
+
+def test_one_busy_afternoon_is_no_cycle():
+    def draw(key):
+        key.draw("login", BUSY, lambda t: np.where(abs(t - key.start - 3.6 * DAY) < 2 * HOUR, 1, 0.1))
+
+    model = fit("pgem", world(draw, seconds=21 * DAY, start=second("2024-05-06"), dated=True), max_parents=0)
+    assert len(model.rules()["login"]) == 1
+
+
+def test_a_log_on_its_own_clock_has_no_time_of_day():
+    log = world(office, keys=3, seconds=14 * DAY, start=second("2024-05-06"))
+    assert len(fit("pgem", log, max_parents=0).rules()["login"]) == 1
+
+
+def test_an_unknown_zone_is_refused():
+    with pytest.raises(InputError, match="Europe/Berlin"):
+        zone_table("Mars/Olympus")
+
+
+def test_the_likeliest_few_labels_head_the_full_ranking():
+    """Each label is busy in a shift of its own, so the ranking changes within a wait."""
+
+    def draw(key):
+        for shift in range(12):
+            key.draw(f"shift{shift}", 1 / 7000, lambda t, hour=2 * shift: np.where((t / HOUR - hour) % 24 < 3, 1, 0.05))
+        key.draw("echo", 1 / 200, lambda t: key.age("shift0", t) <= 300)
+
+    log = world(draw, seconds=20 * DAY, dated=True)
+    model = fit("pgem", log)
+    state = model.advance(model.new_state(log.sequences), log.batch, log.batch.instant_ends()).kept[:300]
+    few, every = (model.forecast(state, np.ones(len(state)), top) for top in (3, 13))
+    assert len(set(few.labels[:, 0])) == 13
+    np.testing.assert_array_equal(few.chances, every.chances[:, :3])
+    np.testing.assert_allclose(every.chances.sum(axis=1), 1, atol=1e-3)

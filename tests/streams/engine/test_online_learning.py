@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+from foreshock.durations import DAY, NEVER, SECOND
+from foreshock.models.contract import FitOptions
+from foreshock.models.registry import model_class
+from foreshock.streams.engine.online_learning import Learner
+from foreshock.streams.state.keys import Admission
+from foreshock.streams.state.scored_batch import Stretch
+from tests.logs import chain_events, to_log
+
+# Ten seconds a step, so that there are ties.
+LOG = to_log([(key, label, seconds // 10 * 10) for key, label, seconds in chain_events(6, 20_000)])
+
+
+@pytest.fixture(scope="module", params=["pgem", "hawkes"])
+def model(request):
+    return model_class(request.param).fit(LOG, FitOptions())
+
+
+def stream(model, counted, since=0):
+    learner, state = Learner(model, adapt=True, since=since), model.new_state(LOG.sequences)
+    admission = Admission(LOG.rows, LOG.times, np.where(LOG.scored, 0, NEVER))
+
+    def advance(state, batch):
+        return learner.advance(state, batch, None, counted)
+
+    return learner, state, Stretch(model, state, admission, LOG.labels, LOG.labels, advance)
+
+
+def test_taking_events_back_is_exactly_as_if_they_had_never_counted(model):
+    fewer = LOG.scored & (np.random.default_rng(0).random(len(LOG.rows)) < np.where(LOG.rows % 2, 1, 0.7))
+    corrected, _, stretch = stream(model, LOG.scored, since=5_000 * SECOND)
+    before = corrected.save()["fresh"].copy()
+    corrected.correct(stretch, LOG.scored, fewer)
+    assert (corrected.save()["fresh"] != before).any()
+    np.testing.assert_array_equal(corrected.save()["fresh"], stream(model, fewer, 5_000 * SECOND)[0].save()["fresh"])
+
+
+def test_a_long_wait_lowers_the_rates_and_leaves_the_state_alone(model):
+    learner, state, _ = stream(model, LOG.scored)
+    before, later = state.copy(), np.full(len(state), 10 * DAY)
+    learner.observe_waiting(state, 10 * DAY)
+    learner.turn(half_lives=0, since=10 * DAY)
+    np.testing.assert_array_equal(state, before)
+    assert (learner.model.intensities(state, later).sum(axis=1) < model.intensities(state, later).sum(axis=1) / 5).all()

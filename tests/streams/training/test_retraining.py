@@ -1,0 +1,182 @@
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import polars as pl
+import pytest
+
+from foreshock.connectors.snapshots import Snapshots
+from foreshock.connectors.store import Store
+from foreshock.durations import DAY, NEVER, SECOND
+from foreshock.errors import ForeshockError
+from foreshock.mutes import Mute
+from foreshock.settings import make_settings
+from foreshock.streams.store.registry import Registry
+from foreshock.streams.store.schedule import Schedule
+from foreshock.streams.store.shard import Shard
+from foreshock.streams.training.attempt import Job, attempt
+from foreshock.streams.training.trainer import Trainer
+from foreshock.streams.training.triggers import Triggers
+from foreshock.streams.training.window import Window
+from tests.logs import chain_events
+from tests.streaming import burst, chain_model, feed, serving, to_table
+
+START, END = 60_000, 120_000
+
+
+@cache
+def same_world():
+    return [(key, label, START + seconds) for key, label, seconds in chain_events(20, END - START, seed=7)]
+
+
+def changed_world():
+    """Ticks now bring fires, and sparks do not."""
+    swap = {"tick": "spark", "spark": "tick"}
+    return [(key, swap.get(label, label), seconds) for key, label, seconds in same_world()]
+
+
+class Deployment:
+    """A store whose snapshots hold these events, as a shard that served `chain_model` archived them."""
+
+    def __init__(self, folder, events, mutes=(), **options):
+        self.settings = make_settings(**{"model": "pgem", "retrain_every": "1d", "forecast_every": "never"} | options)
+        self.store, self.schedule = Store(folder), Schedule.live(self.settings)
+        self.registry = Registry(self.store)
+        self.registry.start_with(chain_model(), "given")
+        shard = Shard(self.settings, self.schedule, self.store, 0, 1)
+        shard.activate(1, chain_model().version)
+        shard.mute(mutes)
+        for part in to_table(events).iter_slices(1_000):
+            list(shard.take(part, part["time"][-1], dated=False))
+        list(shard.take(part.clear(), END * SECOND, dated=False))
+        shard.archive.cut()
+        self.job = Job("request", END * SECOND, DAY)
+
+    def attempt(self):
+        return attempt(self.job, self.settings, self.store)
+
+    def trainer(self):
+        return Trainer(self.registry, self.settings, self.schedule)
+
+    def trigger(self):
+        job = Triggers(self.registry, self.settings, self.schedule).due()
+        return job and job.trigger
+
+
+def test_snapshots_hold_each_event_once_and_the_times_that_were_alerting(tmp_path):
+    events = [*same_world(), *burst("unit-1", 90_000)]
+    window = Window.read(Snapshots(Deployment(tmp_path, events).store), NEVER, END * SECOND)
+    assert window.events.equals(to_table(events))
+    assert any(key == "unit-1" and a <= 90_002 * SECOND and b >= 90_028 * SECOND for key, a, b in window.alerting)
+
+
+def test_a_backlog_that_comes_in_one_step_is_archived_at_once(tmp_path):
+    settings, store = make_settings(snapshot_every="1h"), Store(tmp_path)
+    shard = Shard(settings, Schedule.live(settings), store, 0, 1)
+    list(shard.take(to_table(same_world()), END * SECOND, dated=False))
+    assert [manifest.events for manifest in Snapshots(store).manifests()] == [len(same_world())]
+
+
+def test_snapshots_older_than_the_retention_are_removed(tmp_path):
+    Deployment(tmp_path, same_world(), snapshot_every="1h", snapshot_retention="5h")
+    oldest = pl.read_parquet(tmp_path / "snapshots" / "*.parquet")["time"].min().total_seconds()
+    assert END - 8 * 3_600 < oldest < END - 5 * 3_600
+
+
+def test_a_better_challenger_is_promoted_with_the_gates_figures_and_the_changed_edges(tmp_path):
+    deployment = Deployment(tmp_path, changed_world(), false_alarms="0.00001")
+    result = deployment.attempt()
+    decision = deployment.registry.decision(result.version)
+    assert (result.outcome, deployment.registry.serving().version) == ("promoted", result.version)
+    assert decision["gain"] > 10 * decision["standard_error"]
+    assert decision["judged_since"] > deployment.registry.load(result.version).origin.until
+    assert (["tick", "fire"] in decision["graph"]["added"], decision["graph"]["removed"]) == (True, [["spark", "fire"]])
+
+
+@pytest.mark.parametrize(("candidate", "gains"), [("poisson", (-9, -0.1)), ("pgem", (-0.02, 0.02))])
+def test_a_challenger_that_is_worse_or_no_better_is_refused(tmp_path, candidate, gains):
+    deployment = Deployment(tmp_path, same_world(), candidate=candidate)
+    result = deployment.attempt()
+    assert (result.outcome, deployment.registry.serving().version) == ("refused", chain_model().version)
+    assert gains[0] < deployment.registry.decision(result.version)["gain"] < gains[1]
+
+
+def test_a_challenger_that_is_the_first_to_learn_a_risk_need_only_be_no_worse(tmp_path):
+    deployment = Deployment(tmp_path, same_world(), target="fire", horizon="10s", risk_every="1d")
+    result = deployment.attempt()
+    assert (result.outcome, "a better risk of fire within 10 s" in result.detail) == ("promoted", True)
+    assert len(deployment.registry.load(result.version).risks) == 1
+
+
+def test_a_held_model_is_not_replaced(tmp_path):
+    deployment = Deployment(tmp_path, changed_world())
+    deployment.registry.serve(chain_model().version, "rollback", deployment.registry.serving(), held=True)
+    assert (deployment.trigger(), deployment.attempt().outcome) == (None, "refused")
+    assert deployment.registry.serving().version == chain_model().version
+
+
+def test_two_trainers_at_once_promote_once(tmp_path):
+    deployment = Deployment(tmp_path, changed_world())
+    with ThreadPoolExecutor() as threads:
+        outcomes = sorted(result.outcome for result in threads.map(Deployment.attempt, [deployment] * 2))
+    assert (outcomes, len(deployment.registry.history())) == (["promoted", "refused"], 2)
+
+
+@pytest.mark.parametrize("rounds", [(62_000, 95_000), range(62_000, 104_000, 2_500)], ids=["a few", "hundreds"])
+def test_an_incident_that_is_repeated_after_retraining_alerts_as_strongly(tmp_path, rounds):
+    past = [event for start in rounds for key in range(12) for event in burst(f"unit-{key}", start + key, count=30)]
+    deployment = Deployment(tmp_path, [*same_world(), *past])
+    retrained = deployment.registry.load(deployment.attempt().version)
+    again = [*chain_events(), *burst("unit-1", 6_000, count=30)]
+    before, after = (
+        feed(serving(fitted), again).alerts.filter(pl.col("t") > 6_000, key="unit-1", kind="burst")
+        for fitted in (chain_model(), retrained)
+    )
+    assert after["t"][0] <= before["t"][0] + 2
+    assert after["score"][1] > 0.9 * before["score"][1]
+
+
+def test_what_was_muted_is_left_out_of_retraining_but_for_target_events(tmp_path):
+    mute = Mute("id", 70_000 * SECOND, 20_000 * SECOND, key="unit-*")
+    events = [*same_world(), ("unit-0", "failure", 80_000)]
+    window = Window.read(Snapshots(Deployment(tmp_path, events, (mute,)).store), NEVER, END * SECOND)
+    log = window.log(make_settings(target="fail*", horizon="1h"), incidents=True)
+    muted = log.scored & (log.times >= mute.start) & (log.times < mute.start + mute.length)
+    assert muted.sum() == sum(key == "unit-0" and 70_000 <= t < 90_000 for key, _, t in events)
+
+
+@pytest.mark.parametrize(
+    ("world", "every", "trigger"),
+    [
+        (same_world, "1d", None),
+        (same_world, "10h", "schedule"),
+        (changed_world, "1d", "drift"),
+        (lambda: [(key, label.replace("fire", "blaze"), t) for key, label, t in same_world()], "1d", "new-labels"),
+    ],
+)
+def test_triggers(tmp_path, world, every, trigger):
+    deployment = Deployment(tmp_path, world(), retrain_every=every)
+    assert deployment.trigger() == trigger
+    deployment.registry.requested = True
+    assert deployment.trigger() == "request"
+
+
+def test_a_training_that_is_killed_or_too_slow_is_recorded_and_changes_nothing(tmp_path):
+    deployment = Deployment(tmp_path, changed_world(), retrain_timeout="100ms")
+    trainer = deployment.trainer()
+    trainer.start(deployment.job)
+    assert "longer than --retrain-timeout" in trainer.wait().detail
+    trainer.start(deployment.job)
+    os.kill(trainer._running.process.pid, signal.SIGKILL)
+    assert "killed by signal 9" in trainer.wait().detail
+    assert [result.outcome for result in deployment.registry.attempts()] == ["failed"]
+    assert deployment.registry.serving().version == chain_model().version
+
+
+def test_a_fit_that_is_not_finite_is_an_error_and_never_a_model(tmp_path, monkeypatch):
+    deployment, kind = Deployment(tmp_path, changed_world(), candidate="poisson"), type(chain_model("poisson").model)
+    monkeypatch.setattr(kind, "integral", lambda self, state, times: times * float("nan"))
+    with pytest.raises(ForeshockError, match="not finite"):
+        deployment.attempt()
+    assert deployment.registry.versions() == [chain_model().version]

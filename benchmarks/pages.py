@@ -21,7 +21,7 @@ from foreshock.streams.store.model_folders import save_model
 from foreshock.streams.store.overview import Overview
 from foreshock.streams.training.fitting import train
 from foreshock.streams.training.logs import build_log
-from foreshock.web.deployment import Deployment
+from foreshock.web.deployment import DeploymentView
 from foreshock.web.report import write_report
 
 EVENTS, LABELS = 5_000_000, 50
@@ -68,10 +68,10 @@ def run(folder: Path, model: Path, events: int, keys: int) -> Counter[str]:
 
 def answer_times(store: Store) -> str:
     """With nothing reused but the model."""
-    deployment, spent = Deployment(store, reuse=0), {}
+    deployment, spent = DeploymentView(store, reuse=0), {}
     deployment.graph()
     questions = {"status": deployment.status, "incidents": deployment.incidents, "keys": deployment.keys}
-    for route, ask in (questions | {"key": lambda: deployment.stories([("unit-7", None)])}).items():
+    for route, ask in (questions | {"key": lambda: deployment.timelines([("unit-7", None)])}).items():
         started = time.process_time()
         ask()
         spent[route] = time.process_time() - started

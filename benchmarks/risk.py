@@ -12,7 +12,9 @@ from foreshock.connectors.reading import open_log
 from foreshock.demo.fleet import simulate_fleet
 from foreshock.durations import DAY, HOUR, SECOND
 from foreshock.events import EVENTS
+from foreshock.records import merge
 from foreshock.settings import make_settings
+from foreshock.streams.engine.inputs import Activation, EventBatch, RiskRequest, Watermark
 from foreshock.streams.engine.processor import Processor
 from foreshock.streams.risk.accuracy import Outcomes
 from foreshock.streams.risk.moments import Past
@@ -42,19 +44,20 @@ def wearing_fleet(keys=150, days=240):
     return pl.concat(rows).sort("time")
 
 
+def records(processor, *inputs):
+    return merge([output.records for output in processor.apply(*inputs)])
+
+
 def warmed(fitted, settings, events, cut):
-    processor = Processor(settings)
-    processor.activate(fitted, quiet=True)
-    processor.add(events)
-    processor.advance(cut)
-    processor.activate(fitted)
+    processor, batch = Processor(settings), EventBatch(events, fitted.model.basis.dated)
+    records(processor, Activation(fitted, quiet=True), batch, Watermark(cut), Activation(fitted))
     return processor
 
 
-def places_of(records, events):
+def places_of(table, events):
     """The sequence and time of each record."""
-    keys = events["key"].unique().sort().search_sorted(records["key"]).to_numpy().astype(np.int64)
-    return keys, (records["t"] * 1000).ceil().cast(pl.Int64).to_numpy() * (SECOND // 1000)
+    keys = events["key"].unique().sort().search_sorted(table["key"]).to_numpy().astype(np.int64)
+    return keys, (table["t"] * 1000).ceil().cast(pl.Int64).to_numpy() * (SECOND // 1000)
 
 
 def ages(past, keys, times):
@@ -83,8 +86,7 @@ def compare(name, events, dated, target, horizon, every, cut):
     cut, end = cut or events["time"][int(0.6 * events.height)], events["time"][-1] - settings.horizon[0]
     fitted = train(build_log(events.filter(pl.col("time") < cut), settings, dated), settings)
     processor = warmed(fitted, settings, events, cut)
-    processor.advance(end + 1)
-    risks, past = processor.drain().risks, Past.of(build_log(events, settings, dated), settings)
+    risks, past = records(processor, Watermark(end + 1)).risks, Past.of(build_log(events, settings, dated), settings)
     (keys, times), targets = places_of(risks, events), matching(past.log.names, target)[past.log.labels]
     outcomes = Outcomes(keys, times, past.waits(targets, keys, times), settings.horizon[0])
     chances = risks["p"].to_numpy()
@@ -110,11 +112,11 @@ def time_a_round(name, events, fitted, settings, cut, keys=10_000):
         for copy in copies
     ).select(list(EVENTS))
     for how, model in ("learned", fitted), ("simulated", replace(fitted, risks={})):
-        scorer = warmed(model, settings, fleet, cut).scorer
+        processor = warmed(model, settings, fleet, cut)
         costs = []
         for _ in range(2):
             started = time.process_time()
-            risks = scorer.risks.hold(scorer.model, scorer.stamp, cut)
+            risks = records(processor, RiskRequest(cut)).risks
             costs.append(time.process_time() - started)
         print(f"{name}, a {how} round of {risks.height:,} keys: {min(costs):.2f} CPU-seconds", flush=True)
 
@@ -125,8 +127,7 @@ def check_counts(events, horizon="6h"):
     fitted = train(build_log(events.filter(pl.col("time") < cut), settings, True), settings)
     processor, past = warmed(fitted, settings, events, cut), Past.of(build_log(events, settings, True), settings)
     started = time.process_time()
-    processor.advance(cut + 2 * DAY)
-    forecasts, cost = processor.drain().forecasts, time.process_time() - started
+    forecasts, cost = records(processor, Watermark(cut + 2 * DAY)).forecasts, time.process_time() - started
     inside, expected, came = [], 0, 0
     for (label,), its in forecasts.explode("counts").unnest("counts").group_by("label"):
         keys, times = places_of(its, events)

@@ -17,12 +17,13 @@ from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.reading import write_events
 from foreshock.connectors.store import Store
 from foreshock.settings import make_settings
+from foreshock.streams.engine.inputs import Activation, EventBatch, Watermark
 from foreshock.streams.engine.processor import Processor
 from foreshock.streams.store.model_folders import load_model, save_model
 from foreshock.streams.store.registry import Registry
-from foreshock.streams.store.schedule import Schedule
 from foreshock.streams.store.shard import Shard
 from foreshock.streams.training.fitting import train
+from foreshock.streams.training.scheduling import finite_schedule
 
 EVENTS = 5_000_000
 QUIET = "--forecast-every", "never"
@@ -32,6 +33,11 @@ def table(log):
     names = pl.Series(log.names).gather(log.labels)
     events = pl.DataFrame({"key": log.rows, "label": names, "time": log.times})
     return events.with_columns(key="unit-" + pl.col("key").cast(pl.String)).sort("time")
+
+
+def inputs(events):
+    for part in events.iter_slices(65_536):
+        yield from (EventBatch(part, dated=True), Watermark(part["time"][-1]))
 
 
 def workload(folder, labels=50, keys=10_000, events=EVENTS):
@@ -85,10 +91,8 @@ def archiving(folder):
 
     def stream(**options):
         settings = make_settings(forecast_every="never", **options)
-        shard = Shard(settings, Schedule.finite(settings), store, 0, 1)
-        shard.activate(1, fitted.version)
-        for part in events.iter_slices(settings.batch_size):
-            list(shard.take(part, part["time"][-1], dated=True))
+        shard = Shard(settings, finite_schedule(settings), store, 0, 1)
+        list(shard.apply(Activation(fitted), *inputs(events)))
         shard.archive.cut()
 
     unarchived = partial(stream, snapshot_every="never")
@@ -101,16 +105,12 @@ def pauses(folder, keys=100_000):
     fitted, events = load_model(model), table(draw(true_model(50)[0], 40 * keys, keys))
     other = train(draw(true_model(50)[0], 100_000, 200), make_settings(model="pgem"))
     processor, checkpoints = Processor(settings), Checkpoints(Store(folder), "benchmark")
-    processor.activate(fitted)
-    for part in events.iter_slices(65_536):
-        processor.add(part)
-        processor.advance(part["time"][-1])
-        processor.drain()
-    print(f"State: {processor.fleet.nbytes / processor.fleet.columns.capacity:,.0f} bytes a key")
+    list(processor.apply(Activation(fitted), *inputs(events)))
+    print(f"State: {processor.states.nbytes / processor.states.columns.capacity:,.0f} bytes a key")
     steps = {
         "Checkpoint": lambda: checkpoints.save(1, processor.save()),
         "Recovery": lambda: Processor(settings).restore(checkpoints.load(), fitted),
-        "Swap": lambda: processor.activate(other),
+        "Swap": lambda: list(processor.apply(Activation(other))),
     }
     for name, step in steps.items():
         print(f"{name} of {keys:,} keys: {cpu_seconds(step)[0]:.2f} CPU-seconds")

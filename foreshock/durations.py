@@ -20,6 +20,10 @@ NEVER = -FOREVER
 _DURATION = re.compile(rf"(\d+(?:\.\d+)?)\s*({'|'.join(UNITS)})")
 
 
+def seconds(time: int) -> float:
+    return time // SECOND + time % SECOND / SECOND
+
+
 def is_duration(text: str) -> bool:
     return _DURATION.fullmatch(text.strip()) is not None
 

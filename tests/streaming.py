@@ -1,5 +1,6 @@
-"""Drives a processor over small logs."""
+"""Drives a processor, or a whole pipeline, with lists of inputs."""
 
+from contextlib import closing
 from functools import cache
 from itertools import pairwise
 
@@ -10,10 +11,15 @@ from foreshock.durations import SECOND
 from foreshock.events import EVENTS
 from foreshock.records import merge
 from foreshock.settings import make_settings
+from foreshock.streams.engine.inputs import Activation, EventBatch, Watermark
 from foreshock.streams.engine.processor import Processor
+from foreshock.streams.runners.embedded.pipeline import Pipeline
 from foreshock.streams.training.fitting import train
 from foreshock.streams.training.logs import build_log
+from foreshock.streams.training.scheduling import finite_schedule
 from tests.logs import MILLISECOND, chain_events
+
+CHECKPOINT, CRASH = "checkpoint", "crash"
 
 
 def to_table(events):
@@ -37,22 +43,52 @@ def chain_model(model="pgem"):
     return fit_on(chain_events(keys=20, seconds=60_000, seed=1), model)
 
 
+def play(processor, *inputs):
+    return merge([output.records for output in processor.apply(*inputs)])
+
+
 def serving(fitted=None, **options):
     processor = Processor(make_settings(**options))
-    processor.activate(fitted or chain_model())
+    play(processor, Activation(fitted or chain_model()))
     return processor
 
 
-def feed(processor, events, cuts=(), until=None):
-    """The records from these events, given in pieces that begin at the positions `cuts`, up to `until` seconds."""
-    table, parts = to_table(events), []
+def batches(events, cuts=(), until=None):
+    """The inputs that bring these events, in pieces that begin at the positions `cuts`, up to `until` seconds."""
+    table, inputs = to_table(events), []
+    end = table["time"][-1] + 1 if until is None else round(until * SECOND)
     for start, stop in pairwise([0, *sorted(cuts), table.height]):
-        processor.add(table[start:stop])
-        if stop < table.height:
-            processor.advance(table["time"][stop])
-        parts.append(processor.drain())
-    processor.advance(table["time"][-1] + 1 if until is None else round(until * SECOND))
-    return merge([*parts, processor.drain()])
+        inputs += EventBatch(table[start:stop], False), Watermark(table["time"][stop] if stop < table.height else end)
+    return inputs
+
+
+def feed(processor, events, cuts=(), until=None):
+    return play(processor, *batches(events, cuts, until))
+
+
+def run_scenario(folder, steps, **options):
+    """Run a list of inputs, `CHECKPOINT`s and `CRASH`es, and give the folder that the records were written to.
+
+    After a crash, the inputs since the last checkpoint come again, as they would from a file or a journal.
+    """
+    settings, steps = make_settings(**options), list(steps)
+    while True:
+        with closing(Pipeline(folder, settings, finite_schedule(settings))) as pipeline:
+            for position in range(pipeline.place.get("next", 0), len(steps)):
+                step = steps[position]
+                if step is CRASH:
+                    del steps[position]
+                    break
+                if step is CHECKPOINT:
+                    pipeline.place = {"next": position + 1}
+                    pipeline.checkpoint()
+                    continue
+                if isinstance(step, Activation):
+                    pipeline.registry.add(step.fitted)
+                pipeline.apply(step)
+                pipeline.flush()
+            else:
+                return folder
 
 
 def firing(records, **fields):

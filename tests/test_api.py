@@ -76,10 +76,26 @@ def test_events_wait_for_stragglers_and_flushing_ahead_shows_silence(model):
     assert monitor.flush(START + timedelta(hours=2)).alerts["kind"].to_list() == ["silence"] * 2
 
 
+def test_a_leap_in_time_gives_its_risks_in_bounded_calls_and_loses_none(model, monkeypatch):
+    def calls():
+        monitor = foreshock.Monitor(model, read([("unit-0", "tick", 0)]), target="fire", horizon="10s", risk_every="1h")
+        risks = [monitor.flush(START + timedelta(hours=60)).risks]
+        while monitor.pending:
+            risks.append(monitor.flush().risks)
+        return risks
+
+    (whole,) = calls()
+    monkeypatch.setattr("foreshock.api.monitor._MOST_RISKS", 10)
+    monkeypatch.setattr("foreshock.streams.engine.risk_rounds._RECORDS_AT_ONCE", 500)
+    pieces = calls()
+    assert max(map(len, pieces)) <= 20 < len(whole) and pl.concat(pieces).equals(whole)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda model: foreshock.Monitor(model, brokers="x"), "no option 'brokers' here"),
+        (lambda model: foreshock.Monitor(model, target="fier", horizon="1h"), "no label matches 'fier'"),
         (lambda model: foreshock.Monitor(model, key_ttl="long"), "'long' is not a duration"),
         (lambda model: foreshock.fit(read(chain_events()), "pgme"), "no model named 'pgme'"),
         (lambda model: foreshock.fit(read(chain_events()[:9])), "too few events"),

@@ -9,6 +9,7 @@ import pytest
 
 from foreshock.connectors.snapshots import Snapshots
 from foreshock.connectors.store import Store
+from foreshock.streams.engine.inputs import EventBatch, Watermark
 from foreshock.streams.runners.kafka import journal
 from foreshock.streams.store.model_folders import load_model
 from tests.commands import written
@@ -47,8 +48,8 @@ def test_a_stored_checkpoint_resumes_with_its_keys_mutes_and_open_incidents(fold
     events, store = pl.read_parquet(folder / "events.parquet"), shutil.copytree(folder / "store", tmp_path / "store")
     before = {name: len(written(store, name)) for name in ("alerts", "forecasts", "risks")}
     with open_pipeline(store) as pipeline:
-        pipeline.take(events.filter(events["time"] >= PAUSE), END, dated=False)
-        assert [mute.key for mute in pipeline.shards[0].mutes] == ["unit-3"]
+        pipeline.apply(EventBatch(events.filter(events["time"] >= PAUSE), False), Watermark(END))
+        assert [mute.key for mute in pipeline.shards[0].processor.mutes] == ["unit-3"]
         assert (pipeline.summary()["events"], pipeline.summary()["keys"]) == (events.height, 4)
     assert all(len(written(store, name)) > count for name, count in before.items())
     fired, later = written(store, "alerts")[: before["alerts"]], written(store, "alerts")[before["alerts"] :]

@@ -12,7 +12,7 @@ from foreshock.models.discovery.mixed import Graph, graph_of_model, with_evidenc
 MOST_BYTES = 200_000_000
 
 
-class _Edge(BaseModel):
+class _EdgeFields(BaseModel):
     cause: str
     effect: str
     score: float | None = None
@@ -24,10 +24,10 @@ class _Edge(BaseModel):
     kind: Literal["directed", "bidirected"] = "directed"
 
 
-class _Graph(BaseModel):
+class _GraphFields(BaseModel):
     version: Literal[1] = Field(1, alias="schema")
     labels: list[str] = []
-    edges: list[_Edge]
+    edges: list[_EdgeFields]
 
 
 def read_graph(place: str) -> Graph:
@@ -45,7 +45,7 @@ def read_graph(place: str) -> Graph:
     return with_evidence(graph, (Edge(**e.model_dump(exclude={"kind"})) for e in directed if e.score is not None))
 
 
-def _parse(place: str) -> _Graph:
+def _parse(place: str) -> _GraphFields:
     try:
         with Path(place).open("rb") as file:
             content = file.read(MOST_BYTES + 1)
@@ -54,7 +54,7 @@ def _parse(place: str) -> _Graph:
     if len(content) > MOST_BYTES:
         raise InputError(f"{place} is too large for a graph; the limit is {MOST_BYTES:,} bytes")
     try:
-        return _Graph.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
+        return _GraphFields.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         problem = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))

@@ -97,6 +97,6 @@ def tail(output: Annotated[_Output, typer.Argument(help="Which records.")], sett
     # JSON leaves some control characters as they are, and they must not steer a terminal.
     show = printable if sys.stdout.isatty() else str
     with stop_requests() as stop:
-        for values in tools.tail(topic, settings, stop):
+        for values in tools.tail(topic, settings, stop, settings.once):
             sys.stdout.writelines(show(value.decode(errors="replace")) + "\n" for value in values)
             sys.stdout.flush()

@@ -1,6 +1,7 @@
 """Commands that silence keys for a time."""
 
 import time
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -30,7 +31,7 @@ def add(
 
     from foreshock.connectors.mutes import write_mute
     from foreshock.connectors.store import Store
-    from foreshock.streams.store.schedule import parse_time
+    from foreshock.streams.training.scheduling import parse_time
 
     store, length = Store(required(settings.store, "--store")), required(settings.lasting, "--lasting")
     stops = settings.stops or ("both" if label == "*" else "alerts")
@@ -39,8 +40,8 @@ def add(
     if settings.every and settings.every <= length:
         raise InputError("--every must be longer than --lasting")
     start = parse_time(settings.starting, settings, "--starting") if settings.starting else time.time_ns()
-    when = start, length, key, label, settings.every, settings.timezone
-    added = Mute(token_hex(4), *when, stops != "learning", stops != "alerts", settings.reason)
+    added = Mute(token_hex(4), start, length, key, label, every=settings.every, timezone=settings.timezone)
+    added = replace(added, stops_alerts=stops != "learning", stops_learning=stops != "alerts", reason=settings.reason)
     write_mute(store, added)
     note(f"Muted {_subject(added)} {_when(added)}. It stops {_stops(added)}.")
     print(added.id)

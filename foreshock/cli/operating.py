@@ -12,7 +12,7 @@ from foreshock.settings import Settings
 
 if TYPE_CHECKING:
     from foreshock.streams.engine.fitted import Fitted
-    from foreshock.streams.store.registry import Registry, Serving
+    from foreshock.streams.store.registry import ModelChange, Registry
 
 commands = typer.Typer()
 models = typer.Typer(no_args_is_help=True, help="Show and change the models of a deployment, or of a run's folder.")
@@ -101,7 +101,7 @@ def retrain(settings: Settings) -> None:
     note("Asked for a retraining. `foreshock models list` will show how it ended.")
 
 
-def _deployment(settings: Settings) -> tuple["Registry", "Serving"]:
+def _deployment(settings: Settings) -> tuple["Registry", "ModelChange"]:
     from foreshock.connectors.store import Store
     from foreshock.streams.store.registry import Registry
 
@@ -122,13 +122,13 @@ def _find(model: str, settings: Settings) -> tuple["Fitted", dict[str, Any] | No
     return registry.load(version), registry.decision(version)
 
 
-def _serve(registry: "Registry", current: "Serving", version: str, reason: str, held: bool) -> None:
+def _serve(registry: "Registry", current: "ModelChange", version: str, reason: str, held: bool) -> None:
     if not registry.serve(version, reason, after=current, held=held, judged_until=current.judged_until):
         raise ForeshockError("the serving model has just changed; look at `foreshock models list`, then try again")
     note(f"Serving {version}" + (", held until `foreshock models resume`." if held else "."))
 
 
-def _summary(registry: "Registry", version: str, serving: "Serving", served: bool) -> tuple[Any, ...]:
+def _summary(registry: "Registry", version: str, serving: "ModelChange", served: bool) -> tuple[Any, ...]:
     """A time to sort by, then the cells."""
     try:
         described, decision = registry.description(version), registry.decision(version)

@@ -11,20 +11,25 @@ from pydantic_settings import BaseSettings, EnvSettingsSource
 
 from foreshock.errors import InputError
 from foreshock.settings.commands import CommandOptions
-from foreshock.settings.delivery import Delivery
+from foreshock.settings.delivery import SinkSettings
 from foreshock.settings.discovery import Discovery
-from foreshock.settings.fitting import Fitting
 from foreshock.settings.kafka import Kafka
 from foreshock.settings.muting import Muting
-from foreshock.settings.reading import Reading
-from foreshock.settings.retraining import Retraining
-from foreshock.settings.risk import Risk
+from foreshock.settings.parts import ProcessorSettings, TrainingSettings
 from foreshock.settings.running import Running
 from foreshock.settings.serving import Serving
 
 
 class Settings(
-    Reading, Fitting, Running, Risk, Retraining, Delivery, Kafka, Discovery, Serving, Muting, CommandOptions
+    TrainingSettings,
+    ProcessorSettings,
+    SinkSettings,
+    Running,
+    Kafka,
+    Discovery,
+    Serving,
+    Muting,
+    CommandOptions,
 ):
     """All groups in one, so that one config file serves every command."""
 

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, SecretStr, model_validator
 
 from foreshock.settings.fields import Duration, Group, Repeatable, option
+from foreshock.settings.running import Named
 
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+) *: *([ -~]*)", re.ASCII)
 
@@ -55,3 +56,6 @@ class Delivery(Group):
             if in_address and any(split_header(header)[0].lower() == "authorization" for header in headers):
                 raise ValueError("give a receiver a password in its address or an Authorization header, not both")
         return self
+
+
+class SinkSettings(Delivery, Named): ...

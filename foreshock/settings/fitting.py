@@ -6,6 +6,7 @@ from pydantic import BeforeValidator
 from pydantic_settings import NoDecode
 
 from foreshock.durations import is_duration, parse_duration
+from foreshock.models.registry import MODELS
 from foreshock.settings.fields import Group, PositiveDuration, Repeatable, option
 
 
@@ -47,12 +48,20 @@ class Constraints(Group):
     require: Repeatable[_Edge] = option((), "An edge that must be in the model; globs allowed.", "'CAUSE->EFFECT'")
 
 
-class Fitting(Constraints):
-    model: str = option("auto", "A model's name, or the folder of a saved model.", "NAME|MODEL")
-    model_option: Repeatable[_Assignment] = option((), "A setting of the chosen model.", "NAME=VALUE")
+class BudgetAndSeed(Group):
     false_alarms: Annotated[Budget, NoDecode, BeforeValidator(_budget)] = option(
         "0.001", "False incidents allowed over all keys: per event, or per time like 2/d.", "SHARE|RATE"
     )
-    train_time: PositiveDuration | None = option(None, "Stop training a neural model after this long.", "DURATION")
     seed: int = option(0, "Seed of everything that is random.", ge=0)
+
+
+class Fitting(BudgetAndSeed, Constraints):
+    model: str = option("auto", "A model's name, or the folder of a saved model.", "NAME|MODEL")
+    model_option: Repeatable[_Assignment] = option((), "A setting of the chosen model.", "NAME=VALUE")
+    train_time: PositiveDuration | None = option(None, "Stop training a neural model after this long.", "DURATION")
     device: Literal["auto", "cpu", "cuda"] = option("auto", "Where neural models train.")
+
+    @property
+    def names_saved_model(self) -> bool:
+        """Whether `--model` is a folder. One that is named like a model must be written `./pgem`."""
+        return self.model not in MODELS

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, SecretStr, model_validator
 
 from foreshock.settings.fields import Group, ListenAddress, PositiveDuration, Repeatable, option
+from foreshock.settings.running import Named
 
 _BROKER = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\]):([0-9]{1,5})", re.ASCII)
 
@@ -60,7 +61,7 @@ class Connection(Group):
         return self
 
 
-class Kafka(Live, Connection):
+class Kafka(Live, Connection, Named):
     topic: Repeatable[Annotated[str, AfterValidator(_topic)]] = option(
         (), "A topic of events in JSON; repeat for several. Default: NAME.events.", "TOPIC"
     )

@@ -61,15 +61,18 @@ class FileMapping(Layout):
         return any(matches(name, self.match) for name in (source, PurePath(source).name))
 
 
-class Reading(Layout):
-    mapping: tuple[Annotated[FileMapping, BeforeValidator(_underscored)], ...] = option(
-        (), "Options for single files or topics.", "CONFIG"
-    )
-    max_rejected: float = option(0.05, "Stop when more than this share of rows is rejected.", "SHARE", ge=0, le=1)
+class Observation(Group):
     ties: Literal["simultaneous", "ordered"] = option(
         "simultaneous", "Whether a key's events at one instant follow each other in row order."
     )
     key_ends: Literal["log-end", "last-event"] = option("log-end", "How long each key is observed.")
+
+
+class Reading(Observation, Layout):
+    mapping: tuple[Annotated[FileMapping, BeforeValidator(_underscored)], ...] = option(
+        (), "Options for single files or topics.", "CONFIG"
+    )
+    max_rejected: float = option(0.05, "Stop when more than this share of rows is rejected.", "SHARE", ge=0, le=1)
 
     def layouts(self, source: str) -> list[Layout]:
         """How to read a source: once for each matching mapping that names a sheet, else by the first that matches."""

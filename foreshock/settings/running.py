@@ -5,26 +5,35 @@ from typing import Literal
 from foreshock.settings.fields import Duration, Group, PositiveDuration, Repeatable, option
 
 
-class Running(Group):
+class Named(Group):
     name: str = option(
         "foreshock",
         "Name of the deployment: part of record ids, and prefix of topics.",
         pattern=r"^[A-Za-z0-9][\w.-]*$",
     )
-    store: str | None = option(None, "Folder or s3:// address of models, snapshots and checkpoints.", "PLACE")
-    warmup: str | None = option(
-        None, "Events before this only teach the model. Default for files: 30%.", "SHARE|DURATION|TIME"
-    )
+
+
+class Scoring(Group):
     forecast_every: Literal["event", "never"] | PositiveDuration | None = option(
         None, "At most one forecast for a key in this time. Default: from the warm-up.", "event|DURATION|never"
     )
     half_life: Literal["never"] | PositiveDuration | None = option(
         None, "How fast rates follow the stream. Default: the length of the warm-up.", "DURATION|never"
     )
+
+
+class KeyLimits(Group):
     key_ttl: PositiveDuration | None = option(None, "Retire a key that has had no event for this long.", "DURATION")
     end_label: Repeatable[str] = option((), "Retire a key when it has an event with this label.", "GLOB")
     max_keys: int = option(2_000_000, "Most keys held at once; those quiet longest make room.", ge=1)
     max_labels: int = option(200_000, "Most labels told apart; further ones count as one unknown label.", ge=1)
+
+
+class Running(KeyLimits, Scoring, Named):
+    store: str | None = option(None, "Folder or s3:// address of models, snapshots and checkpoints.", "PLACE")
+    warmup: str | None = option(
+        None, "Events before this only teach the model. Default for files: 30%.", "SHARE|DURATION|TIME"
+    )
     lateness: Duration = option("5s", "How long live events may trail newer ones and still be scored.", "DURATION")
     checkpoint_every: PositiveDuration = option("30s", "Wall-clock time between checkpoints.", "DURATION")
     shards: int | None = option(None, "Independent groups of keys. Default: 1, or 4 on Kafka.", ge=1, le=1024)

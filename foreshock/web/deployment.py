@@ -11,12 +11,11 @@ import polars as pl
 
 from foreshock.connectors.checkpoints import Tree
 from foreshock.connectors.store import Store
-from foreshock.durations import NEVER, SECOND
+from foreshock.durations import NEVER, SECOND, seconds
 from foreshock.errors import InputError
 from foreshock.models.contract import Model
 from foreshock.records import Records
 from foreshock.streams.state.hashing import split_by_shard
-from foreshock.streams.state.stamps import seconds
 from foreshock.streams.store.overview import (
     BUCKETS,
     DETAILS,
@@ -31,7 +30,7 @@ from foreshock.streams.store.overview import (
 )
 from foreshock.streams.store.registry import Registry
 from foreshock.web.graph import describe_graph
-from foreshock.web.key_timeline import Archives, tell
+from foreshock.web.key_timeline import SnapshotSearch, describe_timeline
 
 Document = dict[str, Any]
 _Value = TypeVar("_Value")
@@ -43,11 +42,11 @@ _FORECAST_FIELDS = "t", "next", "wait", "horizon", "counts"
 _TOTALS = ("events", "late", "rejected", "keys", "evicted", "open", "muted")
 
 
-class Deployment:
+class DeploymentView:
     """For one thread. What is read is reused for a moment, so many readers cost little more than one."""
 
     def __init__(self, store: Store, reuse: float = 1.0) -> None:
-        self._store, self._registry, self._archives, self._reuse = store, Registry(store), Archives(store), reuse
+        self._store, self._registry, self._archives, self._reuse = store, Registry(store), SnapshotSearch(store), reuse
         self._remembered: dict[str, tuple[float, Any]] = {}
         self._load = lru_cache(maxsize=1)(self._load_model)
         self._graph = lru_cache(maxsize=1)(self._describe_graph)
@@ -100,7 +99,7 @@ class Deployment:
         ranked = ranked.filter(pl.col("key").str.to_lowercase().str.contains(containing.lower(), literal=True))
         return {"matching": ranked.height, "keys": [self._latest(row) for row in self._rows(ranked.head(_MOST_KEYS))]}
 
-    def stories(self, wanted: Sequence[tuple[str, float | None]]) -> list[Document]:
+    def timelines(self, wanted: Sequence[tuple[str, float | None]]) -> list[Document]:
         """Each key's events around a time in seconds, or its latest."""
         shards, details = self._shards(), self._details()
         if not shards:
@@ -110,15 +109,15 @@ class Deployment:
         shard_of = {key: i for i, part in enumerate(split_by_shard(keys, shards[0]["shards"])) for key in part["key"]}
         moments = [(key, now if t is None else min(int(t * SECOND), now)) for key, t in wanted]
         found = self._archives.around(moments, shard_of, details)
-        stories = []
-        for (key, t), (_, moment), stretch, row in zip(wanted, moments, found, self._rows(keys), strict=True):
+        timelines = []
+        for (key, t), (_, moment), events, row in zip(wanted, moments, found, self._rows(keys), strict=True):
             incidents = self._incidents().filter(key=key).to_dicts()
-            stories.append(
+            timelines.append(
                 self._latest(row)
                 | {"t": t, "incidents": incidents}
-                | tell(stretch, None if t is None else moment, model)
+                | describe_timeline(events, None if t is None else moment, model)
             )
-        return stories
+        return timelines
 
     def graph(self) -> Document:
         return self._graph(self._serving())
@@ -239,7 +238,7 @@ def _health(shard: Tree) -> Document:
 
 
 def _timelines(shards: list[Tree], first: int, now: int) -> list[Document]:
-    """The finest that covers everything, then the latest stretch in ever more detail, while there is enough to see."""
+    """The finest that covers everything, then the latest found in ever more detail, while there is enough to see."""
     counts, widths = add_counts([shard["counts"] for shard in shards]), WIDTHS.tolist()
     whole = next((width for width in widths if now // width - first // width < BUCKETS), widths[-1])
     timelines: list[Document] = []

@@ -1,4 +1,4 @@
-"""One key's story: its events, found in the snapshots, and the rates that the model gives when it replays them."""
+"""One key's timeline: its events, found in the snapshots, and the rates that the model gives when it replays them."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,12 +12,11 @@ from foreshock.compiled import Floats, Ints
 from foreshock.connectors.checkpoints import Tree
 from foreshock.connectors.snapshots import Manifest, Snapshots
 from foreshock.connectors.store import Store
-from foreshock.durations import FOREVER, NEVER, SECOND
+from foreshock.durations import FOREVER, NEVER, SECOND, seconds
 from foreshock.errors import ForeshockError
 from foreshock.events import no_events
 from foreshock.models.contract import Model
 from foreshock.models.log import Batch
-from foreshock.streams.state.stamps import seconds
 
 BEFORE, AFTER = 120, 60
 """Events shown on either side of the moment asked for."""
@@ -32,14 +31,14 @@ _MOST_RATES = 2_000_000
 """A model gives every label's rate at once, so with very many labels only the total is drawn."""
 
 
-class Stretch(NamedTuple):
+class KeyEvents(NamedTuple):
     """All of a key's events for some time, in order, and up to when that is so."""
 
     events: pl.DataFrame
     until: int
 
 
-class Archives:
+class SnapshotSearch:
     def __init__(self, store: Store) -> None:
         self._snapshots = Snapshots(store)
         self._keys: set[str] = set()
@@ -48,7 +47,7 @@ class Archives:
 
     def around(
         self, moments: Sequence[tuple[str, int]], shard_of: Mapping[str, int], details: Mapping[int, Tree]
-    ) -> list[Stretch]:
+    ) -> list[KeyEvents]:
         """For each key, the parts at its time and then their neighbours. The first moments get to read first."""
         manifests, known = self._snapshots.manifests(), self._read if self._keys == set(shard_of) else {}
         self._keys, self._read, budget = set(shard_of), {}, _MOST_READ
@@ -80,14 +79,14 @@ class Archives:
                 if (found["time"] <= moment).sum() > BEFORE or (events := events_of(part)) is None:
                     break
                 found = _nearest(found, events.filter(key=key), moment)
-            stretches.append(Stretch(found, until))
+            stretches.append(KeyEvents(found, until))
         return stretches
 
     def _own(self, events: pl.DataFrame) -> pl.DataFrame:
         return events.filter(pl.col("key").is_in(list(self._keys)))
 
 
-def tell(stretch: Stretch, moment: int | None, model: Model | None) -> dict[str, Any]:
+def describe_timeline(stretch: KeyEvents, moment: int | None, model: Model | None) -> dict[str, Any]:
     """Lanes for the labels nearest the moment and the commonest, each with its events and expected rates."""
     times = stretch.events["time"].to_numpy()
     at = len(times) if moment is None else int(np.searchsorted(times, moment, "right"))

@@ -5,27 +5,27 @@ from pathlib import Path
 from typing import Any
 
 from foreshock.connectors.store import Store
-from foreshock.web.deployment import Deployment
+from foreshock.web.deployment import DeploymentView
 from foreshock.web.page import render
 
-_INCIDENT_STORIES, _KEY_STORIES = 16, 8
+_INCIDENT_TIMELINES, _KEY_TIMELINES = 16, 8
 
 
 def write_report(out: Path, store: Store, summary: dict[str, Any], planted: Sequence[dict[str, Any]] = ()) -> None:
     """`planted` is given by the demo: each has `key`, `kind`, `label`, `t`, `what` and `caught_after`."""
-    deployment = Deployment(store, reuse=float("inf"))
+    deployment = DeploymentView(store, reuse=float("inf"))
     incidents, keys = deployment.incidents(), deployment.keys()
     strongest = sorted([*incidents["open"], *incidents["resolved"]], key=lambda incident: -incident["score"])
-    moments: list[tuple[str, float | None]] = [(i["key"], i["t"]) for i in strongest[:_INCIDENT_STORIES] if i["key"]]
+    moments: list[tuple[str, float | None]] = [(i["key"], i["t"]) for i in strongest[:_INCIDENT_TIMELINES] if i["key"]]
     moments += [(plant["key"], plant["t"] + (plant["caught_after"] or 0)) for plant in planted]
-    moments += [(row["key"], None) for row in keys["keys"][:_KEY_STORIES]]
+    moments += [(row["key"], None) for row in keys["keys"][:_KEY_TIMELINES]]
     data = {
         "status": deployment.status(),
         "incidents": incidents,
         "keys": keys,
         "graph": deployment.graph(),
         "models": deployment.models(),
-        "stories": [story for story in deployment.stories(list(dict.fromkeys(moments))) if story["lanes"]],
+        "timelines": [timeline for timeline in deployment.timelines(list(dict.fromkeys(moments))) if timeline["lanes"]],
         "summary": summary,
         "planted": list(planted),
     }

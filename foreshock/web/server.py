@@ -15,9 +15,8 @@ from foreshock.connectors.store import Store
 from foreshock.durations import FOREVER, SECOND
 from foreshock.errors import InputError
 from foreshock.feedback import Feedback
-from foreshock.settings import Settings
-from foreshock.settings.serving import is_loopback
-from foreshock.web.deployment import Deployment, Document
+from foreshock.settings.serving import Serving, is_loopback
+from foreshock.web.deployment import DeploymentView, Document
 from foreshock.web.page import render
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "R
 logger = logging.getLogger(__name__)
 
 
-def _key(deployment: Deployment, query: Mapping[str, str]) -> Document | None:
+def _key(deployment: DeploymentView, query: Mapping[str, str]) -> Document | None:
     if "name" not in query:
         raise InputError("name is required")
     try:
@@ -37,11 +36,11 @@ def _key(deployment: Deployment, query: Mapping[str, str]) -> Document | None:
         t = float("nan")
     if t is not None and not abs(t) < FOREVER / SECOND:
         raise InputError("t must be a time in seconds")
-    found = deployment.stories([(query["name"], t)])
+    found = deployment.timelines([(query["name"], t)])
     return next((s for s in found if any(s[part] for part in ("lanes", "incidents", "risks", "forecast"))), None)
 
 
-_ROUTES: dict[str, Callable[[Deployment, Mapping[str, str]], Document | None]] = {
+_ROUTES: dict[str, Callable[[DeploymentView, Mapping[str, str]], Document | None]] = {
     "status": lambda deployment, _: deployment.status(),
     "incidents": lambda deployment, _: deployment.incidents(),
     "keys": lambda deployment, query: deployment.keys(query.get("q", "")),
@@ -52,7 +51,7 @@ _ROUTES: dict[str, Callable[[Deployment, Mapping[str, str]], Document | None]] =
 
 
 @contextmanager
-def serving(store: Store, settings: Settings, feedback: Feedback) -> Iterator[bool]:
+def serving(store: Store, settings: Serving, feedback: Feedback) -> Iterator[bool]:
     """Serve the page from a thread if the settings ask for it, and say whether they did."""
     if settings.serve is None:
         yield False
@@ -61,7 +60,9 @@ def serving(store: Store, settings: Settings, feedback: Feedback) -> Iterator[bo
 
     with _listen(*settings.serve) as listener, ThreadPoolExecutor(1) as reader:
         loop = asyncio.new_event_loop()
-        runner = web.AppRunner(_application(Deployment(store), settings, reader), access_log=None, shutdown_timeout=1)
+        runner = web.AppRunner(
+            _application(DeploymentView(store), settings, reader), access_log=None, shutdown_timeout=1
+        )
 
         async def start() -> None:
             await runner.setup()
@@ -89,7 +90,7 @@ def _listen(host: str, port: int) -> socket.socket:
         raise InputError(f"--serve: cannot listen on {host}, port {port}: {reason}") from None
 
 
-def _application(deployment: Deployment, settings: Settings, reader: ThreadPoolExecutor) -> "web.Application":
+def _application(deployment: DeploymentView, settings: Serving, reader: ThreadPoolExecutor) -> "web.Application":
     from aiohttp import web
 
     page, token = render("Foreshock", "live", None), settings.serve_token

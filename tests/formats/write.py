@@ -16,11 +16,12 @@ from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.registry import MODELS, model_class
 from foreshock.mutes import Mute
 from foreshock.settings import make_settings
+from foreshock.streams.engine.inputs import EventBatch, Watermark
 from foreshock.streams.runners.embedded.pipeline import Pipeline
 from foreshock.streams.runners.kafka import journal
 from foreshock.streams.store.model_folders import save_model
-from foreshock.streams.store.schedule import Schedule
 from foreshock.streams.training.logs import build_log
+from foreshock.streams.training.scheduling import finite_schedule
 from tests.logs import chain_events
 from tests.streaming import burst, fit_on, to_table, without
 
@@ -32,7 +33,7 @@ SMALL = {"epochs": "2", "width": "8", "layers": "1"}
 
 
 def open_pipeline(folder):
-    return closing(Pipeline(folder, SETTINGS, Schedule.finite(SETTINGS)))
+    return closing(Pipeline(folder, SETTINGS, finite_schedule(SETTINGS)))
 
 
 def log_likelihood(fitted, events):
@@ -49,14 +50,14 @@ def write(folder):
         write_mute(pipeline.store, MUTE)
         pipeline.follow_store()
         for part in events.filter(events["time"] < PAUSE).iter_slices(40):
-            pipeline.take(part, part["time"][-1], dated=False)
+            pipeline.apply(EventBatch(part, False), Watermark(part["time"][-1]))
         pipeline.checkpoint()
     span = journal.Span("events:0", 0, events.height, PAUSE, 0, stalled=False, rejected=0)
     placed = events.with_columns(span=pl.lit(0, pl.Int32), offset=pl.int_range(events.height))
     (folder / "journal-block").write_bytes(
         *journal.encode_block(journal.Block(placed, [span], {"events": 1}, False, 0))
     )
-    (folder / "journal-order").write_bytes(journal.encode_order(journal.Order(1, "0123", (MUTE,), False)))
+    (folder / "journal-order").write_bytes(journal.encode_control(journal.Control(1, "0123", (MUTE,), False)))
     scores = {}
     for name in MODELS.keys() - {"auto"}:
         tuning = [f"{option}={value}" for option, value in SMALL.items() if option in model_class(name).tunable]

@@ -82,10 +82,10 @@ class Site:
 
     def published(self, kind):
         """Every record in an output topic, repeats included."""
-        settings = make_settings(name=self.name, brokers=self.broker.address, once=True)
+        settings = make_settings(name=self.name, brokers=self.broker.address)
         with administering(settings) as admin:
             topic = admin.ensure(kind, 2)
-        return [json.loads(value) for values in tools.tail(topic, settings, Event()) for value in values]
+        return [json.loads(value) for values in tools.tail(topic, settings, Event(), once=True) for value in values]
 
     def close(self):
         for service in self._services:

@@ -13,7 +13,7 @@ from foreshock.records import RISKS, Records
 from foreshock.streams.store import overview
 from foreshock.streams.store.registry import Attempt, Registry
 from foreshock.web import deployment, graph
-from foreshock.web.deployment import Deployment
+from foreshock.web.deployment import DeploymentView
 from tests.logs import chain_events
 from tests.streaming import chain_model, eventful, firing
 from tests.web.fleets import Running, ending_in_a_burst
@@ -27,9 +27,9 @@ def risks(t, chances):
 
 
 def test_an_empty_store_has_an_answer_to_everything(store):
-    seen = Deployment(store)
+    seen = DeploymentView(store)
     assert (seen.status()["state"], seen.status()["timelines"]) == ("empty", [])
-    assert (seen.incidents(), seen.keys()["keys"], seen.stories([("a", None)])) == (
+    assert (seen.incidents(), seen.keys()["keys"], seen.timelines([("a", None)])) == (
         {"open": [], "resolved": []},
         [],
         [],
@@ -41,10 +41,10 @@ def test_a_warming_deployment_shows_events_without_rates(store):
     running = Running(store, warmup="1d")
     running.publish()
     assert (running.seen().status()["state"], running.seen().status()["now"]) == ("warming", None)
-    assert running.seen().stories([("unit-1", None)])[0]["lanes"] == []
+    assert running.seen().timelines([("unit-1", None)])[0]["lanes"] == []
     running.feed(chain_events())
-    [story] = running.seen().stories([("unit-1", None)])
-    assert story["lanes"][0]["label"] == "tick" and story["rates"] is None
+    [timeline] = running.seen().timelines([("unit-1", None)])
+    assert timeline["lanes"][0]["label"] == "tick" and timeline["rates"] is None
 
 
 def test_the_shards_add_up_to_the_whole_deployment(running):
@@ -88,7 +88,7 @@ def test_a_restored_shard_shows_what_an_unbroken_one_does(running, tmp_path):
     ours, theirs = restored.seen(), running.seen()
     assert (ours.incidents(), ours.keys()) == (theirs.incidents(), theirs.keys())
     assert ours.status()["timelines"] == theirs.status()["timelines"]
-    assert ours.stories([("unit-2", None)]) == theirs.stories([("unit-2", None)])
+    assert ours.timelines([("unit-2", None)]) == theirs.timelines([("unit-2", None)])
 
 
 def test_keys_are_ranked_by_their_latest_risk_and_can_be_searched(running):
@@ -125,17 +125,21 @@ def test_what_a_shard_keeps_is_bounded(store, monkeypatch):
 def test_a_story_has_every_event_of_its_stretch_and_the_rates_behind_them(running, t):
     events = chain_events(seconds=40_000)
     forecasts = running.feed(events).forecasts.filter(key="unit-4")
-    [story] = running.seen().stories([("unit-4", t)])
-    lanes = {lane["label"]: lane for lane in story["lanes"]}
-    own = [(label, time) for key, label, time in events if key == "unit-4" and story["since"] <= time <= story["until"]]
+    [timeline] = running.seen().timelines([("unit-4", t)])
+    lanes = {lane["label"]: lane for lane in timeline["lanes"]}
+    own = [
+        (label, time)
+        for key, label, time in events
+        if key == "unit-4" and timeline["since"] <= time <= timeline["until"]
+    ]
     assert len(own) >= 100 and (t is not None or own[-1][1] == pytest.approx(forecasts["t"][-1]))
     for label, lane in lanes.items():
         assert lane["events"] == pytest.approx([time for name, time in own if name == label])
-    assert story["forecast"]["next"] == forecasts["next"][-1].to_list()
+    assert timeline["forecast"]["next"] == forecasts["next"][-1].to_list()
     assert np.mean(lanes["tick"]["rates"]) == pytest.approx(1 / 200, rel=0.1)
-    assert np.sum([lane["rates"] for lane in story["lanes"]]) == pytest.approx(np.sum(story["rates"]), rel=0.1)
-    step = (story["until"] - story["since"]) / len(story["rates"])
-    sparked = (np.array(lanes["spark"]["events"][:-1]) + 10 - story["since"]) // step
+    assert np.sum([lane["rates"] for lane in timeline["lanes"]]) == pytest.approx(np.sum(timeline["rates"]), rel=0.1)
+    step = (timeline["until"] - timeline["since"]) / len(timeline["rates"])
+    sparked = (np.array(lanes["spark"]["events"][:-1]) + 10 - timeline["since"]) // step
     assert np.array(lanes["fire"]["rates"])[sparked.astype(int)].min() > 5 * np.median(lanes["fire"]["rates"])
 
 
@@ -149,8 +153,8 @@ def test_a_forecast_keeps_its_counts(store):
 def test_without_snapshots_a_key_still_has_its_forecast(store):
     running = Running(store, snapshot_every="never").activate()
     running.feed(chain_events())
-    [story] = running.seen().stories([("unit-4", None)])
-    assert story["lanes"] == [] and story["forecast"]
+    [timeline] = running.seen().timelines([("unit-4", None)])
+    assert timeline["lanes"] == [] and timeline["forecast"]
 
 
 def test_silent_missing_and_damaged_shards_are_named(running, monkeypatch):

@@ -19,7 +19,7 @@ from foreshock.connectors.kafka.security import client_options
 from foreshock.connectors.kafka.topics import LARGEST_WRITE, own_topic
 from foreshock.durations import SECOND
 from foreshock.errors import ForeshockError
-from foreshock.settings import Settings
+from foreshock.settings.kafka import Kafka
 
 _BUFFERED_BLOCKS = 8
 
@@ -40,7 +40,7 @@ class _App(faust.App):  # type: ignore[misc]
 
 
 class Agent:
-    def __init__(self, settings: Settings, folder: str) -> None:
+    def __init__(self, settings: Kafka, folder: str) -> None:
         self._topic = own_topic(settings, "journal")
         session = settings.session_timeout / SECOND
         self._app = _App(
@@ -126,7 +126,7 @@ class Agent:
 
 
 @asynccontextmanager
-async def open_agent(settings: Settings) -> AsyncIterator[Agent]:
+async def open_agent(settings: Kafka) -> AsyncIterator[Agent]:
     with tempfile.TemporaryDirectory(prefix="foreshock-") as folder:
         yield Agent(settings, folder)
 

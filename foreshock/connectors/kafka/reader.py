@@ -14,7 +14,7 @@ from foreshock.connectors.kafka.topics import own_topic
 from foreshock.connectors.kafka.writer import is_passing
 from foreshock.durations import UNITS
 from foreshock.errors import ForeshockError
-from foreshock.settings import Settings
+from foreshock.settings.kafka import Kafka
 
 Partition = tuple[str, int]
 
@@ -120,7 +120,7 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 @asynccontextmanager
-async def reading(settings: Settings, topics: list[str]) -> AsyncIterator[Reader]:
+async def reading(settings: Kafka, topics: list[str]) -> AsyncIterator[Reader]:
     group, options = own_topic(settings, "ingest"), client_options(settings)
     session = settings.session_timeout // UNITS["ms"]
     tuning: dict[str, Any] = {

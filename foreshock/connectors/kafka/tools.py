@@ -15,12 +15,12 @@ from foreshock.connectors.reading import SortedLog
 from foreshock.connectors.reading.writing import time_text
 from foreshock.durations import SECOND
 from foreshock.feedback import Feedback
-from foreshock.settings import Settings
+from foreshock.settings.kafka import Kafka
 
 _AT_ONCE = 10_000
 
 
-def produce(log: SortedLog, topic: Topic, settings: Settings, feedback: Feedback) -> None:
+def produce(log: SortedLog, topic: Topic, settings: Kafka, feedback: Feedback) -> None:
     """Send the events in time order, as JSON with the fields `key`, `label` and `time`, keyed by their key."""
     started, first = time.monotonic(), log.slice(0, 1)["time"][0]
     options = client_options(settings) | {"linger_ms": 10, "batch_size": 128 * 1024}
@@ -38,18 +38,18 @@ def produce(log: SortedLog, topic: Topic, settings: Settings, feedback: Feedback
                 delivery.get()
 
 
-def tail(topic: Topic, settings: Settings, stop: Event) -> Iterator[list[bytes]]:
+def tail(topic: Topic, settings: Kafka, stop: Event, once: bool) -> Iterator[list[bytes]]:
     """Messages as they come, until stopped. With `once`, those that are there now. It joins no group."""
     partitions = [TopicPartition(topic.name, index) for index in range(topic.partitions)]
     options = client_options(settings) | {"auto_offset_reset": "earliest", "enable_auto_commit": False}
     with reporting(settings), closing(KafkaConsumer(**options)) as consumer:
         consumer.assign(partitions)
         ends = consumer.end_offsets(partitions)
-        starts = consumer.beginning_offsets(partitions) if settings.from_start or settings.once else ends
+        starts = consumer.beginning_offsets(partitions) if settings.from_start or once else ends
         for partition in partitions:
             consumer.seek(partition, starts[partition])
         while not stop.is_set():
-            if settings.once and all(consumer.position(partition) >= ends[partition] for partition in partitions):
+            if once and all(consumer.position(partition) >= ends[partition] for partition in partitions):
                 return
             fetched = consumer.poll(timeout_ms=250, max_records=_AT_ONCE)
             yield [message.value for messages in fetched.values() for message in messages if message.value]

@@ -11,7 +11,7 @@ from foreshock.connectors.kafka.log_filter import quieten_clients
 from foreshock.connectors.kafka.security import client_options
 from foreshock.durations import DAY, UNITS
 from foreshock.errors import ForeshockError, InputError
-from foreshock.settings import Settings
+from foreshock.settings.kafka import Kafka
 
 OUTPUTS = "alerts", "forecasts", "risks", "rejected"
 DEFAULT_PARTITIONS = 4
@@ -29,12 +29,12 @@ class Topic:
     partitions: int
 
 
-def own_topic(settings: Settings, kind: str) -> str:
+def own_topic(settings: Kafka, kind: str) -> str:
     return f"{settings.name}.{kind}"
 
 
 class Admin:
-    def __init__(self, client: KafkaAdminClient, settings: Settings) -> None:
+    def __init__(self, client: KafkaAdminClient, settings: Kafka) -> None:
         self._client, self._settings = client, settings
 
     def sources(self) -> list[Topic]:
@@ -78,7 +78,7 @@ class Admin:
 
 
 @contextmanager
-def administering(settings: Settings) -> Iterator[Admin]:
+def administering(settings: Kafka) -> Iterator[Admin]:
     with (
         reporting(settings),
         closing(KafkaAdminClient(**client_options(settings), bootstrap_timeout_ms=15_000)) as client,
@@ -87,7 +87,7 @@ def administering(settings: Settings) -> Iterator[Admin]:
 
 
 @contextmanager
-def reporting(settings: Settings) -> Iterator[None]:
+def reporting(settings: Kafka) -> Iterator[None]:
     """Turns kafka-python's errors into one message."""
     quieten_clients()
     try:

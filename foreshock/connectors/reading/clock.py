@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from foreshock.connectors.reading import dates, numbers
-from foreshock.connectors.reading.zones import Zone
+from foreshock.connectors.reading.zones import ClockChanges
 from foreshock.durations import DAY, UNITS
 from foreshock.errors import InputError
 
@@ -40,9 +40,9 @@ class Clock:
         example = "2024-03-01T12:00:00Z" if self.dated else "3600"
         raise InputError(f"{option}: {text!r} is not a time of this log ({self.description}); write one like {example}")
 
-    def read(self, column: pl.Series, zone: Zone | None = None) -> pl.Series:
+    def read(self, column: pl.Series, zone: ClockChanges | None = None) -> pl.Series:
         """Nanoseconds, or null where a value is no time on this clock."""
-        zone = zone or Zone(self.timezone)
+        zone = zone or ClockChanges(self.timezone)
         if column.dtype == pl.Date:
             return zone.place(numbers.scaled(column.to_physical(), DAY))
         if isinstance(column.dtype, pl.Datetime | pl.Duration):
@@ -83,7 +83,7 @@ class Clock:
             return "needs --time-format to tell day from month"
         return "is not a date from 1824 to 2116, or needs --time-format"
 
-    def _read_text(self, text: pl.Series, zone: Zone) -> pl.Series:
+    def _read_text(self, text: pl.Series, zone: ClockChanges) -> pl.Series:
         times = self._read_numbers(text)
         if not times.has_nulls():
             return times
@@ -109,7 +109,7 @@ class Clock:
         return seconds * UNITS["s"] + _SPREADSHEET_EPOCH
 
 
-def _placed(times: pl.Series, local: pl.Series, zone: Zone) -> pl.Series:
+def _placed(times: pl.Series, local: pl.Series, zone: ClockChanges) -> pl.Series:
     if local.all():
         return zone.place(times)
     return zone.place(times.set(~local, None)).zip_with(local, times) if local.any() else times

@@ -11,7 +11,7 @@ _MOST_LISTED = 60
 
 
 @dataclass(frozen=True)
-class Columns:
+class ChosenColumns:
     """The columns that make each part of an event. Without any, there is one key, or the label is its prefix."""
 
     key: tuple[str, ...]
@@ -29,10 +29,10 @@ class Columns:
         return f"{key}, {label}, time {_joined(self.time)}"
 
 
-def named_columns(layout: Layout) -> Columns:
+def named_columns(layout: Layout) -> ChosenColumns:
     """The columns as the options spell them. An empty name asks for no column."""
     key, label, time = layout.key or ("key",), layout.label or ("label",), layout.time or ("time",)
-    named = Columns(*(tuple(filter(None, names)) for names in (key, label, time)))
+    named = ChosenColumns(*(tuple(filter(None, names)) for names in (key, label, time)))
     if not named.time:
         raise InputError("--time must name a column")
     if not named.label and not layout.label_prefix:
@@ -45,7 +45,7 @@ def has_columns(found: Sequence[str], layout: Layout) -> bool:
     return set(map(_folded, named.label + named.time + (named.key if layout.key else ()))) <= set(map(_folded, found))
 
 
-def choose_columns(found: Sequence[str], layout: Layout) -> Columns:
+def choose_columns(found: Sequence[str], layout: Layout) -> ChosenColumns:
     """The columns as the source spells them."""
     named = named_columns(layout)
     key = named.key if layout.key or _matches("key", found) else ()
@@ -58,7 +58,7 @@ def choose_columns(found: Sequence[str], layout: Layout) -> Columns:
             f"there is no column {names}; choose with {flags}. The columns are: {listed(found)}. "
             "`foreshock inspect` suggests which to use"
         )
-    return Columns(*(tuple(_only_match(name, found, flag) for name in names) for flag, names in parts.items()))
+    return ChosenColumns(*(tuple(_only_match(name, found, flag) for name in names) for flag, names in parts.items()))
 
 
 def listed(names: Sequence[str]) -> str:

@@ -35,7 +35,7 @@ _SHAPES = [
 ]
 
 
-class _Form(NamedTuple):
+class _DateForm(NamedTuple):
     directives: str
     local: bool
     fine: bool
@@ -83,7 +83,7 @@ def read_formatted(text: pl.Series, form: str) -> tuple[pl.Series, pl.Series]:
     return times, pl.repeat(not re.search(r"%[#:]*z|%[s+]|[^%]Z$|UTC|GMT", form), len(text), eager=True)
 
 
-def _read_form(text: pl.Series, form: _Form) -> tuple[pl.Series, pl.Series]:
+def _read_form(text: pl.Series, form: _DateForm) -> tuple[pl.Series, pl.Series]:
     if ",%.f" in (directives := form.directives):
         text, directives = text.str.replace_all(",", "."), directives.replace(",%.f", "%.f").replace(",", ".")
     return _parse(text, directives.replace(".%.f", "%.f"), form.fine), pl.repeat(form.local, len(text), eager=True)
@@ -104,7 +104,7 @@ def _pattern(shape: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _format(shape: str, order: DateOrder | None) -> _Form | None:
+def _format(shape: str, order: DateOrder | None) -> _DateForm | None:
     match = next(filter(None, (pattern.fullmatch(shape) for pattern in _SHAPES)), None)
     if not match or len(shape) >= _LONGEST:
         return None
@@ -121,4 +121,4 @@ def _format(shape: str, order: DateOrder | None) -> _Form | None:
     written = shape
     for name in sorted(parts.keys() - {"utc"}, key=match.start, reverse=True):
         written = written[: match.start(name)] + directives.get(name, f"%{name}") + written[match.end(name) :]
-    return _Form(written, local=not parts.keys() & {"utc", "z"}, fine=digits > 6)
+    return _DateForm(written, local=not parts.keys() & {"utc", "z"}, fine=digits > 6)

@@ -14,14 +14,14 @@ from typing import IO, Any
 
 from foreshock.connectors.reading import limits
 from foreshock.connectors.reading.clock import Clock
-from foreshock.connectors.reading.columns import Columns, choose_columns
+from foreshock.connectors.reading.columns import ChosenColumns, choose_columns
 from foreshock.connectors.reading.delimited import Delimited
 from foreshock.connectors.reading.json_objects import JsonLines
 from foreshock.connectors.reading.lines import BYTE_ORDER_MARK, LineFormat
 from foreshock.connectors.reading.rows import RowDecoder, Rows, nothing, time_column
 from foreshock.connectors.reading.settling import count_dates, settle_clock
 from foreshock.connectors.reading.sources import blaming, is_binary, recognise_lines
-from foreshock.connectors.reading.zones import Zone
+from foreshock.connectors.reading.zones import ClockChanges
 from foreshock.errors import InputError
 from foreshock.events import Decoded
 from foreshock.settings.reading import Reading
@@ -35,7 +35,7 @@ _TITLE_LINES = 2
 
 
 @dataclass(frozen=True)
-class _Place:
+class _FilePosition:
     inode: int = 0
     offset: int = 0
     line: int = 1
@@ -56,17 +56,17 @@ class Follower:
         if codecs.decode(b"\n", self._layout.encoding, "replace") != "\n":
             raise InputError(f"--follow cannot read {self._layout.encoding}; convert the file to utf-8")
         position = position or {"place": {}, "clock": None, "format": None, "latest": None}
-        self._place = _Place(**position["place"])
+        self._place = _FilePosition(**position["place"])
         self._format: LineFormat | None = None
         if form := position["format"]:
             self._format = Delimited(**form) if "separator" in form else JsonLines(**form)
-        self._zone = Zone(self._layout.timezone, use_row_order=True, latest=position["latest"])
+        self._zone = ClockChanges(self._layout.timezone, use_row_order=True, latest=position["latest"])
         self.clock = Clock(**position["clock"]) if position["clock"] else None
         """Settled by the first rows that hold an event."""
         self.caught_up = False
         """Whether the last poll reached the end of what there is."""
         self._file: IO[bytes] | None = None
-        self._columns: Columns | None = None
+        self._columns: ChosenColumns | None = None
         self._quote_deadline = math.inf
 
     @property
@@ -122,7 +122,7 @@ class Follower:
         self.close()
         self._file, inode = file, os.fstat(file.fileno()).st_ino
         # A file may be replaced by a longer copy of itself, as editors and rsync do.
-        self._place = replace(self._place, inode=inode) if self._holds_what_was_read(file) else _Place(inode)
+        self._place = replace(self._place, inode=inode) if self._holds_what_was_read(file) else _FilePosition(inode)
         self._columns = None
 
     def _holds_what_was_read(self, file: IO[bytes]) -> bool:
@@ -207,7 +207,7 @@ class Follower:
                 self._move(file, len(data) - len(data.split(b"\n", form.header_lines)[-1]), form.header_lines)
         self._format = form
 
-    def _decode(self, rows: Rows, columns: Columns) -> Decoded:
+    def _decode(self, rows: Rows, columns: ChosenColumns) -> Decoded:
         if not len(rows.positions):
             return nothing()
         spoiled = (index for field in rows.fields.values() for index in field.str.contains("\ufffd").arg_true())

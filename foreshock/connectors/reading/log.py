@@ -12,7 +12,7 @@ import polars as pl
 
 from foreshock.connectors.reading.clock import Clock
 from foreshock.connectors.reading.sources import Source, blaming, open_files, shown
-from foreshock.connectors.reading.spool import Block, Place, Spool, in_order, merge, runs
+from foreshock.connectors.reading.spool import Place, Spool, SpoolBlock, in_order, merge, runs
 from foreshock.connectors.reading.tables import Family, TableReader, Tally
 from foreshock.errors import InputError
 from foreshock.events import Decoded, no_events
@@ -37,6 +37,9 @@ class SortedLog:
             pieces.append(self._block(index).slice(start - self._starts[index], end - start))
             start += len(pieces[-1])
         return pieces[0] if len(pieces) == 1 else pl.concat([no_events(), *pieces])
+
+    def time_at(self, position: int) -> int:
+        return int(self.slice(position, 1)["time"][0])
 
     def position(self, time: int) -> int:
         """The number of events before this time."""
@@ -67,7 +70,7 @@ class SortedLog:
 class _Spooled:
     def __init__(self) -> None:
         self.events, self.rejects = Spool(), Spool()
-        self.blocks: list[Block] = []
+        self.blocks: list[SpoolBlock] = []
         self.rejected: list[Place] = []
         self.rejected_count = 0
 

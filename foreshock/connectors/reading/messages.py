@@ -10,7 +10,7 @@ from foreshock.connectors.reading.json_objects import parse_objects
 from foreshock.connectors.reading.numbers import EPOCH_FLOOR
 from foreshock.connectors.reading.rows import RowDecoder, nothing
 from foreshock.connectors.reading.settling import stated_clock
-from foreshock.connectors.reading.zones import Zone
+from foreshock.connectors.reading.zones import ClockChanges
 from foreshock.events import Decoded
 from foreshock.settings.reading import Layout, Reading
 
@@ -51,4 +51,4 @@ class MessageDecoder:
 
 def _decoder(layout: Layout) -> RowDecoder:
     clock = replace(stated_clock(layout, dated=True), mixed=True)
-    return RowDecoder(named_columns(layout), layout.label_prefix, clock, Zone(layout.timezone))
+    return RowDecoder(named_columns(layout), layout.label_prefix, clock, ClockChanges(layout.timezone))

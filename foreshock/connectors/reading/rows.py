@@ -9,8 +9,8 @@ import polars as pl
 
 from foreshock.connectors.reading import limits
 from foreshock.connectors.reading.clock import Clock
-from foreshock.connectors.reading.columns import Columns
-from foreshock.connectors.reading.zones import Zone
+from foreshock.connectors.reading.columns import ChosenColumns
+from foreshock.connectors.reading.zones import ClockChanges
 from foreshock.durations import describe_duration
 from foreshock.errors import InputError
 from foreshock.events import REJECTED, Decoded, no_events
@@ -45,7 +45,7 @@ def nothing() -> Decoded:
     return Decoded(no_events(), pl.DataFrame(schema=REJECTED))
 
 
-def time_column(rows: Rows, columns: Columns) -> pl.Series:
+def time_column(rows: Rows, columns: ChosenColumns) -> pl.Series:
     *days, last = (rows.fields[name] for name in columns.time)
     if not days:
         return last if last.dtype in (pl.Date, pl.Datetime, pl.Duration) else _as_text(last)
@@ -56,10 +56,10 @@ def time_column(rows: Rows, columns: Columns) -> pl.Series:
 
 @dataclass(frozen=True)
 class RowDecoder:
-    columns: Columns
+    columns: ChosenColumns
     label_prefix: str
     clock: Clock
-    zone: Zone
+    zone: ClockChanges
     max_ahead: int | None = None
     """For a live source: how far ahead of the wall clock a time may be."""
 

@@ -21,7 +21,7 @@ class Place(NamedTuple):
     size: int
 
 
-class Block(NamedTuple):
+class SpoolBlock(NamedTuple):
     """Events in time order."""
 
     place: Place
@@ -49,27 +49,27 @@ class Spool:
         self._file.seek(place.offset)
         return pl.read_ipc_stream(self._file.read(place.size))
 
-    def write_blocks(self, events: pl.DataFrame) -> list[Block]:
+    def write_blocks(self, events: pl.DataFrame) -> list[SpoolBlock]:
         if not events["time"].is_sorted():
             events = events.sort("time", maintain_order=True)
         parts = events.iter_slices(BLOCK_ROWS)
-        return [Block(self.write(part), len(part), part["time"][0], part["time"][-1]) for part in parts]
+        return [SpoolBlock(self.write(part), len(part), part["time"][0], part["time"][-1]) for part in parts]
 
     def close(self) -> None:
         self._file.close()
 
 
-def in_order(blocks: Sequence[Block]) -> bool:
+def in_order(blocks: Sequence[SpoolBlock]) -> bool:
     return all(before.last <= after.first for before, after in pairwise(blocks))
 
 
-def runs(spool: Spool, blocks: Sequence[Block]) -> Iterator[pl.DataFrame]:
+def runs(spool: Spool, blocks: Sequence[SpoolBlock]) -> Iterator[pl.DataFrame]:
     """Stretches to sort in memory first, so that a merge meets few blocks that overlap."""
     for start in range(0, len(blocks), RUN_BLOCKS):
         yield pl.concat(spool.read(block.place) for block in blocks[start : start + RUN_BLOCKS])
 
 
-def merge(spool: Spool, blocks: Sequence[Block]) -> Iterator[pl.DataFrame]:
+def merge(spool: Spool, blocks: Sequence[SpoolBlock]) -> Iterator[pl.DataFrame]:
     """All events in time order, ties in the order of the blocks. It holds only blocks that overlap."""
     waiting = sorted(range(len(blocks)), key=lambda index: (blocks[index].first, index), reverse=True)
     held: dict[int, pl.DataFrame] = {}

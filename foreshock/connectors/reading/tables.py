@@ -10,7 +10,7 @@ from foreshock.connectors.reading.clock import Clock
 from foreshock.connectors.reading.columns import choose_columns
 from foreshock.connectors.reading.rows import RowDecoder, Table, time_column
 from foreshock.connectors.reading.settling import AmbiguousDatesError, DateCounts, count_dates, settle_clock
-from foreshock.connectors.reading.zones import Zone
+from foreshock.connectors.reading.zones import ClockChanges
 from foreshock.errors import InputError
 from foreshock.events import Decoded
 from foreshock.settings.reading import Layout
@@ -35,7 +35,7 @@ class TableReader:
         self.source, self.table, self._layout, self._family = source, table, layout, family or Family()
         self._family.members.append(self)
         self.columns = choose_columns(table.columns, layout)
-        self.zone = Zone(layout.timezone, use_row_order=True)
+        self.zone = ClockChanges(layout.timezone, use_row_order=True)
         self.clock = Clock(dated=True, description="dates")
         """Settled by the first stretch that holds an event."""
 

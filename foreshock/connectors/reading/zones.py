@@ -7,7 +7,7 @@ import polars as pl
 from foreshock.errors import InputError
 
 
-class Zone:
+class ClockChanges:
     """Turns one source's wall-clock times into instants, stretch by stretch.
 
     When clocks go back, an hour happens twice. In a log that is in time order, its second pass starts where the

@@ -5,7 +5,7 @@ from importlib import import_module
 from foreshock.connectors.sinks.base import Sink
 from foreshock.connectors.sinks.outbox import forget_open_incidents
 from foreshock.connectors.store import Store
-from foreshock.settings import Settings
+from foreshock.settings.delivery import SinkSettings
 
 RECEIVERS = {
     "alertmanager": "Alertmanager",
@@ -14,7 +14,7 @@ RECEIVERS = {
 """For each option that lists addresses, the `Receiver` in the module of the same name."""
 
 
-def open_sinks(settings: Settings, store: Store, owner: str) -> list[Sink]:
+def open_sinks(settings: SinkSettings, store: Store, owner: str) -> list[Sink]:
     """`owner` names what checkpoints together: `run`, or one shard on Kafka."""
     # A receiver goes by its place in the list: its address may be secret, and may be corrected while alerts wait.
     receivers = {

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 import aiohttp
 from pydantic import SecretStr
 
-from foreshock.connectors.sinks.outbox import PARCEL, Alert
+from foreshock.connectors.sinks.outbox import ALERTS_A_REQUEST, Alert
 from foreshock.connectors.sinks.receiver import Receiver
 from foreshock.durations import SECOND
-from foreshock.settings import Settings
+from foreshock.settings.delivery import SinkSettings
 
 _API = "/api/v2/alerts"
 _LEASE = timedelta(minutes=10)
@@ -31,7 +31,7 @@ class Alertmanager(Receiver):
     brief, or that began and ended during an outage, is held firing for a while, and a later `renew` ends it.
     """
 
-    def __init__(self, address: SecretStr, settings: Settings) -> None:
+    def __init__(self, address: SecretStr, settings: SinkSettings) -> None:
         parts = urlsplit(address.get_secret_value())
         api = parts._replace(path=parts.path.rstrip("/").removesuffix(_API) + _API)
         super().__init__(SecretStr(api.geturl()), settings.alertmanager_header)
@@ -54,8 +54,8 @@ class Alertmanager(Receiver):
         now = datetime.now(UTC)
         everything = {incident: _Shown(alert, now) for incident, alert in firing.items()} | self._shown
         states = [(shown, incident not in firing) for incident, shown in everything.items()]
-        for start in range(0, len(states), PARCEL):
-            await self._show(session, states[start : start + PARCEL], now)
+        for start in range(0, len(states), ALERTS_A_REQUEST):
+            await self._show(session, states[start : start + ALERTS_A_REQUEST], now)
 
     async def _show(self, session: aiohttp.ClientSession, states: list[tuple[_Shown, bool]], now: datetime) -> None:
         """Each incident comes with whether it is over."""

@@ -11,7 +11,7 @@ from foreshock.errors import ForeshockError
 from foreshock.formats import refuse_newer
 
 FORMAT = 1
-PARCEL = 500
+ALERTS_A_REQUEST = 500
 """The most alerts in one stored object, and in one request."""
 
 logger = logging.getLogger(__name__)
@@ -36,9 +36,9 @@ class Outbox:
         self.waiting += len(alerts)
 
     def save(self) -> None:
-        while alerts := self._unsaved[:PARCEL]:
+        while alerts := self._unsaved[:ALERTS_A_REQUEST]:
             self._parcels.append(self._pack(alerts))
-            del self._unsaved[:PARCEL]
+            del self._unsaved[:ALERTS_A_REQUEST]
 
     def peek(self, count: int) -> list[Alert]:
         return self._front()[:count]

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import aiohttp
 
-from foreshock.connectors.sinks.outbox import PARCEL, Alert, OpenIncidents, Outbox
+from foreshock.connectors.sinks.outbox import ALERTS_A_REQUEST, Alert, OpenIncidents, Outbox
 from foreshock.connectors.sinks.receiver import Receiver, Refused, Undelivered
 
 # In seconds.
@@ -25,7 +25,7 @@ class Sender:
         self.name, self.outbox = name, outbox
         self._receiver, self._incidents = receiver, incidents
         self._work, self._closing = asyncio.Event(), asyncio.Event()
-        self._at_once = PARCEL
+        self._at_once = ALERTS_A_REQUEST
         self._renew_at = time.monotonic()
         self._warned: float | None = None
         """When the present outage was last mentioned."""
@@ -61,7 +61,7 @@ class Sender:
         elif alerts := self.outbox.peek(self._at_once):
             await self._deliver(session, alerts)
         elif not self._closing.is_set():
-            self._at_once = PARCEL
+            self._at_once = ALERTS_A_REQUEST
             self._work.clear()
             await _wait(self._work, self._renew_at - time.monotonic())
 
@@ -70,7 +70,7 @@ class Sender:
             await self._receiver.deliver(session, alerts)
         except Refused as refusal:
             # Halving finds the size that it takes, or the one alert that it never will.
-            self._at_once = len(alerts) // 2 or PARCEL
+            self._at_once = len(alerts) // 2 or ALERTS_A_REQUEST
             if len(alerts) == 1:
                 place = self.outbox.set_aside()
                 logger.warning(

@@ -5,11 +5,11 @@ from pydantic import SecretStr
 
 from foreshock.connectors.sinks.outbox import Alert
 from foreshock.connectors.sinks.receiver import Receiver
-from foreshock.settings import Settings
+from foreshock.settings.delivery import SinkSettings
 
 
 class Webhook(Receiver):
-    def __init__(self, address: SecretStr, settings: Settings) -> None:
+    def __init__(self, address: SecretStr, settings: SinkSettings) -> None:
         super().__init__(address, settings.webhook_header)
         self._deployment = settings.name
 

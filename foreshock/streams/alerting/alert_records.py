@@ -6,13 +6,13 @@ import polars as pl
 from foreshock.durations import describe_duration
 from foreshock.records import ALERTS
 from foreshock.streams.alerting.incidents import Incident, Transition
-from foreshock.streams.state.stamps import Stamp, seconds
+from foreshock.streams.alerting.record_fields import RecordHeader, event_lists, figure
 from foreshock.text import in_sentence
 
 _HIGHEST_SCORE = 1e6
 
 
-def alert_records(transitions: list[Transition], stamp: Stamp) -> pl.DataFrame:
+def alert_records(transitions: list[Transition], header: RecordHeader) -> pl.DataFrame:
     # Whichever way the stream was cut, a key's records at one instant come in one order.
     transitions = sorted(transitions, key=lambda t: (t.time, t.incident.fired, t.status, t.incident.identity[1:]))
     incidents = [transition.incident for transition in transitions]
@@ -20,34 +20,20 @@ def alert_records(transitions: list[Transition], stamp: Stamp) -> pl.DataFrame:
     about = [f"alert\0{incident.kind}\0{incident.topic}" for incident in incidents]
     subjects = [f"{subject}\0{transition.status}" for subject, transition in zip(about, transitions, strict=True)]
     times = np.array([transition.time for transition in transitions])
-    common = stamp.columns(subjects, [incident.key for incident in incidents], keys, times)
+    common = header.columns(subjects, [incident.key for incident in incidents], keys, times)
     columns = {
-        "incident": stamp.ids(about, keys, np.array([incident.fired for incident in incidents])),
+        "incident": header.ids(about, keys, np.array([incident.fired for incident in incidents])),
         "status": [transition.status for transition in transitions],
         "kind": [incident.kind for incident in incidents],
         "label": [incident.label for incident in incidents],
         "score": [round(min(incident.score, _HIGHEST_SCORE), 3) for incident in incidents],
-        "observed": [_figure(incident.observed) for incident in incidents],
-        "expected": [_figure(incident.expected) for incident in incidents],
+        "observed": [figure(incident.observed) for incident in incidents],
+        "expected": [figure(incident.expected) for incident in incidents],
         "because": event_lists([incident.because for incident in incidents], "ratio"),
         "roots": event_lists([incident.roots for incident in incidents], "share"),
         "message": [_message(transition) for transition in transitions],
     }
     return common.hstack(pl.DataFrame(columns, {name: ALERTS[name] for name in columns}))
-
-
-def event_lists(lists: list[tuple[tuple[str, int, float], ...]], weight: str) -> pl.Series:
-    """Lists of (label, time, weight) as a column. Built flat, since polars is slow to take nested Python."""
-    flat = [(label, seconds(time), _figure(value)) for events in lists for label, time, value in events]
-    items = pl.DataFrame(flat, {"label": pl.String, "t": pl.Float64, weight: pl.Float64}, orient="row").to_struct()
-    sizes = np.array([len(events) for events in lists], np.int64)
-    bounds = pl.DataFrame({"start": np.cumsum(sizes) - sizes, "stop": np.cumsum(sizes)})
-    ranges = pl.int_ranges("start", "stop")
-    return bounds.select(pl.lit(items).implode().list.gather(ranges)).to_series()
-
-
-def _figure(value: float) -> float:
-    return float(f"{value:.4g}")
 
 
 def _message(transition: Transition) -> str:

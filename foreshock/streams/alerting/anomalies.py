@@ -1,42 +1,47 @@
 """Runs the detectors over scored events, and reports what they find as explained incidents."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from foreshock.compiled import Flags, Ints, compiled
 from foreshock.durations import NEVER
 from foreshock.models.contract import Model
-from foreshock.streams.alerting.detectors import DETECTORS
-from foreshock.streams.alerting.detectors.base import NO_LABEL, Observations
-from foreshock.streams.alerting.explanations import give_reasons, give_roots
-from foreshock.streams.alerting.incidents import NEW_NORMAL, Incident
+from foreshock.streams.alerting.detectors import DETECTORS, silence
+from foreshock.streams.alerting.detectors.base import NO_LABEL, Evidence, Observations
+from foreshock.streams.alerting.explanations import add_causes, add_roots
+from foreshock.streams.alerting.incidents import NEW_NORMAL, Incident, Incidents
 from foreshock.streams.alerting.shifts import Shifts
-from foreshock.streams.state.key_state import Fleet
-from foreshock.streams.state.scored_batch import Stretch
-from foreshock.streams.state.time_scales import Pace
+from foreshock.streams.state.key_states import KeyStates
+from foreshock.streams.state.scored_batch import ScoredBatch
+from foreshock.streams.state.time_scales import TimeScales
 from foreshock.text import in_sentence
+
+OnEvidence = Callable[[str, Observations, Evidence], None]
+"""Is shown all that a kind of detector finds, below its threshold too."""
 
 
 class Anomalies:
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
-        self._detectors = [detector(fleet.columns) for detector in DETECTORS]
-        self._shifts = Shifts(fleet.columns)
-        fleet.columns.add("alerting_until", np.array(NEVER))
+    def __init__(self, states: KeyStates, incidents: Incidents, on_evidence: OnEvidence | None) -> None:
+        self._states, self._incidents, self._on_evidence = states, incidents, on_evidence
+        self._detectors = [detector(states.columns) for detector in DETECTORS]
+        self._shifts = Shifts(states.columns)
+        states.columns.add("alerting_until", np.array(NEVER))
 
-    def serve(self, model: Model, pace: Pace, thresholds: dict[str, float]) -> None:
+    def serve(self, model: Model, scales: TimeScales, thresholds: dict[str, float]) -> None:
         """A kind with no threshold raises nothing."""
-        self._model, self._pace, self._thresholds = model, pace, thresholds
+        self._model, self._scales, self._thresholds = model, scales, thresholds
 
     def alerting(self, rows: Ints, time: int) -> Flags:
-        return self._fleet.columns["alerting_until"][rows] >= time
+        return self._states.columns["alerting_until"][rows] >= time
 
-    def inspect(self, stretch: Stretch, learnable: Flags) -> Flags:
+    def inspect(self, scored: ScoredBatch, learnable: Flags) -> Flags:
         """Report what these events show, and mark those that fall within an incident."""
-        until = np.full(len(stretch.rows), NEVER)
+        until = np.full(len(scored.rows), NEVER)
         events, fired = [], []
-        for event, rank, evidence in self._hits(stretch, learnable):
+        for event, rank, evidence in self._findings(scored, learnable):
             detector, senior = self._detectors[rank], tuple(other.kind for other in self._detectors[:rank])
-            if alert := self._fleet.incidents.report(evidence, detector.cumulative, senior):
+            if alert := self._incidents.report(evidence, detector.cumulative, senior):
                 label = alert.label and in_sentence(alert.label)
                 alert.clause = detector.describe(label, alert.observed, alert.expected, alert.span)
                 events.append(event)
@@ -44,50 +49,65 @@ class Anomalies:
             until[event] = max(until[event], evidence.until)
         if fired:
             at = np.array(events)
-            give_reasons(fired, self._model, stretch.states_before(at), stretch.batch.labels[at])
-            give_roots(fired, self._model, self._fleet.labels, *stretch.recent(at, self._fleet.history))
-        return _within_incidents(self._fleet.columns["alerting_until"], stretch.rows, stretch.times, until)
+            add_causes(fired, self._model, scored.states_before(at), scored.batch.labels[at])
+            add_roots(fired, self._model, self._states.labels, *scored.recent(at, self._states.history))
+        return _within_incidents(self._states.columns["alerting_until"], scored.rows, scored.times, until)
 
-    def watch_for_shifts(self, stretch: Stretch, troubled: Flags) -> None:
-        gaps = stretch.times - stretch.previous
-        self._shifts.watch(stretch.rows, gaps, stretch.scores.integral, troubled, self._pace.patience)
+    def track_shifts(self, scored: ScoredBatch, troubled: Flags) -> None:
+        gaps = scored.times - scored.previous
+        self._shifts.track(scored.rows, gaps, scored.scores.integral, troubled, self._scales.new_normal_after)
 
-    def accept_the_lasting(self, time: int) -> None:
+    def accept_lasting_shifts(self, time: int) -> None:
         """Trouble that has gone on for too long becomes its key's normal."""
-        fleet = self._fleet
-        rows, factors = self._shifts.take_lasting(self._pace.patience)
-        shape, rate = fleet.factors.lagged(rows)
-        fleet.factors.accept(rows, factors)
-        fleet.columns["alerting_until"][rows] = NEVER
+        states = self._states
+        rows, factors = self._shifts.take_lasting(self._scales.new_normal_after)
+        shape, rate = states.factors.lagged(rows)
+        states.factors.accept(rows, factors)
+        states.columns["alerting_until"][rows] = NEVER
         for row, rise in zip(rows.tolist(), (factors * rate / shape).tolist(), strict=True):
             for detector in self._detectors:
-                if incident := fleet.incidents.find((row, detector.kind, ""), time):
+                if incident := self._incidents.find((row, detector.kind, ""), time):
                     if incident.label is not None:
                         excess = incident.observed / incident.expected / rise
-                        detector.accept(row, fleet.labels.names.index(incident.label), excess)
-                    fleet.incidents.close(incident, time, NEW_NORMAL)
+                        detector.accept(row, states.labels.names.index(incident.label), excess)
+                    self._incidents.close(incident, time, NEW_NORMAL)
 
-    def _hits(self, stretch: Stretch, learnable: Flags) -> list[tuple[int, int, Incident]]:
+    def _findings(self, scored: ScoredBatch, learnable: Flags) -> list[tuple[int, int, Incident]]:
         """Each piece of evidence that reaches its threshold, by event and then by its detector's rank."""
-        events = np.flatnonzero(stretch.scored)
-        some = slice(None) if len(events) == len(stretch.rows) else events
-        rows, times = stretch.rows[some], stretch.times[some]
-        known = stretch.batch.labels[some] != self._model.basis.unknown
-        about = rows, stretch.labels[some], times, times - stretch.previous[some], known, learnable[some]
-        own, total, integral, _ = stretch.scores
-        seen = Observations(*about, own[some], total[some], integral[some], *self._fleet.factors.lagged(rows))
+        events = np.flatnonzero(scored.judged)
+        some = slice(None) if len(events) == len(scored.rows) else events
+        rows, times, scores = scored.rows[some], scored.times[some], scored.scores
+        shape, rate = self._states.factors.lagged(rows)
+        seen = Observations(
+            rows=rows,
+            labels=scored.labels[some],
+            times=times,
+            gaps=times - scored.previous[some],
+            known=scored.batch.labels[some] != self._model.basis.unknown,
+            learnable=learnable[some],
+            own=scores.own[some],
+            total=scores.total[some],
+            integral=scores.integral[some],
+            shape=shape,
+            rate=rate,
+        )
         hits = []
         for rank, detector in enumerate(self._detectors):
             threshold = self._thresholds.get(detector.kind, np.inf)
-            evidence = detector.inspect(seen, threshold, self._pace, self._model.basis.resolution)
+            evidence = detector.inspect(seen, threshold, self._scales, self._model.basis.resolution)
+            if self._on_evidence:
+                self._on_evidence(detector.kind, seen, evidence)
             found = np.flatnonzero(evidence.scores >= threshold)
             columns = [column[found].tolist() for column in (events, rows, times, *evidence)]
             for event, row, time, score, observed, expected, label, span in zip(*columns, strict=True):
-                name = None if label == NO_LABEL else self._fleet.labels.names[label]
+                hit = Incident(kind=detector.kind, row=row, opened=time, span=span, score=score)
+                hit.label = None if label == NO_LABEL else self._states.labels.names[label]
                 # Evidence that was slow to gather will be slow to gather again.
-                until = time + max(self._pace.calm, 2 * span)
-                hit = self._fleet.evidence(detector.kind, row, name, time, until, score, observed, expected, span)
+                hit.until = time + max(self._scales.resolve_after, 2 * span)
+                hit.observed, hit.expected = observed, expected
                 hits.append((event, rank, hit))
+        if self._on_evidence:
+            self._on_evidence(silence.KIND, seen, silence.ended(seen, self._model.basis.resolution))
         return sorted(hits, key=lambda hit: hit[:2])
 
 

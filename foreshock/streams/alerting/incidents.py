@@ -1,34 +1,37 @@
 """Gathers evidence into incidents, each of which fires once and resolves once."""
 
 import heapq
-from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from itertools import count
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from foreshock.durations import FOREVER
 from foreshock.mutes import Mute
+from foreshock.streams.state.keys import Keys
 
 NO_ROW = -1
 _INTERVALS_TO_RESOLVE = 5
 RETIRED, NEW_NORMAL = "the key was retired", "it is the new normal"
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class Incident:
     """Also a single piece of evidence, which is an incident that may join an open one."""
 
     kind: str
-    key: str
-    key_hash: int
-    label: str | None
+    key: str = ""
+    key_hash: int = 0
+    """`report` fills these two in, where there is a `row`."""
+    label: str | None = None
     opened: int
-    until: int
+    until: int = FOREVER
     """When it resolves unless more evidence comes; `FOREVER` if only `close` can end it."""
-    score: float
-    observed: float
-    expected: float
-    span: int
+    score: float = 0
+    observed: float = 0
+    expected: float = 0
+    span: int = 0
     """How far before `opened` the first evidence reaches."""
     row: int = NO_ROW
     topic: str = ""
@@ -59,21 +62,21 @@ class Transition(NamedTuple):
 
 
 class Incidents:
-    def __init__(self, retired_at: Callable[[int], int]) -> None:
-        self._retired_at = retired_at
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
         self.open: dict[tuple[int, str, str], Incident] = {}
         self.mutes: tuple[Mute, ...] = ()
         self.muted = 0
         self.transitions: list[Transition] = []
         self.ended: list[tuple[Incident, str]] = []
         """Muted ones too, with `until` as their end, and why. Draining empties this and `transitions`."""
-        self._agenda: list[tuple[int, int, Incident]] = []
-        self._tickets = count()
+        self._timers: list[tuple[int, int, Incident]] = []
+        self._tie_breakers = count()
 
     def find(self, identity: tuple[int, str, str], time: int) -> Incident | None:
         """The incident that is open at this time, after doing what was due for it before."""
         while (incident := self.open.get(identity)) and (due := min(incident.until, incident.wake)) < time:
-            if incident.row != NO_ROW and (retired := self._retired_at(incident.row)) <= due:
+            if incident.row != NO_ROW and (retired := int(self._keys.retired_at[incident.row])) <= due:
                 self.close(incident, retired, RETIRED)
             elif incident.until == due:
                 self.close(incident, due)
@@ -86,6 +89,8 @@ class Incidents:
 
         If it fires, give back what the alert will be made from, for the caller to explain.
         """
+        if evidence.row != NO_ROW:
+            evidence.key, evidence.key_hash = self._keys.names[evidence.row], int(self._keys.hashes[evidence.row])
         incident = self.find(evidence.identity, evidence.opened)
         if incident:
             _absorb(incident, evidence, cumulative)
@@ -107,14 +112,14 @@ class Incidents:
 
     def settle(self, time: int) -> None:
         """Do all that was due before `time`."""
-        while self._agenda and self._agenda[0][0] < time:
-            _, _, planned = heapq.heappop(self._agenda)
+        while self._timers and self._timers[0][0] < time:
+            _, _, planned = heapq.heappop(self._timers)
             if self.find(planned.identity, time) is planned:
                 self._plan(planned)
 
     def retire(self, rows: set[int]) -> None:
         for identity in [identity for identity in self.open if identity[0] in rows]:
-            if incident := self.find(identity, retired := self._retired_at(identity[0])):
+            if incident := self.find(identity, retired := int(self._keys.retired_at[identity[0]])):
                 self.close(incident, retired, RETIRED)
 
     def save(self) -> dict[str, Any]:
@@ -123,12 +128,14 @@ class Incidents:
             "muted": self.muted,
         }
 
-    def restore(self, saved: dict[str, Any], row_of: Callable[[int], int]) -> None:
-        self.muted = saved["muted"]
+    def restore(self, saved: dict[str, Any]) -> None:
+        """The keys must have been restored first."""
+        self.muted, rows = saved["muted"], self._keys.live_rows()
+        hashes = self._keys.hashes[rows]
         for values in saved["open"]:
             incident = Incident(**values)
             if incident.row != NO_ROW:
-                incident.row = row_of(incident.key_hash)
+                incident.row = int(rows[hashes.searchsorted(np.uint64(incident.key_hash))])
             self.open[incident.identity] = incident
             self._plan(incident)
 
@@ -144,7 +151,7 @@ class Incidents:
 
     def _plan(self, incident: Incident) -> None:
         if (due := min(incident.until, incident.wake)) < FOREVER:
-            heapq.heappush(self._agenda, (due, next(self._tickets), incident))
+            heapq.heappush(self._timers, (due, next(self._tie_breakers), incident))
 
     def _muted_until(self, evidence: Incident) -> int | None:
         mutes = (m for m in self.mutes if m.stops_alerts and m.matches_key(evidence.key))

@@ -11,7 +11,7 @@ from foreshock.streams.state.columns import Columns, Table, blank
 
 _ROW = np.dtype([("strain", "i8"), ("observed", "f8"), ("expected", "f8")])
 _FEWEST_WAITS = 8
-"""No single wait counts for more than this part of the patience: one long outage is not a new normal."""
+"""No single wait counts for more than this part of `new_normal_after`: one long outage is not a new normal."""
 
 
 class Shifts:
@@ -19,20 +19,20 @@ class Shifts:
         self._columns = columns
         columns.add("shifts", blank(_ROW))
 
-    def watch(self, rows: Ints, gaps: Ints, integrals: Floats, troubled: Flags, patience: int) -> None:
-        _watch(self._columns["shifts"], rows, gaps, integrals, troubled, max(patience // _FEWEST_WAITS, 1))
+    def track(self, rows: Ints, gaps: Ints, integrals: Floats, troubled: Flags, new_normal_after: int) -> None:
+        _track(self._columns["shifts"], rows, gaps, integrals, troubled, max(new_normal_after // _FEWEST_WAITS, 1))
 
-    def take_lasting(self, patience: int) -> tuple[Ints, Floats]:
+    def take_lasting(self, new_normal_after: int) -> tuple[Ints, Floats]:
         """Their rows, and the events that each has had for one that the model expected, since its trouble began."""
         table = self._columns["shifts"]
-        rows = np.flatnonzero(table["strain"] > patience)
+        rows = np.flatnonzero(table["strain"] > new_normal_after)
         ratios = table["observed"][rows] / table["expected"][rows]
         table[rows] = blank(_ROW)
         return rows, ratios
 
 
 @compiled
-def _watch(table: Table, rows: Ints, gaps: Ints, integrals: Floats, troubled: Flags, longest: int) -> None:
+def _track(table: Table, rows: Ints, gaps: Ints, integrals: Floats, troubled: Flags, longest: int) -> None:
     for event in range(len(rows)):
         row = table[rows[event]]
         # Only the first event of an instant has a wait, and so an integral.

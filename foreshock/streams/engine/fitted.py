@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,10 +15,11 @@ from foreshock.models.contract import Model, Parts
 from foreshock.models.saving import pack, unpack
 from foreshock.settings.fitting import Budget
 from foreshock.streams.alerting.thresholds import Calibration
-from foreshock.streams.state.time_scales import Pace
+from foreshock.streams.state.time_scales import TimeScales
 
 FORMAT = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+_STORED_SCALES = "memory", "epoch", "calm", "patience", "forecast_every"
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Origin:
 class Fitted:
     model: Model
     origin: Origin
-    pace: Pace
+    scales: TimeScales
     prior_shape: float
     """Of keys' rate factors."""
     calibration: Calibration
@@ -56,7 +57,7 @@ class Fitted:
         content = {
             "format": FORMAT,
             "origin": asdict(self.origin),
-            "pace": asdict(self.pace),
+            "pace": dict(zip(_STORED_SCALES, astuple(self.scales), strict=True)),
             "prior_shape": self.prior_shape,
             "calibration": {"events": self.calibration.events, "span": self.calibration.span},
             "budget": self.budget,
@@ -85,7 +86,7 @@ class Fitted:
         fitted = cls(
             unpack(Parts(content["model"], _under("model", arrays))),
             Origin(**content["origin"]),
-            Pace(**content["pace"]),
+            TimeScales(*map(content["pace"].get, _STORED_SCALES)),
             content["prior_shape"],
             Calibration(dict(sorted(_under("peaks", arrays).items())), **content["calibration"]),
             Budget(*content["budget"]),

@@ -8,10 +8,10 @@ from foreshock.compiled import Flags
 from foreshock.models.contract import AdaptiveModel, Model, Scores, State
 from foreshock.models.log import Batch
 from foreshock.models.tallying import Tallying, as_tallies, new_sums
-from foreshock.streams.state.scored_batch import Stretch
+from foreshock.streams.state.scored_batch import ScoredBatch
 
 
-class Learner:
+class OnlineLearner:
     """Evidence gathers during an epoch and takes effect at its end. A model that cannot adapt stays as it is.
 
     Events are counted as they are scored, before the detectors have judged them. The few that turn out to be
@@ -37,10 +37,10 @@ class Learner:
             return self._adapted.advance(state, batch, keep, Tallying(counted, self._since, self._fresh))
         return self._fitted.advance(state, batch, keep)
 
-    def correct(self, stretch: Stretch, counted: Flags, instead: Flags) -> None:
+    def correct(self, scored: ScoredBatch, counted: Flags, instead: Flags) -> None:
         """Make it as if the stretch had been advanced with other events counted."""
         if self._adapted and (wrong := counted != instead).any():
-            state, batch, events = stretch.replay(np.flatnonzero(wrong))
+            state, batch, events = scored.replay(np.flatnonzero(wrong))
             mistaken = new_sums(self._settled)
             self._adapted.advance(state.copy(), batch, None, Tallying(counted[events], self._since, mistaken))
             self._fresh -= mistaken

@@ -1,175 +1,213 @@
-"""The heart of a shard: events in, records out. It does no I/O and reads no clock.
+"""A shard's computation: inputs in, records out. It does no I/O and reads no clock.
 
-Its state and output are a function of the calls made on it. How events are cut into calls, and
-how often the watermark moves, change nothing.
+Its state and output are a function of its inputs. How events are cut into batches, and how often
+the watermark moves, change nothing.
 """
 
 from collections import Counter
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from foreshock.durations import FOREVER, NEVER, describe_duration
+from foreshock.durations import NEVER, describe_duration
 from foreshock.models.log import Batch
 from foreshock.mutes import Mute
 from foreshock.records import Records, merge
-from foreshock.settings import Settings
+from foreshock.settings.parts import ProcessorSettings
 from foreshock.streams.alerting.alert_records import alert_records
+from foreshock.streams.alerting.anomalies import OnEvidence
 from foreshock.streams.alerting.detectors import DETECTORS, silence
-from foreshock.streams.alerting.incidents import NO_ROW, Incident
+from foreshock.streams.alerting.incidents import NEW_NORMAL, NO_ROW, Incident, Incidents
 from foreshock.streams.engine import risk_rounds
 from foreshock.streams.engine.fitted import Fitted
+from foreshock.streams.engine.inputs import Activation, EventBatch, Input, Mutes, Resume, RiskRequest, Stall, Watermark
 from foreshock.streams.engine.scorer import NEW_LABEL, Scorer
-from foreshock.streams.state.key_state import Fleet
+from foreshock.streams.state.key_states import KeyStates
 from foreshock.streams.state.labels import OTHER
-from foreshock.streams.state.ordering import Arrivals, WaitingRoom, arrange, space_ties
+from foreshock.streams.state.ordering import Arrivals, ReorderBuffer, arrange, space_ties
 
-_STALL = (NO_ROW, "source_stalled", "")
-ALERT_KINDS = *(detector.kind for detector in DETECTORS), silence.KIND, NEW_LABEL, risk_rounds.KIND, _STALL[1]
+_STALLED = "source_stalled"
+ALERT_KINDS = *(detector.kind for detector in DETECTORS), silence.KIND, NEW_LABEL, risk_rounds.KIND, _STALLED
+
+AlertingTime = tuple[str, int, int]
+"""A key, and the start and end of a time in which it was abnormal."""
+
+
+class Output(NamedTuple):
+    records: Records
+    alerting: list[AlertingTime]
+    """Of the incidents that ended, muted ones too."""
 
 
 class Processor:
-    def __init__(self, settings: Settings, shards: int = 1) -> None:
-        self._settings = settings
-        self._room = WaitingRoom()
-        self.fleet = Fleet(settings, shards)
-        self.scorer = Scorer(self.fleet, settings)
-        self.counts: Counter[str] = Counter()
-        """Of `events`, of `late` ones, and of `unnamed` ones past the label limit."""
+    def __init__(self, settings: ProcessorSettings, shards: int = 1, on_evidence: OnEvidence | None = None) -> None:
+        self._ordered_ties, self._end_labels = settings.ties == "ordered", settings.end_label
+        self._buffer = ReorderBuffer()
+        self.states = KeyStates(settings, shards)
+        self.incidents = Incidents(self.states.keys)
+        self._scorer = Scorer(self.states, self.incidents, settings, on_evidence)
+        self._counts: Counter[str] = Counter()
         self.fired: Counter[str] = Counter()
         """Incidents, by kind."""
         self._records: list[Records] = []
 
     @property
     def watermark(self) -> int:
-        return self._room.watermark
+        return self._buffer.watermark
 
     @property
     def fitted(self) -> Fitted | None:
         """None while warming."""
-        return self.scorer.fitted
+        return self._scorer.fitted
+
+    @property
+    def mutes(self) -> tuple[Mute, ...]:
+        return self.incidents.mutes
 
     @property
     def stride(self) -> int:
         """How far to advance before draining, or a leap in time would fill memory with risks."""
-        return self.scorer.risks.stride(self._room.earliest)
+        return self._scorer.risks.stride(self._buffer.earliest)
 
-    def add(self, events: pl.DataFrame) -> None:
-        """Events wait for the watermark. One already behind it enters the state at once, unscored."""
-        late = self._room.add(events)
-        self.counts.update(events=events.height, late=late.height)
-        if events.height:
-            self.resume()
-        if late.height:
-            self._take(self._arrange(late), late=True)
-            self._settle(self.watermark)
+    @property
+    def counts(self) -> Counter[str]:
+        """Of `events`, `late` ones, `unnamed` ones past the label limit, `muted` incidents, and `Keys.count`."""
+        keys = {what: self.states.keys.count(what) for what in ("live", "admitted", "evicted")}
+        return self._counts + Counter(keys | {"muted": self.incidents.muted})
 
-    def advance(self, watermark: int) -> None:
-        """Process all that happened before this time."""
-        if watermark <= self.watermark:
-            return
-        due = self._room.release(watermark)
-        if due.height:
-            arrivals, start = self._arrange(due), 0
-            while start < due.height:
-                first = int(arrivals.times[start])
-                self._pass_time(first)
-                stop = int(np.searchsorted(arrivals.times, self.scorer.begin(first)))
-                self._take(arrivals.part(start, stop), late=False)
-                start = stop
-        self._pass_time(watermark)
+    def still_alerting(self) -> list[AlertingTime]:
+        return [_times(i, min(i.until, self.watermark)) for i in self.incidents.open.values() if _is_anomaly(i)]
 
-    def activate(self, fitted: Fitted, quiet: bool = False) -> None:
-        """Serve this model from now on. While `quiet`, events build state and nothing is emitted."""
-        self._flush_alerts()
-        self.scorer.serve(fitted, quiet, self.watermark)
-
-    def mute(self, mutes: tuple[Mute, ...]) -> None:
-        """Replace the mutes in force."""
-        self.fleet.incidents.mutes = mutes
-
-    def stall(self, quiet_for: int) -> None:
-        """Say that no source has had an event for this long on the wall clock."""
-        clause = f"No source has had an event for {describe_duration(quiet_for)}"
-        self.fleet.incidents.report(Incident(_STALL[1], "", 0, None, self._now(), FOREVER, 0, 0, 0, 0, clause=clause))
-
-    def resume(self) -> None:
-        """Say that some source has events again, if perhaps none for this shard."""
-        if stall := self.fleet.incidents.open.get(_STALL):
-            self.fleet.incidents.close(stall, self._now(), "events have resumed")
-
-    def drain(self) -> Records:
-        """The records made since the last call."""
-        self._flush_alerts()
-        self.fleet.incidents.ended.clear()
-        records, self._records = self._records, []
-        return merge(records)
+    def apply(self, *inputs: Input) -> Iterator[Output]:
+        """It works as its output is asked for, in pieces of bounded size. Save it only after the last."""
+        for item in inputs:
+            match item:
+                case EventBatch(events):
+                    self._add(events)
+                case Watermark(time, hold):
+                    while (stride := self.stride) < min(time, hold):
+                        self._advance(stride)
+                        yield self._drain()
+                    self._advance(min(time, hold))
+                case Activation(fitted, _, quiet):
+                    self._scorer.serve(fitted, quiet, self.watermark)
+                case Mutes(in_force):
+                    self.incidents.mutes = in_force
+                case Stall(quiet_for):
+                    clause = f"No source has had an event for {describe_duration(quiet_for)}"
+                    self.incidents.report(Incident(kind=_STALLED, opened=self._now(), clause=clause))
+                case Resume():
+                    self._resume()
+                case RiskRequest(time):
+                    risks = self._scorer.risks.assess_all(self._scorer.model, self._scorer.header, time)
+                    self._records.append(Records(risks=risks))
+            yield self._drain()
 
     def save(self) -> dict[str, Any]:
-        """Everything but the model and the mutes. Drain first."""
+        """Everything but the model and the mutes."""
+        keyed = {"keys": self.states.keys.save(), "labels": self.states.labels.seen}
         return {
             "watermark": self.watermark,
-            "waiting": self._room.waiting,
-            "counts": dict(self.counts),
+            "waiting": self._buffer.waiting,
+            "counts": dict(self._counts),
             "fired": dict(self.fired),
-            "fleet": self.fleet.save(),
-            "scorer": self.scorer.save(),
+            "fleet": keyed | {"incidents": self.incidents.save()},
+            "scorer": self._scorer.save(),
         }
 
     def restore(self, saved: dict[str, Any], fitted: Fitted | None) -> None:
         """On a new processor, given the model that was serving."""
-        self._room.add(saved["waiting"])
-        self._room.watermark = saved["watermark"]
-        self.counts.update(saved["counts"])
+        self._buffer.add(saved["waiting"])
+        self._buffer.watermark = saved["watermark"]
+        self._counts.update(saved["counts"])
         self.fired.update(saved["fired"])
         if fitted:
-            self.scorer.restore(saved["scorer"], fitted)
-        self.fleet.restore(saved["fleet"])
-        self.scorer.silences.deadlines.reindex()
+            self._scorer.restore(saved["scorer"], fitted)
+        # Only now are all the columns there.
+        self.states.labels.add(saved["fleet"]["labels"])
+        self.states.keys.restore(saved["fleet"]["keys"])
+        self.incidents.restore(saved["fleet"]["incidents"])
+        self._scorer.silences.deadlines.reindex()
+
+    def _add(self, events: pl.DataFrame) -> None:
+        late = self._buffer.add(events)
+        self._counts.update(events=events.height, late=late.height)
+        if events.height:
+            self._resume()
+        if late.height:
+            self._take(arrange(late, self._ordered_ties), late=True)
+            self._settle(self.watermark)
+
+    def _advance(self, watermark: int) -> None:
+        if watermark <= self.watermark:
+            return
+        due = self._buffer.release(watermark)
+        if due.height:
+            arrivals, start = arrange(due, self._ordered_ties), 0
+            while start < due.height:
+                first = int(arrivals.times[start])
+                self._pass_time(first)
+                stop = int(np.searchsorted(arrivals.times, self._scorer.begin(first)))
+                self._take(arrivals.part(start, stop), late=False)
+                start = stop
+        self._pass_time(watermark)
+
+    def _resume(self) -> None:
+        if stall := self.incidents.open.get((NO_ROW, _STALLED, "")):
+            self.incidents.close(stall, self._now(), "events have resumed")
 
     def _now(self) -> int:
         return 0 if self.watermark == NEVER else self.watermark
 
-    def _arrange(self, events: pl.DataFrame) -> Arrivals:
-        return arrange(events, self._settings.ties == "ordered")
-
     def _take(self, arrivals: Arrivals, late: bool) -> None:
-        fleet = self.fleet
-        if self._settings.ties == "ordered" and self.fitted:
+        states = self.states
+        if self._ordered_ties and self.fitted:
             step = self.fitted.model.basis.resolution
             arrivals = arrivals._replace(times=space_ties(arrivals.keys, arrivals.times, step))
-        labels, firsts = fleet.labels.number(arrivals)
-        self.counts["unnamed"] += int(np.count_nonzero(labels == OTHER))
-        admission = fleet.keys.admit(arrivals, fleet.labels.matching(self._settings.end_label)[labels])
+        labels, firsts = states.labels.number(arrivals)
+        self._counts["unnamed"] += int(np.count_nonzero(labels == OTHER))
+        admission = states.keys.admit(arrivals, states.labels.matching(self._end_labels)[labels])
         if self.fitted:
             if late:
-                self.scorer.absorb(admission, labels, self.watermark)
+                self._scorer.take_late(admission, labels, self.watermark)
             else:
-                self._records.append(Records(forecasts=self.scorer.score(admission, labels)))
+                self._records.append(Records(forecasts=self._scorer.score(admission, labels)))
             times = np.full(len(firsts), self.watermark) if late else admission.times[firsts]
-            self.scorer.announce(admission.rows[firsts], labels[firsts], times)
-        fleet.history.record(Batch(admission.rows, labels, admission.times))
+            self._scorer.report_new_labels(admission.rows[firsts], labels[firsts], times)
+        states.history.record(Batch(admission.rows, labels, admission.times))
 
     def _pass_time(self, time: int) -> None:
         """Do all that falls due before this time, given that no event comes earlier."""
-        while (due := self.scorer.risks.next_round) < time:
+        while (due := self._scorer.risks.next_round) < time:
             self._settle(due + 1)
-            self._records.append(Records(risks=self.scorer.risks.run(self.scorer.model, self.scorer.stamp, time)))
+            self._records.append(Records(risks=self._scorer.risks.run(self._scorer.model, self._scorer.header, time)))
         self._settle(time)
 
     def _settle(self, time: int) -> None:
-        fleet = self.fleet
-        retired = fleet.keys.expire(time)
+        states = self.states
+        retired = states.keys.expire(time)
         if self.fitted:
-            self.scorer.silences.settle(time)
+            self._scorer.silences.settle(time)
         if len(retired):
-            fleet.incidents.retire(set(retired.tolist()))
-            fleet.keys.release(retired)
-        fleet.incidents.settle(time)
+            self.incidents.retire(set(retired.tolist()))
+            states.keys.release(retired)
+        self.incidents.settle(time)
 
-    def _flush_alerts(self) -> None:
-        transitions, self.fleet.incidents.transitions = self.fleet.incidents.transitions, []
-        if transitions:
+    def _drain(self) -> Output:
+        incidents, records = self.incidents, self._records
+        if transitions := incidents.transitions:
             self.fired.update(t.incident.kind for t in transitions if t.status == "firing")
-            self._records.append(Records(alerts=alert_records(transitions, self.scorer.stamp)))
+            records.append(Records(alerts=alert_records(transitions, self._scorer.header)))
+        alerting = [_times(i, i.until) for i, remark in incidents.ended if _is_anomaly(i) and remark != NEW_NORMAL]
+        incidents.transitions, incidents.ended, self._records = [], [], []
+        return Output(merge(records), alerting)
+
+
+def _is_anomaly(incident: Incident) -> bool:
+    return incident.row != NO_ROW and incident.kind != risk_rounds.KIND
+
+
+def _times(incident: Incident, end: int) -> AlertingTime:
+    return incident.key, incident.opened - incident.span, end

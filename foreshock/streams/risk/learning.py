@@ -56,13 +56,13 @@ def learn(past: Past, question: Question, timezone: str, seed: int) -> Estimator
         return None
 
     features = _choose_features(past, question, targets, timezone)
-    lessons = _Lessons(past, features, moments, horizon, seed)
+    training_set = _TrainingSet(past, features, moments, horizon, seed)
     forms = list(_forms(past, features, targets, horizon))
-    trials = [lessons.trial(form, early, late) for form in forms]
+    trials = [training_set.trial(form, early, late) for form in forms]
     chosen, calibration = _choose([chances for _, chances in trials], followed[late], moments.weights[late])
-    members = [lessons.refit(forms[index], trials[index][0]) for index in chosen]
+    members = [training_set.refit(forms[index], trials[index][0]) for index in chosen]
     base_rate = float(np.average(followed, weights=moments.weights))
-    return Estimator(horizon, features, members, calibration, lessons.typical(rng), base_rate)
+    return Estimator(horizon, features, members, calibration, training_set.typical(rng), base_rate)
 
 
 def memory_at(past: Past, features: Features, moments: Moments) -> Memory:
@@ -97,7 +97,7 @@ def _forms(past: Past, features: Features, targets: Flags, horizon: int) -> Iter
         yield _Form("by label", 1, kinds, features.timing)
 
 
-class _Lessons:
+class _TrainingSet:
     """The sampled moments, with what each key remembered then."""
 
     def __init__(self, past: Past, features: Features, moments: Moments, horizon: int, seed: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from foreshock.compiled import Flags, Floats, Ints, compiled
 from foreshock.durations import FOREVER, NEVER
 from foreshock.models.log import Batch, EventLog
-from foreshock.settings.running import Running
+from foreshock.settings.running import KeyLimits
 from foreshock.streams.risk.questions import matching
 
 _ANYWHERE, _BEFORE_A_TARGET, _AFTER_AN_EVENT = 0.5, 0.25, 0.25
@@ -30,7 +30,7 @@ class Past:
     """For each event, when its key is retired unless another comes first."""
 
     @classmethod
-    def of(cls, log: EventLog, settings: Running) -> Self:
+    def of(cls, log: EventLog, settings: KeyLimits) -> Self:
         instants = np.cumsum(np.roll(log.batch.instant_ends(), 1))
         ending = np.isin(instants, instants[matching(log.names, *settings.end_label)[log.labels]])
         lasts = log.times + settings.key_ttl if settings.key_ttl else FOREVER

@@ -15,7 +15,7 @@ from foreshock.streams.state.hashing import uniforms
 _CELLS_AT_ONCE = 2_000_000
 
 
-class Outset(NamedTuple):
+class PathStart(NamedTuple):
     """Where some keys stand, a row for each."""
 
     state: State
@@ -23,11 +23,11 @@ class Outset(NamedTuple):
     keys: Hashes
     times: Ints
 
-    def take(self, rows: Ints | slice) -> "Outset":
-        return Outset(self.state[rows], self.factors[rows], self.keys[rows], self.times[rows])
+    def take(self, rows: Ints | slice) -> "PathStart":
+        return PathStart(self.state[rows], self.factors[rows], self.keys[rows], self.times[rows])
 
 
-class Effort(NamedTuple):
+class PathLimits(NamedTuple):
     paths: int
     """For each key."""
     events: int
@@ -36,7 +36,7 @@ class Effort(NamedTuple):
 
 class Futures(NamedTuple):
     keys: slice
-    """Which rows of the outset."""
+    """Which rows of the start."""
     counts: Floats
     """[keys, paths, labels]."""
     hazards: Floats
@@ -44,7 +44,7 @@ class Futures(NamedTuple):
 
 
 def futures(
-    model: Model, outset: Outset, horizon: int, seed: int, effort: Effort, avoided: Flags | None = None
+    model: Model, start: PathStart, horizon: int, seed: int, limits: PathLimits, avoided: Flags | None = None
 ) -> Iterator[Futures]:
     """A key's paths depend on the seed, its own row and nothing else.
 
@@ -52,32 +52,32 @@ def futures(
     small risk far better than counting hits does.
     """
     labels = model.basis.unknown
-    size = max(_CELLS_AT_ONCE // (effort.paths * max(labels, model.width)), 1)
+    size = max(_CELLS_AT_ONCE // (limits.paths * max(labels, model.width)), 1)
     avoided = np.zeros(labels, np.bool_) if avoided is None else avoided
-    for first in range(0, len(outset.state), size):
+    for first in range(0, len(start.state), size):
         some = slice(first, first + size)
-        totals = _draw(model, outset.take(some), horizon, seed, effort, avoided)
-        totals = totals.reshape(-1, effort.paths, labels + 1)
+        totals = _draw(model, start.take(some), horizon, seed, limits, avoided)
+        totals = totals.reshape(-1, limits.paths, labels + 1)
         yield Futures(some, totals[..., :-1], totals[..., -1])
 
 
-def _draw(model: Model, outset: Outset, horizon: int, seed: int, effort: Effort, avoided: Flags) -> Floats:
+def _draw(model: Model, start: PathStart, horizon: int, seed: int, limits: PathLimits, avoided: Flags) -> Floats:
     """For each path, its count of each label and then its hazard."""
     # Nothing came between a key's latest event and now, so its first wait starts this far along.
-    waited = model.integral(outset.state, np.maximum(outset.times, outset.state[:, 0])).repeat(effort.paths)
-    state, factors, keys, starts = outset.take(np.arange(len(outset.state)).repeat(effort.paths))
+    waited = model.integral(start.state, np.maximum(start.times, start.state[:, 0])).repeat(limits.paths)
+    state, factors, keys, starts = start.take(np.arange(len(start.state)).repeat(limits.paths))
     ends, paths = np.minimum(starts + horizon, FOREVER - 1), np.arange(len(state))
     totals = np.zeros((len(state), len(avoided) + 1))
-    for step in range(effort.events):
-        if step == effort.events // 2:
+    for step in range(limits.events):
+        if step == limits.events // 2:
             halfway_totals, halfway_times = totals.copy(), state[:, 0].copy()
-        ranks = paths % effort.paths
+        ranks = paths % limits.paths
         draws, picks = (
-            uniforms(seed, keys[paths], starts[paths], (2 * step + use) * effort.paths + ranks) for use in (0, 1)
+            uniforms(seed, keys[paths], starts[paths], (2 * step + use) * limits.paths + ranks) for use in (0, 1)
         )
         if step == 0:
             # First waits are spread evenly over their range, which steadies the estimates.
-            levels = waited - np.log1p(-(ranks + draws) / effort.paths) / factors
+            levels = waited - np.log1p(-(ranks + draws) / limits.paths) / factors
         else:
             levels = -np.log1p(-draws) / factors[paths]
         times = after(state[paths, 0], model.waits(state[paths], levels[:, None])[:, 0])

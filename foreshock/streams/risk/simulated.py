@@ -6,7 +6,7 @@ from foreshock.compiled import Floats
 from foreshock.durations import SECOND
 from foreshock.models.contract import Model
 from foreshock.streams.risk.estimator import LEAST_RATIO, MOST_CAUSES, Because, needing_causes
-from foreshock.streams.risk.paths import Effort, Outset, futures
+from foreshock.streams.risk.paths import PathLimits, PathStart, futures
 from foreshock.streams.risk.questions import Question, matching
 
 _EVENTS_A_KEY, _EVENTS_A_PATH = 2000, 200
@@ -19,20 +19,20 @@ class Simulated:
         self._targets = matching(basis.names, question.target)
         # A path with many events is its own average, so fewer are needed.
         paths = _EVENTS_A_KEY * basis.mean_gap * SECOND / question.horizon
-        self._effort = Effort(int(np.clip(paths, _FEWEST_PATHS, _MOST_PATHS)), _EVENTS_A_PATH)
+        self._limits = PathLimits(int(np.clip(paths, _FEWEST_PATHS, _MOST_PATHS)), _EVENTS_A_PATH)
         rate = max(basis.counts[self._targets].sum() / basis.exposure, basis.floor_rate)
         self.base_rate = float(-np.expm1(-rate * question.horizon / SECOND))
 
-    def assess(self, model: Model, outset: Outset, threshold: float) -> tuple[Floats, dict[int, Because]]:
+    def assess(self, model: Model, start: PathStart, threshold: float) -> tuple[Floats, dict[int, Because]]:
         """As `Estimator.assess`. The model is the one given first, with the rates that it has learned since."""
-        chances = np.full(len(outset.state), self.base_rate)
+        chances = np.full(len(start.state), self.base_rate)
         if not self._targets.any():
             return chances, {}
-        for some, _, hazards in futures(model, outset, self._horizon, self._seed, self._effort, self._targets):
+        for some, _, hazards in futures(model, start, self._horizon, self._seed, self._limits, self._targets):
             chances[some] = -np.expm1(-hazards).mean(axis=1)
         raised = needing_causes(chances, self.base_rate, threshold)
-        state = outset.state[raised]
-        times = np.maximum(outset.times[raised], state[:, 0]) + 1
+        state = start.state[raised]
+        times = np.maximum(start.times[raised], state[:, 0]) + 1
         likeliest = np.where(self._targets, model.intensities(state, times)[:, :-1], 0).argmax(axis=1)
         names = model.basis.names
         return chances, {

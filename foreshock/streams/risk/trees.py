@@ -9,7 +9,7 @@ from foreshock.compiled import Flags, Floats, Ints, compiled
 from foreshock.streams.risk.features import Matrix
 
 _LEAF = -1
-_MOST_TREES, _PATIENCE = 300, 20
+_MOST_TREES, _STUCK_AFTER = 300, 20
 _LEAST_GAIN = 0.01
 """Nats for each target, over the trees of one patience."""
 _OPTIONS = {
@@ -69,7 +69,7 @@ def grow(examples: Examples, seed: int, count: int = _MOST_TREES, judged_on: Exa
     judging: dict[str, Any] = {}
     if judged_on:
         least_gain = _LEAST_GAIN * np.average(judged_on.outcomes, weights=judged_on.weights)
-        stopping = lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=float(least_gain))
+        stopping = lightgbm.early_stopping(_STUCK_AFTER, verbose=False, min_delta=float(least_gain))
         judging = {"valid_sets": [table(*judged_on)], "callbacks": [stopping]}
     booster = lightgbm.train(_OPTIONS | {"seed": seed % 2**31}, table(*examples), count, **judging)
     nodes = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]

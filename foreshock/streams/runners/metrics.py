@@ -9,14 +9,14 @@ from datetime import datetime
 from foreshock.connectors.metrics import Metrics, StreamMetrics
 from foreshock.durations import NEVER, SECOND
 from foreshock.streams.engine.processor import ALERT_KINDS
-from foreshock.streams.store.registry import Attempt, Serving
+from foreshock.streams.store.registry import Attempt, ModelChange
 from foreshock.streams.store.shard import Shard
 from foreshock.streams.training.trainer import Trainer, describe
 
 logger = logging.getLogger(__name__)
 
 
-class Watch:
+class ShardMetrics:
     def __init__(self, metrics: StreamMetrics) -> None:
         self._metrics = metrics
         self._counters = {"events": metrics.events, "late": metrics.late, "muted": metrics.muted}
@@ -26,15 +26,15 @@ class Watch:
 
     def see(self, shards: Collection[Shard]) -> None:
         """All the shards held. What one had counted before it is first seen came from a checkpoint, and is left out."""
-        counted = {shard: _counts(shard) for shard in shards}
+        counted = {shard: shard.processor.counts + shard.processor.fired for shard in shards}
         for shard, counts in counted.items():
             for name, counter in self._counters.items():
                 counter.inc(counts[name] - self._counted.get(shard, counts)[name])
         self._counted = counted
         metrics, processors = self._metrics, [shard.processor for shard in shards]
         metrics.shards.set(len(shards))
-        metrics.keys.set(sum(processor.fleet.keys.count("live") for processor in processors))
-        metrics.state_bytes.set(sum(processor.fleet.nbytes for processor in processors))
+        metrics.keys.set(sum(counts["live"] for counts in counted.values()))
+        metrics.state_bytes.set(sum(processor.states.nbytes for processor in processors))
         metrics.warming.set(any(processor.fitted is None for processor in processors))
         watermark = min((shard.processor.watermark for shard in shards if shard.archive.dated), default=NEVER)
         metrics.watermark_delay.set(float("nan") if watermark == NEVER else time.time() - watermark / SECOND)
@@ -45,7 +45,7 @@ class Watch:
             metrics.model.labels(model=fitted.model.name, version=fitted.version)
             logger.info("Serving %s %s.", fitted.model.name, fitted.version)
 
-    def see_serving(self, serving: Serving | None) -> None:
+    def see_serving(self, serving: ModelChange | None) -> None:
         if serving:
             self._metrics.model_age.set(time.time() - datetime.fromisoformat(serving.at).timestamp())
 
@@ -56,10 +56,3 @@ def poll_trainer(trainer: Trainer, metrics: Metrics) -> Attempt | None:
         logger.log(logging.WARNING if result.outcome == "failed" else logging.INFO, "%s", describe(result))
     metrics.training.set(trainer.busy)
     return result
-
-
-def _counts(shard: Shard) -> Counter[str]:
-    processor, fleet = shard.processor, shard.processor.fleet
-    return (
-        processor.counts + processor.fired + Counter(muted=fleet.incidents.muted, evicted=fleet.keys.count("evicted"))
-    )

@@ -10,8 +10,8 @@ from foreshock.feedback import Feedback
 from foreshock.settings import Settings
 from foreshock.streams.runners.metrics import poll_trainer
 from foreshock.streams.store.registry import Registry
-from foreshock.streams.store.schedule import Schedule
 from foreshock.streams.training.saved_models import saved_model
+from foreshock.streams.training.scheduling import live_schedule
 from foreshock.streams.training.trainer import Trainer
 
 _POLL_SECONDS = 2
@@ -20,7 +20,7 @@ _POLL_SECONDS = 2
 def run_trainer(store: Store, settings: Settings, feedback: Feedback, stop: Event) -> None:
     """Until stopped; or, with `once`, until what is due now has been done."""
     saved_model(settings)
-    metrics, trainer = Metrics("trainer"), Trainer(Registry(store), settings, Schedule.live(settings))
+    metrics, trainer = Metrics("trainer"), Trainer(Registry(store), settings, live_schedule(settings))
     with exposing(metrics, settings.metrics), closing(trainer):
         if not settings.once:
             feedback.note(f"Watching {store.place} for trainings that are due.")

@@ -8,13 +8,13 @@ import numpy as np
 from foreshock.compiled import Ints
 from foreshock.connectors.reading.numbers import EPOCH_FLOOR
 from foreshock.durations import FOREVER, NEVER
-from foreshock.settings import Settings
+from foreshock.settings.kafka import Live
 
-_WITNESSES = 5
+_CONFIRMING_EVENTS = 5
 """A leap in time is believed once most of this many latest events have made it."""
 
 
-class Mark(NamedTuple):
+class SourceProgress(NamedTuple):
     """What is known of one source: a partition, or a file."""
 
     watermark: int = NEVER
@@ -28,14 +28,14 @@ class Mark(NamedTuple):
     """For how long on the wall clock it was seen to have nothing new."""
 
 
-class Frontier:
+class WatermarkTracker:
     """`now` is the wall clock, which the watermark never passes."""
 
-    def __init__(self, settings: Settings, mark: Mark) -> None:
-        self._settings, self.mark = settings, mark
-        self._recent = np.full(_WITNESSES, mark.latest)
+    def __init__(self, settings: Live, lateness: int, mark: SourceProgress) -> None:
+        self._settings, self._lateness, self.mark = settings, lateness, mark
+        self._recent = np.full(_CONFIRMING_EVENTS, mark.latest)
         self._stalled_after = FOREVER if settings.stalled_after == "never" else settings.stalled_after
-        self._longest_quiet = max(settings.idle_after, settings.lateness, self._stalled_after % FOREVER)
+        self._longest_quiet = max(settings.idle_after, lateness, self._stalled_after % FOREVER)
 
     @property
     def stalled(self) -> bool:
@@ -46,15 +46,15 @@ class Frontier:
         if not len(times):
             return
         mark, times = self.mark, np.r_[self._recent, times]
-        self._recent = times[-_WITNESSES:]
-        agreed = max(int(np.sort(self._recent)[_WITNESSES // 2]), mark.latest)
+        self._recent = times[-_CONFIRMING_EVENTS:]
+        agreed = max(int(np.sort(self._recent)[_CONFIRMING_EVENTS // 2]), mark.latest)
         latest = int(times.max(where=times <= agreed + self._settings.max_ahead, initial=mark.latest))
-        watermark = max(mark.watermark, min(latest, now) - self._settings.lateness)
-        self.mark = Mark(
+        watermark = max(mark.watermark, min(latest, now) - self._lateness)
+        self.mark = SourceProgress(
             watermark, min(mark.first, int(times.min(where=times > NEVER, initial=FOREVER))), latest, int(times[-1])
         )
 
-    def rest(self, elapsed: int, everyone: Collection[Mark], now: int) -> None:
+    def rest(self, elapsed: int, everyone: Collection[SourceProgress], now: int) -> None:
         """The source was seen to have nothing new, after all sources had these marks. A backlog is never rest.
 
         An idle source keeps up with the others. Once all have been idle for the lateness, nothing more can be on time.
@@ -65,10 +65,8 @@ class Frontier:
             return
         latest = max(mark.latest, mark.last)
         ahead = min(max(latest, *(other.latest for other in everyone)), now)
-        settled = ahead > NEVER and all(
-            other.quiet >= max(settings.idle_after, settings.lateness) for other in everyone
-        )
-        watermark = ahead + 1 if settled else ahead - settings.lateness
+        settled = ahead > NEVER and all(other.quiet >= max(settings.idle_after, self._lateness) for other in everyone)
+        watermark = ahead + 1 if settled else ahead - self._lateness
         if settings.wall_clock and ahead >= EPOCH_FLOOR:
-            watermark = max(watermark, now - settings.lateness)
+            watermark = max(watermark, now - self._lateness)
         self.mark = mark._replace(latest=latest, watermark=max(mark.watermark, watermark))

@@ -35,11 +35,11 @@ class Labels:
     def number(self, arrivals: Arrivals) -> tuple[Ints, Ints]:
         """Each event's label number, and the events that brought a label for the first time."""
         numbers = self._look_up(arrivals)
-        strangers = np.flatnonzero(numbers == OTHER)
+        unknown = np.flatnonzero(numbers == OTHER)
         room = self._limit - len(self._hashes)
-        if len(strangers) == 0 or room <= 0:
-            return numbers, strangers[:0]
-        firsts = np.sort(strangers[np.unique(arrivals.labels[strangers], return_index=True)[1]])[:room]
+        if len(unknown) == 0 or room <= 0:
+            return numbers, unknown[:0]
+        firsts = np.sort(unknown[np.unique(arrivals.labels[unknown], return_index=True)[1]])[:room]
         self.add(arrivals.texts("label", firsts))
         return self._look_up(arrivals), firsts
 

@@ -53,7 +53,7 @@ def space_ties(keys: Hashes | Ints, times: Ints, step: int) -> Ints:
     return spaced
 
 
-class WaitingRoom:
+class ReorderBuffer:
     """Every event before the watermark has been released; one that comes with such a time is late."""
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ from foreshock.streams.state.keys import Admission
 Advance = Callable[[State, Batch], Scores]
 
 
-class Stretch:
+class ScoredBatch:
     """Making one advances the state. Rewinding replays only the keys asked for, from a copy."""
 
     def __init__(
@@ -33,9 +33,9 @@ class Stretch:
         self.scores = advance(state, Batch(self.rows, codes, self.times))
 
     @cached_property
-    def scored(self) -> Flags:
-        scored: Flags = self.previous != NEVER
-        return scored
+    def judged(self) -> Flags:
+        """All but the events of a key's first instant."""
+        return np.not_equal(self.previous, NEVER)
 
     @cached_property
     def _instant_starts(self) -> Ints:
@@ -54,7 +54,7 @@ class Stretch:
     def recent(self, events: Ints, history: History) -> tuple[Ints, Ints]:
         """Labels and times, [events, RECENT], of each event and those before it; `NEVER` where there are fewer.
 
-        The history must not have recorded this stretch yet.
+        The history must not have recorded these events yet.
         """
         labels, times = history.recent(self.rows[events])
         return _continue(labels, times, events, self.predecessors, self.labels, self.times)

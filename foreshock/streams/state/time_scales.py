@@ -10,16 +10,16 @@ from foreshock.models.log import EventLog
 
 
 @dataclass(frozen=True)
-class Pace:
+class TimeScales:
     """All in nanoseconds."""
 
     memory: int
     """The length of the log that was learned from: the default half-life, and how long a silent key is kept."""
     epoch: int
     """Rates and factors hold still for this long, so that results do not depend on batches."""
-    calm: int
+    resolve_after: int
     """An incident resolves after this long without new evidence."""
-    patience: int
+    new_normal_after: int
     """An incident that lasts this long is the new normal."""
     forecast_every: int
 

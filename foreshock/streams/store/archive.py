@@ -7,8 +7,7 @@ import polars as pl
 from foreshock.connectors.snapshots import Manifest, Snapshots
 from foreshock.durations import NEVER
 from foreshock.events import no_events
-from foreshock.streams.alerting.incidents import NEW_NORMAL, NO_ROW, Incident
-from foreshock.streams.engine.processor import Processor
+from foreshock.streams.engine.processor import AlertingTime, Processor
 from foreshock.streams.store.schedule import Schedule
 
 _MOST_EVENTS = 500_000
@@ -20,7 +19,7 @@ class Archive:
         self._processor, self._snapshots, self._schedule = processor, snapshots, schedule
         self._index, self._shards = index, shards
         self._events = [no_events()]
-        self._alerting: list[tuple[str, int, int]] = []
+        self._alerting: list[AlertingTime] = []
         self._held, self._sequence, self._next_cut = 0, 0, NEVER
         self._stored: list[tuple[int, int]] = []
         """The sequence and watermark of each part that retention has not yet removed."""
@@ -34,13 +33,13 @@ class Archive:
                 # From the events, since the first watermark may already be at the end of a backlog.
                 self._plan_cut(int(events["time"].to_numpy().min()))
 
+    def add_alerting(self, ended: list[AlertingTime]) -> None:
+        self._alerting += ended if self._schedule.snapshot_every else []
+
     def follow(self) -> None:
         """Catch up with the processor, and cut a part if one is due."""
-        incidents, watermark = self._processor.fleet.incidents, self._processor.watermark
-        ended, incidents.ended = incidents.ended, []
-        if self._schedule.snapshot_every is None or watermark == NEVER:
+        if self._schedule.snapshot_every is None or (watermark := self._processor.watermark) == NEVER:
             return
-        self._alerting += [_interval(i, i.until) for i, remark in ended if _is_anomaly(i) and remark != NEW_NORMAL]
         if self._held >= _MOST_EVENTS or NEVER < self._next_cut <= watermark:
             self.cut()
         self._plan_cut(watermark)
@@ -51,13 +50,20 @@ class Archive:
     def cut(self) -> None:
         if self._schedule.snapshot_every is None:
             return
-        incidents, watermark = self._processor.fleet.incidents, self._processor.watermark
-        events = pl.concat(self._events)
-        still_open = [_interval(i, min(i.until, watermark)) for i in incidents.open.values() if _is_anomaly(i)]
+        events, watermark = pl.concat(self._events), self._processor.watermark
         first, last = events.select(first=pl.col("time").min(), last=pl.col("time").max()).row(0)
-        place = self._index, self._shards, self._sequence
-        alerting = sorted(self._alerting + still_open)
-        manifest = Manifest(*place, events.height, first, last, watermark, self.dated, alerting, list(incidents.mutes))
+        manifest = Manifest(
+            shard=self._index,
+            shards=self._shards,
+            sequence=self._sequence,
+            events=events.height,
+            first=first,
+            last=last,
+            watermark=watermark,
+            dated=self.dated,
+            alerting=sorted(self._alerting + self._processor.still_alerting()),
+            mutes=list(self._processor.mutes),
+        )
         self._snapshots.write(manifest, events)
         self._stored.append((self._sequence, watermark))
         self._events, self._alerting, self._held, self._sequence = [no_events()], [], 0, self._sequence + 1
@@ -78,11 +84,3 @@ class Archive:
         self._alerting = [(key, start, end) for key, start, end in saved["alerting"]]
         self._sequence, self._next_cut = saved["sequence"], saved["next_cut"]
         self._stored, self.dated = saved["stored"], saved["dated"]
-
-
-def _is_anomaly(incident: Incident) -> bool:
-    return incident.row != NO_ROW and incident.kind != "risk"
-
-
-def _interval(incident: Incident, end: int) -> tuple[str, int, int]:
-    return incident.key, incident.opened - incident.span, end

@@ -1,6 +1,6 @@
 """What the pages show of a shard, published to the store, so that any process with the store can serve them.
 
-Batches are only set aside as they pass. They are digested in bulk, and all that is kept is bounded.
+Batches are only set aside as they pass. They are aggregated in bulk, and all that is kept is bounded.
 """
 
 import logging
@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,11 +16,9 @@ import polars as pl
 from foreshock.compiled import Ints
 from foreshock.connectors.checkpoints import Tree, decode, encode
 from foreshock.connectors.store import Store
-from foreshock.durations import FOREVER, NEVER, SECOND, parse_duration
+from foreshock.durations import FOREVER, NEVER, SECOND, parse_duration, seconds
 from foreshock.records import Records
-from foreshock.settings import Settings
 from foreshock.streams.engine.processor import Processor
-from foreshock.streams.state.stamps import seconds
 from foreshock.streams.store.archive import Archive
 
 STATUS, DETAILS = "overview/status/", "overview/details/"
@@ -47,15 +45,21 @@ _REST = 100
 logger = logging.getLogger(__name__)
 
 
+class Identity(NamedTuple):
+    """What never changes in a shard's status."""
+
+    name: str
+    shard: int
+    shards: int
+    warmup: str | None
+
+
 class Overview:
-    def __init__(
-        self, processor: Processor, archive: Archive, store: Store, settings: Settings, index: int, shards: int
-    ) -> None:
-        self._processor, self._archive, self._settings = processor, archive, settings
-        self._index, self._shards = index, shards
+    def __init__(self, processor: Processor, archive: Archive, store: Store, identity: Identity) -> None:
+        self._processor, self._archive, self._identity = processor, archive, identity
         self._publications = [
-            _Publication(store, object_name(STATUS, index), self._status, shards, rest=(2, 10)),
-            _Publication(store, object_name(DETAILS, index), self._details, shards, rest=(5, 120)),
+            _Publication(store, object_name(STATUS, identity.shard), self._status, identity.shards, rest=(2, 10)),
+            _Publication(store, object_name(DETAILS, identity.shard), self._details, identity.shards, rest=(5, 120)),
         ]
         self.rejected = 0
         """Rows that the runner turned away. The first shard reports them all."""
@@ -93,7 +97,7 @@ class Overview:
             publication.renew(force)
 
     def save(self) -> dict[str, Any]:
-        self._digest()
+        self._aggregate()
         tables = {"counts": self._counts, "incidents": self._incidents}
         return tables | {"forecasts": self._forecasts, "risks": self._risks, "span": self._span}
 
@@ -105,9 +109,9 @@ class Overview:
         self._waiting_bytes += size
         self._waiting_batches += 1
         if self._waiting_bytes > _MOST_WAITING_BYTES or self._waiting_batches > _MOST_WAITING_BATCHES:
-            self._digest()
+            self._aggregate()
 
-    def _digest(self) -> None:
+    def _aggregate(self) -> None:
         series: dict[str, Ints] = {}
         if self._new_times:
             times = np.concatenate(self._new_times)
@@ -131,31 +135,25 @@ class Overview:
         return max(self._span[1], self._processor.watermark)
 
     def _status(self) -> Tree:
-        self._digest()
-        processor, fleet = self._processor, self._processor.fleet
-        self._readings.append((time.monotonic(), processor.counts["events"]))
+        self._aggregate()
+        processor, counts = self._processor, self._processor.counts
+        self._readings.append((time.monotonic(), counts["events"]))
         elapsed, arrived = np.subtract(self._readings[-1], self._readings[0]).tolist()
         return {
-            "name": self._settings.name,
-            "shard": self._index,
-            "shards": self._shards,
+            **self._identity._asdict(),
+            **{name: counts[name] for name in ("events", "late", "evicted", "muted")},
             "published": time.time(),
             "finished": self.finished,
             "model": processor.fitted.version if processor.fitted else None,
-            "warmup": self._settings.warmup,
             "dated": self._archive.dated,
             "first": self._span[0],
             "now": self._now(),
             "watermark": processor.watermark,
-            "events": processor.counts["events"],
             "rate": arrived / max(elapsed, 1),
-            "late": processor.counts["late"],
             "rejected": self.rejected,
-            "keys": fleet.keys.count("live"),
-            "evicted": fleet.keys.count("evicted"),
-            "bytes": fleet.nbytes,
-            "open": sum(incident.fired is not None for incident in fleet.incidents.open.values()),
-            "muted": fleet.incidents.muted,
+            "keys": counts["live"],
+            "bytes": processor.states.nbytes,
+            "open": sum(incident.fired is not None for incident in processor.incidents.open.values()),
             "fired": dict(processor.fired),
             "counts": self._counts,
             "incidents": self._with_peaks_so_far(),
@@ -163,7 +161,7 @@ class Overview:
 
     def _with_peaks_so_far(self) -> pl.DataFrame:
         """A firing record has the score that crossed the threshold, which says little about how bad things are now."""
-        latest = islice(reversed(self._processor.fleet.incidents.open.values()), MOST_OPEN)
+        latest = islice(reversed(self._processor.incidents.open.values()), MOST_OPEN)
         rows = [(i.key, i.kind, seconds(i.fired), float(i.score)) for i in latest if i.fired is not None]
         schema = {"key": pl.String, "kind": pl.String, "t": pl.Float64, "peak": pl.Float64}
         peaks = pl.DataFrame(rows, schema, orient="row").group_by("key", "kind", "t").max()
@@ -171,8 +169,8 @@ class Overview:
         return joined.with_columns(score=pl.coalesce(pl.col("peak").clip(0, 1e6).round(3), "score")).drop("peak")
 
     def _details(self) -> Tree:
-        self._digest()
-        keys = self._processor.fleet.keys
+        self._aggregate()
+        keys = self._processor.states.keys
         names = keys.names[np.flatnonzero(keys.retired_at == FOREVER)[:MOST_KEYS]]
         sequence, events = self._archive.uncut()
         return {

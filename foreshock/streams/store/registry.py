@@ -17,7 +17,7 @@ _ATTEMPTS = "training/attempts/"
 
 
 @dataclass(frozen=True)
-class Serving:
+class ModelChange:
     """One change of the serving model. Changes are numbered, and never rewritten."""
 
     serial: int
@@ -44,6 +44,7 @@ class Attempt:
 class Registry:
     def __init__(self, store: Store) -> None:
         self.store = store
+        self._loaded: Fitted | None = None
 
     def add(self, fitted: Fitted, decision: dict[str, Any] | None = None) -> None:
         folder = f"models/{fitted.version}/"
@@ -65,7 +66,10 @@ class Registry:
     def load(self, version: str) -> Fitted:
         if not re.fullmatch(r"[0-9a-f]+", version):
             raise InputError(f"{version!r} is not a model version")
-        return read_model(self.store, f"models/{version}/")
+        # The latest is kept, since runners ask for the serving model again and again.
+        if not self._loaded or self._loaded.version != version:
+            self._loaded = read_model(self.store, f"models/{version}/")
+        return self._loaded
 
     def description(self, version: str) -> dict[str, Any]:
         """The content of its `model.json`, unchecked: enough for a listing, and it needs no torch."""
@@ -77,20 +81,20 @@ class Registry:
         name = f"models/{version}/decision.json"
         return self.store.read_json(name) if self.store.is_file(name) else None
 
-    def history(self) -> list[Serving]:
-        return [Serving(**self.store.read_json(f"serving/{name}")) for name in self.store.list("serving")]
+    def history(self) -> list[ModelChange]:
+        return [ModelChange(**self.store.read_json(f"serving/{name}")) for name in self.store.list("serving")]
 
-    def serving(self, which: int = -1) -> Serving | None:
+    def serving(self, which: int = -1) -> ModelChange | None:
         """The latest change, or another by its index."""
         names = self.store.list("serving")
-        return Serving(**self.store.read_json(f"serving/{names[which]}")) if names else None
+        return ModelChange(**self.store.read_json(f"serving/{names[which]}")) if names else None
 
     def serve(
-        self, version: str, reason: str, after: Serving | None, held: bool = False, judged_until: int | None = None
+        self, version: str, reason: str, after: ModelChange | None, held: bool = False, judged_until: int | None = None
     ) -> bool:
         """Make a version serve, unless someone else has changed the model since `after` was read."""
         at = datetime.now(UTC).isoformat(timespec="seconds")
-        change = Serving(after.serial + 1 if after else 1, version, reason, held, judged_until, at)
+        change = ModelChange(after.serial + 1 if after else 1, version, reason, held, judged_until, at)
         return self.store.create(f"serving/{change.serial:010}.json", as_json(asdict(change)))
 
     def start_with(self, fitted: Fitted, reason: str) -> None:

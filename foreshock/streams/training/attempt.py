@@ -10,8 +10,7 @@ from foreshock.durations import FOREVER, NEVER
 from foreshock.errors import ForeshockError
 from foreshock.settings import Settings, make_settings
 from foreshock.streams.engine.fitted import Fitted
-from foreshock.streams.store.registry import Attempt, Registry, Serving
-from foreshock.streams.store.schedule import names_saved_model
+from foreshock.streams.store.registry import Attempt, ModelChange, Registry
 from foreshock.streams.training.fitting import FEWEST_EVENTS, train
 from foreshock.streams.training.gate import Verdict, graph_changes, judge
 from foreshock.streams.training.risk_gate import with_best_risks
@@ -47,10 +46,22 @@ def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
     cut = max(times[int((1 - _JUDGED) * len(times))] if len(times) else NEVER, champion.origin.until + 1)
     if (unseen := int((times >= cut).sum())) < FEWEST_EVENTS:
         return Attempt(job.until, job.trigger, "refused", f"only {unseen} events are new to the serving model")
-    names = settings.candidate or (champion.model.name if names_saved_model(settings) else settings.model,)
+    names = settings.candidate or (champion.model.name if settings.names_saved_model else settings.model,)
     entries = [_challenge(champion, window, cut, settings.changed(model=name)) for name in names]
     best, verdict = max(entries, key=lambda entry: entry[1].gain)
-    return _decide(job, registry, serving, champion, best, verdict, {f.model.name: v.gain for f, v in entries}, cut)
+    decision = {
+        "trigger": job.trigger,
+        "champion_version": champion.version,
+        "judged_since": cut,
+        "judged_until": job.until,
+        **asdict(verdict),
+        "gain": verdict.gain,
+        "passed": bool(verdict.passed),
+        "candidates": {fitted.model.name: its.gain for fitted, its in entries},
+        "graph": graph_changes(champion.model, best.model),
+    }
+    registry.add(best, decision)
+    return _promote(job, registry, serving, best, verdict)
 
 
 def _challenge(champion: Fitted, window: Window, cut: int, settings: Settings) -> tuple[Fitted, Verdict]:
@@ -72,28 +83,7 @@ def _challenge(champion: Fitted, window: Window, cut: int, settings: Settings) -
     return challenger, replace(verdict, better_risks=tuple(improved))
 
 
-def _decide(
-    job: Job,
-    registry: Registry,
-    serving: Serving,
-    champion: Fitted,
-    challenger: Fitted,
-    verdict: Verdict,
-    gains: dict[str, float],
-    cut: int,
-) -> Attempt:
-    decision = {
-        "trigger": job.trigger,
-        "champion_version": champion.version,
-        "judged_since": cut,
-        "judged_until": job.until,
-        **asdict(verdict),
-        "gain": verdict.gain,
-        "passed": bool(verdict.passed),
-        "candidates": gains,
-        "graph": graph_changes(champion.model, challenger.model),
-    }
-    registry.add(challenger, decision)
+def _promote(job: Job, registry: Registry, serving: ModelChange, challenger: Fitted, verdict: Verdict) -> Attempt:
     if not verdict.passed:
         outcome, detail = "refused", f"no better beyond noise: {verdict}"
     elif serving.held:

@@ -10,22 +10,21 @@ import polars as pl
 from foreshock.compiled import Ints
 from foreshock.connectors.reading import SortedLog
 from foreshock.connectors.store import Store
-from foreshock.durations import SECOND, describe_duration
+from foreshock.durations import SECOND, describe_duration, seconds
 from foreshock.errors import InputError
 from foreshock.feedback import Feedback
 from foreshock.models.registry import model_class
 from foreshock.settings import Settings
+from foreshock.streams.engine.inputs import Activation, EventBatch, Input, RiskRequest, Watermark
 from foreshock.streams.engine.processor import Processor
 from foreshock.streams.risk.accuracy import Outcomes
 from foreshock.streams.risk.baselines import Baselines
 from foreshock.streams.risk.moments import Past
 from foreshock.streams.risk.questions import Question, questions
-from foreshock.streams.runners.embedded.finite import warmup_end
-from foreshock.streams.state.stamps import seconds
-from foreshock.streams.store.schedule import names_saved_model
 from foreshock.streams.training.fitting import train
 from foreshock.streams.training.logs import build_log, read_log
 from foreshock.streams.training.risk_fitting import with_risks
+from foreshock.streams.training.scheduling import warmup_end
 
 _ORIGINS, _MOST_ORIGINS = 3, 100
 _MOST_RISKS = 20_000_000
@@ -40,7 +39,7 @@ class Backtest:
 
 
 def backtest(source: SortedLog, settings: Settings, feedback: Feedback) -> Backtest:
-    if names_saved_model(settings) and Store(settings.model).list(""):
+    if settings.names_saved_model and Store(settings.model).list(""):
         raise InputError("--model: a backtest takes a model's name, since a saved model may have seen the future")
     model_class(settings.model)
     events = source.slice(0, source.count)
@@ -102,9 +101,9 @@ class _Replay:
         log = read_log(source, settings, source.position(origin), feedback)
         fitted = with_risks(serving, log, settings, feedback) if serving else train(log, settings, feedback)
         if not serving:
-            self._processor.activate(fitted, quiet=True)
+            self._apply(Activation(fitted, quiet=True))
             self.stream_until(origin)
-        self._processor.activate(fitted)
+        self._apply(Activation(fitted))
         return Past.of(log, settings)
 
     def stream_until(self, time: int) -> None:
@@ -112,23 +111,20 @@ class _Replay:
         while processor.watermark < time:
             events = source.slice(self._read, min(self._settings.batch_size, stop - self._read))
             self._read += events.height
-            processor.add(events)
             watermark = time if self._read == stop else int(events["time"][-1])
-            while processor.watermark < watermark:
-                processor.advance(min(watermark, processor.stride))
-                self._keep(processor.drain().risks)
+            self._apply(EventBatch(events, source.clock.dated), Watermark(watermark))
             self._feedback.progress("Replaying", self._read / source.count)
 
     def at_risk(self, time: int) -> pl.DataFrame:
-        scorer = self._processor.scorer
-        risks = scorer.risks.hold(scorer.model, scorer.stamp, time)
-        return risks.sort("target", "horizon", -pl.col("p"), "key")
+        (output,) = self._processor.apply(RiskRequest(time))
+        return output.records.risks.sort("target", "horizon", -pl.col("p"), "key")
 
-    def _keep(self, risks: pl.DataFrame) -> None:
-        for question, tables in self.risks.items():
-            its = risks.filter(target=question.target, horizon=question.horizon / SECOND)
-            tables.append(its.select(pl.col("key").cast(self._keys).to_physical().cast(pl.Int64), "t", "p"))
-            _check_size(sum(map(len, tables)))
+    def _apply(self, *inputs: Input) -> None:
+        for records, _ in self._processor.apply(*inputs):
+            for question, tables in self.risks.items():
+                its = records.risks.filter(target=question.target, horizon=question.horizon / SECOND)
+                tables.append(its.select(pl.col("key").cast(self._keys).to_physical().cast(pl.Int64), "t", "p"))
+                _check_size(sum(map(len, tables)))
 
 
 def _score(

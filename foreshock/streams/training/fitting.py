@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -14,12 +15,13 @@ from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.log import EventLog
 from foreshock.models.registry import model_class
 from foreshock.models.tuning import check_names
-from foreshock.settings import Settings
+from foreshock.settings.parts import TrainingSettings
 from foreshock.streams.alerting.thresholds import Calibration
 from foreshock.streams.engine.fitted import Fitted, Origin
 from foreshock.streams.risk.questions import check_targets
 from foreshock.streams.state.factors import estimate_shape
-from foreshock.streams.state.time_scales import Pace
+from foreshock.streams.state.time_scales import TimeScales
+from foreshock.streams.training.calibration import calibrate
 from foreshock.streams.training.risk_fitting import with_risks
 from foreshock.text import matches
 
@@ -32,8 +34,9 @@ _MOST_EDGES = 5_000_000
 
 def train(
     log: EventLog,
-    settings: Settings,
+    settings: TrainingSettings,
     feedback: Feedback = SILENT,
+    *,
     start: Model | None = None,
     whole: EventLog | None = None,
     unattended: bool = False,
@@ -49,7 +52,7 @@ def train(
     _check(kind, log, settings)
     if not unattended:
         check_targets(log.names, settings)
-    options, pace = fit_options(settings, log.names, feedback), Pace.of(whole or log)
+    options, scales = fit_options(settings, log.names, feedback), TimeScales.of(whole or log)
     early, late = log.split(_HELD_OUT)
     if not (early.scored.any() and late.scored.any()):
         early = late = log
@@ -58,17 +61,16 @@ def train(
     feedback.progress("Calibrating alerts", 0)
     late = late if whole is None else whole.split(_HELD_OUT)[1]
     held_out = _finite(likelihood(trial, late).per_event, trial)
-    prior_shape = _prior_shape(trial, log)
-    calibration = Calibration.measure(trial, late, pace, prior_shape)
-
-    model = trial.refit(log, options.within(1 - _TRIAL_TIME))
-    _finite(likelihood(model, late).per_event, model)
     origin = Origin(len(log.times), int(log.times.min()), int(log.ends.max()), settings.ties, held_out)
-    fitted = Fitted(model, origin, pace, prior_shape, calibration, settings.false_alarms)
+    fitted = Fitted(trial, origin, scales, _prior_shape(trial, log), Calibration({}, 0, 0), settings.false_alarms)
+    fitted = replace(
+        fitted, calibration=calibrate(fitted, late), model=trial.refit(log, options.within(1 - _TRIAL_TIME))
+    )
+    _finite(likelihood(fitted.model, late).per_event, fitted.model)
     return with_risks(fitted, whole or log, settings, feedback)
 
 
-def fit_options(settings: Settings, names: Sequence[str], feedback: Feedback = SILENT) -> FitOptions:
+def fit_options(settings: TrainingSettings, names: Sequence[str], feedback: Feedback = SILENT) -> FitOptions:
     forbidden, required = _edges(settings.forbid, names, "--forbid"), _edges(settings.require, names, "--require")
     if both := forbidden & required:
         raise InputError("{} -> {} is named by both --forbid and --require".format(*min(both)))
@@ -85,7 +87,7 @@ def fit_options(settings: Settings, names: Sequence[str], feedback: Feedback = S
     )
 
 
-def _check(kind: type[Model], log: EventLog, settings: Settings) -> None:
+def _check(kind: type[Model], log: EventLog, settings: TrainingSettings) -> None:
     if (scored := int(log.scored.sum())) < FEWEST_EVENTS:
         raise InputError(
             f"too few events to learn from: {scored} follow an earlier event of their key, and at least "

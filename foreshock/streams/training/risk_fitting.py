@@ -1,18 +1,17 @@
 """Adds risk estimators to a fitted model."""
 
-import logging
 from dataclasses import replace
 
 from foreshock.feedback import Feedback
 from foreshock.models.log import EventLog
-from foreshock.settings import Settings
+from foreshock.settings.parts import TrainingSettings
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.risk.learning import FEWEST_TARGETS, learn
 from foreshock.streams.risk.moments import Past
-from foreshock.streams.risk.questions import check_targets, questions
+from foreshock.streams.risk.questions import questions
 
 
-def with_risks(fitted: Fitted, log: EventLog, settings: Settings, feedback: Feedback) -> Fitted:
+def with_risks(fitted: Fitted, log: EventLog, settings: TrainingSettings, feedback: Feedback) -> Fitted:
     """The same model, with an estimator for each target and horizon of the settings that the log can teach."""
     if not (asked := questions(settings)):
         return fitted
@@ -27,15 +26,3 @@ def with_risks(fitted: Fitted, log: EventLog, settings: Settings, feedback: Feed
                 "There are fewer, so it is simulated from the model's rates, which is slower and often less sharp."
             )
     return replace(fitted, risks=risks)
-
-
-def check_risks(saved: Fitted, settings: Settings) -> None:
-    """Say what a saved model can do about risks that it was not fitted for."""
-    check_targets(saved.model.basis.names, settings)
-    for question in questions(settings):
-        if question.name not in saved.risks:
-            logging.getLogger(__name__).warning(
-                "The model has not learned the risk of %s, so that is simulated from its rates, which is slower "
-                "and often less sharp. To learn it, give `foreshock fit` this --target and --horizon.",
-                question,
-            )

@@ -7,7 +7,7 @@ import numpy as np
 from foreshock.compiled import Floats
 from foreshock.models.contract import Parts
 from foreshock.models.log import EventLog
-from foreshock.settings import Settings
+from foreshock.settings.parts import TrainingSettings
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.risk.estimator import Estimator, log_odds
 from foreshock.streams.risk.learning import memory_at
@@ -19,7 +19,7 @@ _MOMENTS, _BLOCKS = 20_000, 30
 
 
 def with_best_risks(
-    champion: Fitted, challenger: Fitted, log: EventLog, settings: Settings
+    champion: Fitted, challenger: Fitted, log: EventLog, settings: TrainingSettings
 ) -> tuple[Fitted, list[str]]:
     """The challenger, with each of the champion's estimators that is no worse; and the risks it clearly improves."""
     risks, improved = challenger.risks | champion.risks, []

@@ -1,23 +1,26 @@
 """The saved model that a stream may start from."""
 
+import logging
 from difflib import get_close_matches
 
 from foreshock.connectors.store import Store
 from foreshock.errors import InputError
 from foreshock.models.registry import MODELS, model_class
-from foreshock.settings import Settings
+from foreshock.settings.parts import TrainingSettings
+from foreshock.settings.reading import Observation
+from foreshock.settings.risk import Risk
 from foreshock.streams.engine.fitted import Fitted
+from foreshock.streams.risk.questions import check_targets, questions
 from foreshock.streams.store.model_folders import load_model
 from foreshock.streams.store.registry import Registry
-from foreshock.streams.store.schedule import Schedule, names_saved_model
-from foreshock.streams.training.risk_fitting import check_risks
+from foreshock.streams.store.schedule import Schedule
 
 
-def saved_model(settings: Settings, dated: bool | None = None) -> Fitted | None:
+def saved_model(settings: TrainingSettings, dated: bool | None = None) -> Fitted | None:
     """The model in the folder that `--model` names, or None if it names a kind of model."""
     for name in settings.candidate:
         model_class(name)
-    if not names_saved_model(settings):
+    if not settings.names_saved_model:
         model_class(settings.model)
         return None
     if not Store(settings.model).list(""):
@@ -30,7 +33,7 @@ def saved_model(settings: Settings, dated: bool | None = None) -> Fitted | None:
     return fitted
 
 
-def check_fits(fitted: Fitted, settings: Settings, dated: bool | None) -> None:
+def check_fits(fitted: Fitted, settings: Observation, dated: bool | None) -> None:
     """Refuse events that are read otherwise than those that the model learned from."""
     if fitted.origin.ties != settings.ties:
         raise InputError(f"the model was fitted with --ties {fitted.origin.ties}, and must be used with it")
@@ -39,9 +42,21 @@ def check_fits(fitted: Fitted, settings: Settings, dated: bool | None) -> None:
         raise InputError(f"the model learned from {clocks[not dated]}, but this log has {clocks[dated]}")
 
 
-def start_live(registry: Registry, settings: Settings, schedule: Schedule) -> None:
+def check_risks(saved: Fitted, settings: Risk) -> None:
+    """Refuse a target that the model has no label for, and warn of risks that it was not fitted for."""
+    check_targets(saved.model.basis.names, settings)
+    for question in questions(settings):
+        if question.name not in saved.risks:
+            logging.getLogger(__name__).warning(
+                "The model has not learned the risk of %s, so that is simulated from its rates, which is slower "
+                "and often less sharp. To learn it, give `foreshock fit` this --target and --horizon.",
+                question,
+            )
+
+
+def start_live(registry: Registry, settings: TrainingSettings, schedule: Schedule) -> None:
     """See that a live stream has a model, or a warm-up to make one. A store that has a model keeps it."""
     if given := saved_model(settings):
         registry.start_with(given, "given")
-    elif registry.serving() is None:
-        schedule.require_start()
+    elif registry.serving() is None and schedule.warmup_length is None and schedule.warmup_end is None:
+        raise InputError("a live source needs a saved --model, or a --warmup that is a duration or a time")

@@ -19,7 +19,7 @@ from foreshock.streams.training.triggers import Triggers
 
 
 @dataclass(frozen=True)
-class _Running:
+class _Child:
     job: Job
     process: subprocess.Popen[bytes]
     output: IO[bytes]
@@ -30,7 +30,7 @@ class Trainer:
     def __init__(self, registry: Registry, settings: Settings, schedule: Schedule) -> None:
         self._registry, self._settings = registry, settings
         self.triggers = Triggers(registry, settings, schedule)
-        self._running: _Running | None = None
+        self._running: _Child | None = None
 
     @property
     def busy(self) -> bool:
@@ -53,7 +53,7 @@ class Trainer:
         assert process.stdin
         with suppress(BrokenPipeError), process.stdin:
             process.stdin.write(json.dumps(order, default=str).encode())
-        self._running = _Running(job, process, output, time.monotonic() + self._settings.retrain_timeout / SECOND)
+        self._running = _Child(job, process, output, time.monotonic() + self._settings.retrain_timeout / SECOND)
 
     def wait(self, seconds: float = float("inf")) -> Attempt | None:
         """The result of the running training, or None if it goes on for longer than this."""
@@ -67,8 +67,8 @@ class Trainer:
             failure = f"it took longer than --retrain-timeout, {describe_duration(self._settings.retrain_timeout)}"
         else:
             running.output.seek(0)
-            last_words = running.output.read().decode(errors="replace").strip().rpartition("\n")[2]
-            failure = f"it was killed by signal {-status}, perhaps for lack of memory" if status < 0 else last_words
+            last_line = running.output.read().decode(errors="replace").strip().rpartition("\n")[2]
+            failure = f"it was killed by signal {-status}, perhaps for lack of memory" if status < 0 else last_line
         self.close()
         job = running.job
         # A child that finished has recorded its own result, and the first record stands.

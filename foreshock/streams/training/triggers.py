@@ -4,7 +4,7 @@ import polars as pl
 
 from foreshock.connectors.snapshots import Snapshots
 from foreshock.durations import FOREVER, NEVER
-from foreshock.settings import Settings
+from foreshock.settings.parts import TrainingSettings
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.store.registry import Registry
 from foreshock.streams.store.schedule import Schedule
@@ -21,7 +21,7 @@ _DRIFT_RETRAININGS = 4
 
 
 class Triggers:
-    def __init__(self, registry: Registry, settings: Settings, schedule: Schedule) -> None:
+    def __init__(self, registry: Registry, settings: TrainingSettings, schedule: Schedule) -> None:
         self._registry, self._settings, self._schedule = registry, settings, schedule
         self._snapshots = Snapshots(registry.store)
         self._checked = NEVER
@@ -65,8 +65,8 @@ class Triggers:
             return None
         log = window.log(self._settings, champion.model.basis, incidents=True).since(since)
         # A large vocabulary always has stragglers, which a new model could learn nothing about.
-        strangers = window.events.filter(pl.col("time") > since, ~pl.col("label").is_in(champion.model.basis.names))
-        if (strangers["label"].unique_counts() >= FEWEST_EVENTS).any():
+        unknown = window.events.filter(pl.col("time") > since, ~pl.col("label").is_in(champion.model.basis.names))
+        if (unknown["label"].unique_counts() >= FEWEST_EVENTS).any():
             return "new-labels"
         if log.scored.sum() < _DRIFT_EVENTS:
             return None

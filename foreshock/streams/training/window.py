@@ -13,7 +13,7 @@ from foreshock.events import no_events
 from foreshock.models.contract import Basis
 from foreshock.models.log import EventLog
 from foreshock.mutes import Mute
-from foreshock.settings import Settings
+from foreshock.settings.parts import TrainingSettings
 from foreshock.streams.training.logs import MOST_EVENTS, build_log
 from foreshock.text import matches
 
@@ -65,7 +65,7 @@ class Window:
     def before(self, time: int) -> Self:
         return replace(self, events=self.events.filter(pl.col("time") < time), until=time)
 
-    def log(self, settings: Settings, basis: Basis | None = None, *, incidents: bool) -> EventLog:
+    def log(self, settings: TrainingSettings, basis: Basis | None = None, *, incidents: bool) -> EventLog:
         """Without what was muted and, unless `incidents`, without the times when a key was alerting.
 
         A stretch that holds a target event always stays: it is what risk must learn from.

@@ -8,7 +8,7 @@ const LIKELY_ROOT = 0.3;
 export const kindName = (kind) => kind.replace("_", " ");
 export const kindBadge = (kind) => h("span.badge", { class: kind }, kindName(kind));
 
-/** A report holds the stories of some keys only. */
+/** A report holds the timelines of some keys only. */
 export const keyLink = (page, key, t) =>
   page.hasStory(key, t) ? h("a.key", { href: address("key", { name: key, t }) }, key) : h("span.key", {}, key);
 

@@ -5,7 +5,7 @@ import { moment } from "format";
 
 export function start(data) {
   const storyOf = (key, t) =>
-    data.stories.find(
+    data.timelines.find(
       (story) => story.key === key && (t === undefined ? story.t === null : story.since <= t && t <= story.until),
     );
   const keysWith = (q) => data.keys.keys.filter((row) => row.key.toLowerCase().includes(q.toLowerCase()));

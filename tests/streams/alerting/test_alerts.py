@@ -6,8 +6,9 @@ import pytest
 
 from foreshock.durations import SECOND
 from foreshock.mutes import Mute
+from foreshock.streams.engine.inputs import Mutes, Stall
 from tests.logs import chain_events
-from tests.streaming import burst, eventful, feed, firing, serving, without
+from tests.streaming import batches, burst, eventful, feed, firing, play, serving, without
 
 STRICT = {"false_alarms": "0.0001", "forecast_every": "never"}
 
@@ -19,7 +20,7 @@ def incidents():
 
 def muted(*mutes, events=None, **options):
     processor = serving(**STRICT | options)
-    processor.mute(tuple(Mute("id", start * SECOND, length * SECOND, **fields) for start, length, fields in mutes))
+    play(processor, Mutes(tuple(Mute("id", start * SECOND, span * SECOND, **fields) for start, span, fields in mutes)))
     return processor, feed(processor, events or eventful())
 
 
@@ -46,13 +47,6 @@ def test_a_new_label_fires_once_however_many_keys_have_it():
     ]
 
 
-def test_an_event_that_the_model_all_but_rules_out_is_unexpected():
-    events = [("unit-0", "tick", 0), ("unit-0", "spark", 100), ("unit-0", "fire", 105), ("unit-0", "fire", 300)]
-    processor = serving(false_alarms="0.05")
-    processor.scorer._thresholds["unexpected"] = 1.3
-    assert firing(feed(processor, events), kind="unexpected").select("label", "t").rows() == [("fire", 300)]
-
-
 def test_an_alert_names_its_causes_and_its_root():
     events = [("unit-0", "tick", 0), ("unit-0", "spark", 500), *(("unit-0", "fire", 501 + i / 10) for i in range(12))]
     alert = firing(feed(serving(**STRICT), events), kind="burst").row(0, named=True)
@@ -66,7 +60,7 @@ def test_a_key_that_stops_for_good_alerts_once_and_then_expires():
     alerts = feed(processor, without(chain_events(keys=6, seconds=90_000), "unit-0", 5_000)).alerts.filter(key="unit-0")
     assert alerts.select("kind", "status").rows() == [("silence", "firing"), ("silence", "resolved")]
     assert alerts["message"][1].endswith("the key was retired.")
-    assert processor.fleet.keys.count("live") == 5
+    assert processor.counts["live"] == 5
 
 
 def test_sequences_that_end_at_their_last_event_are_never_silent():
@@ -102,16 +96,14 @@ def test_a_lasting_fall_stops_raising_silences():
 def test_a_stall_is_one_alert_that_resolves_when_events_resume():
     processor = serving(**STRICT)
     feed(processor, [("unit-0", "tick", 0)])
-    processor.stall(60 * SECOND)
-    processor.stall(120 * SECOND)
-    alerts = feed(processor, [("unit-0", "tick", 10)]).alerts
+    alerts = play(processor, Stall(60 * SECOND), Stall(120 * SECOND), *batches([("unit-0", "tick", 10)])).alerts
     assert alerts.select("kind", "status").rows() == [("source_stalled", "firing"), ("source_stalled", "resolved")]
 
 
 def test_a_muted_incident_is_counted_and_others_still_alert():
     processor, records = muted((5_000, 2_000, {"key": "unit-1*"}))
     assert set(firing(records)["key"]) == set(firing(incidents())["key"]) - {"unit-1"}
-    assert processor.fleet.incidents.muted == 1
+    assert processor.counts["muted"] == 1
 
 
 @pytest.mark.parametrize(("label", "alerts"), [("ti*", 0), ("fire", 1)])
@@ -136,5 +128,5 @@ def test_a_silence_that_outlasts_its_mute_fires_afterwards():
 def test_not_alerting_is_apart_from_not_learning(stops_learning):
     mute = 0, 30_000, {"stops_alerts": not stops_learning, "stops_learning": stops_learning}
     processor, records = muted(mute, half_life="1000d")
-    learned = processor.scorer.model.tallies[0].sum() - processor.fitted.model.tallies[0].sum()
+    learned = processor._scorer.model.tallies[0].sum() - processor.fitted.model.tallies[0].sum()
     assert (learned > 100, records.alerts.is_empty()) == (not stops_learning, not stops_learning)

@@ -4,9 +4,9 @@ import pytest
 from foreshock.durations import DAY, NEVER, SECOND
 from foreshock.models.contract import FitOptions
 from foreshock.models.registry import model_class
-from foreshock.streams.engine.online_learning import Learner
+from foreshock.streams.engine.online_learning import OnlineLearner
 from foreshock.streams.state.keys import Admission
-from foreshock.streams.state.scored_batch import Stretch
+from foreshock.streams.state.scored_batch import ScoredBatch
 from tests.logs import chain_events, to_log
 
 # Ten seconds a step, so that there are ties.
@@ -19,20 +19,20 @@ def model(request):
 
 
 def stream(model, counted, since=0):
-    learner, state = Learner(model, adapt=True, since=since), model.new_state(LOG.sequences)
+    learner, state = OnlineLearner(model, adapt=True, since=since), model.new_state(LOG.sequences)
     admission = Admission(LOG.rows, LOG.times, np.where(LOG.scored, 0, NEVER))
 
     def advance(state, batch):
         return learner.advance(state, batch, None, counted)
 
-    return learner, state, Stretch(model, state, admission, LOG.labels, LOG.labels, advance)
+    return learner, state, ScoredBatch(model, state, admission, LOG.labels, LOG.labels, advance)
 
 
 def test_taking_events_back_is_exactly_as_if_they_had_never_counted(model):
     fewer = LOG.scored & (np.random.default_rng(0).random(len(LOG.rows)) < np.where(LOG.rows % 2, 1, 0.7))
-    corrected, _, stretch = stream(model, LOG.scored, since=5_000 * SECOND)
+    corrected, _, scored = stream(model, LOG.scored, since=5_000 * SECOND)
     before = corrected.save()["fresh"].copy()
-    corrected.correct(stretch, LOG.scored, fewer)
+    corrected.correct(scored, LOG.scored, fewer)
     assert (corrected.save()["fresh"] != before).any()
     np.testing.assert_array_equal(corrected.save()["fresh"], stream(model, fewer, 5_000 * SECOND)[0].save()["fresh"])
 

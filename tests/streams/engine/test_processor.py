@@ -7,12 +7,11 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from foreshock.connectors.checkpoints import decode, encode
-from foreshock.durations import SECOND
 from foreshock.records import merge
 from foreshock.settings import make_settings
 from foreshock.streams.engine.processor import Processor
 from tests.logs import chain_events
-from tests.streaming import chain_model, eventful, feed, fit_on, serving, to_table
+from tests.streaming import batches, chain_model, eventful, feed, fit_on, play, serving
 
 EVENTS = eventful()
 POSITIONS = st.integers(1, len(EVENTS) - 1)
@@ -45,10 +44,9 @@ def test_a_restored_processor_goes_on_as_the_first_would_have(options, cut):
 
 def test_arrival_order_ahead_of_the_watermark_changes_nothing_even_within_an_instant():
     coarse = [(key, label, seconds // 10 * 10) for key, label, seconds in EVENTS]
-    shuffled = serving(forecast_every="event")
-    shuffled.add(to_table(coarse).sample(fraction=1, shuffle=True, seed=0))
-    shuffled.advance(round(coarse[-1][2] * SECOND) + 1)
-    assert_same(shuffled.drain(), feed(serving(forecast_every="event"), coarse))
+    batch, end = batches(coarse)
+    shuffled = batch._replace(events=batch.events.sample(fraction=1, shuffle=True, seed=0))
+    assert_same(play(serving(forecast_every="event"), shuffled, end), feed(serving(forecast_every="event"), coarse))
 
 
 def test_a_record_uses_nothing_later_than_its_time():

@@ -14,15 +14,16 @@ from foreshock.mutes import Mute
 from foreshock.records import RISKS, merge
 from foreshock.settings import make_settings
 from foreshock.streams.engine import risk_rounds
+from foreshock.streams.engine.inputs import Mutes
 from foreshock.streams.engine.processor import Processor
 from foreshock.streams.risk.accuracy import average_precision
 from foreshock.streams.risk.estimator import Estimator
 from foreshock.streams.runners.embedded.pipeline import Pipeline
 from foreshock.streams.store.model_folders import load_model, save_model
-from foreshock.streams.store.schedule import Schedule
+from foreshock.streams.training.scheduling import finite_schedule
 from tests.commands import command, written
 from tests.machines import ASKED, HOUR, followed, machine_events
-from tests.streaming import feed, serving, to_table, write_log
+from tests.streaming import batches, feed, play, serving, write_log
 
 EVENTS = machine_events(keys=10, hours=200, seed=2)
 
@@ -61,11 +62,11 @@ def test_a_label_with_brackets_is_matched_by_its_own_name(machine_model):
 def test_a_leap_in_time_is_written_in_bounded_pieces(machine_model, tmp_path, monkeypatch):
     monkeypatch.setattr(risk_rounds, "_RECORDS_AT_ONCE", 1_000)
     settings, sizes = make_settings(**ASKED), []
-    with closing(Pipeline(tmp_path, settings, Schedule.finite(settings))) as pipeline:
+    with closing(Pipeline(tmp_path, settings, finite_schedule(settings))) as pipeline:
         monkeypatch.setattr(pipeline, "write", lambda name, table: sizes.append((name, table.height)))
         pipeline.registry.start_with(machine_model, "given")
         pipeline.follow_store()
-        pipeline.take(to_table([("a", "tick", HOUR), ("a", "tick", 99 * HOUR)]), 100 * HOUR * SECOND, dated=False)
+        pipeline.apply(*batches([("a", "tick", HOUR), ("a", "tick", 99 * HOUR)], until=100 * HOUR))
     risks = [size for name, size in sizes if name == "risks"]
     assert (sum(risks), max(risks)) == (49, 11)
 
@@ -115,7 +116,7 @@ def test_a_risk_that_hovers_at_the_threshold_is_one_incident(machine_model, monk
 
 def test_a_mute_holds_back_the_alert_but_not_the_risk(machine_model):
     processor = watching(machine_model)
-    processor.mute((Mute(id="m", key="a", label="*", start=0, length=33 * HOUR * SECOND),))
+    play(processor, Mutes((Mute(id="m", key="a", label="*", start=0, length=33 * HOUR * SECOND),)))
     records = feed(processor, warned(30), until=35 * HOUR)
     assert records.risks.filter(t=30 * HOUR)["p"].item() > 0.5
     assert risk_alerts(records)["t"].to_list() == [34 * HOUR]

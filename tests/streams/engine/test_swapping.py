@@ -6,8 +6,9 @@ import polars as pl
 from polars.testing import assert_frame_equal
 
 from foreshock.records import merge
+from foreshock.streams.engine.inputs import Activation
 from tests.logs import chain_events
-from tests.streaming import burst, chain_model, eventful, feed, firing, serving
+from tests.streaming import burst, chain_model, eventful, feed, firing, play, serving
 
 OPTIONS = {"forecast_every": "event", "half_life": "never", "false_alarms": "0.0001"}
 
@@ -20,7 +21,7 @@ def twin(number=1):
 def swapped_at(seconds, events, first, second):
     processor = serving(first, **OPTIONS)
     before = feed(processor, [event for event in events if event[2] < seconds], until=seconds)
-    processor.activate(second)
+    play(processor, Activation(second))
     return before, feed(processor, [event for event in events if event[2] >= seconds])
 
 
@@ -53,8 +54,7 @@ def test_a_hundred_swaps_leave_memory_flat():
 
     def memory_after(swaps):
         for number in swaps:
-            processor.activate(twin(number))
-            processor.drain()
+            play(processor, Activation(twin(number)))
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
@@ -63,4 +63,4 @@ def test_a_hundred_swaps_leave_memory_flat():
         early, late = memory_after(range(1, 11)), memory_after(range(11, 101))
     finally:
         tracemalloc.stop()
-    assert late - early < processor.fleet.nbytes / 20
+    assert late - early < processor.states.nbytes / 20

@@ -17,8 +17,9 @@ from foreshock.streams.state.columns import Columns
 from foreshock.streams.state.history import History
 from foreshock.streams.training.fitting import train
 from foreshock.streams.training.logs import build_log
-from foreshock.streams.training.risk_fitting import check_risks, with_risks
+from foreshock.streams.training.risk_fitting import with_risks
 from foreshock.streams.training.risk_gate import with_best_risks
+from foreshock.streams.training.saved_models import check_risks
 from tests.logs import to_log
 from tests.machines import ASKED, HOUR, machine_events
 from tests.streaming import feed, fit_on, serving, to_table

@@ -6,7 +6,7 @@ from scipy.stats import poisson
 
 from foreshock.records import COUNTS, FORECASTS
 from foreshock.streams.risk import counts
-from foreshock.streams.risk.paths import Effort
+from foreshock.streams.risk.paths import PathLimits
 from tests.logs import chain_events
 from tests.streaming import chain_model, feed, serving
 
@@ -69,7 +69,7 @@ def test_counts_of_a_constant_rate_are_poisson():
 
 
 def test_counts_past_the_limit_of_a_path_are_extrapolated(monkeypatch):
-    monkeypatch.setattr(counts, "_EFFORT", Effort(paths=100, events=100))
+    monkeypatch.setattr(counts, "_LIMITS", PathLimits(paths=100, events=100))
     fitted = chain_model("poisson")
     found = counts_of(feed(serving(fitted, count_over="30d"), FIRST_EVENTS).forecasts)
     assert found["tick"]["mean"] == pytest.approx(30 * 86400 * rates(fitted)["tick"], rel=0.05)

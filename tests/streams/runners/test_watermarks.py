@@ -2,13 +2,14 @@ import numpy as np
 
 from foreshock.durations import HOUR, NEVER, SECOND
 from foreshock.settings import make_settings
-from foreshock.streams.runners.watermarks import Frontier, Mark
+from foreshock.streams.runners.watermarks import SourceProgress, WatermarkTracker
 
 NOW = 1_700_000_000 * SECOND
 
 
-def frontier(*seconds, **options):
-    made = Frontier(make_settings(**{"lateness": "5s", "idle_after": "2s"} | options), Mark())
+def tracker(*seconds, **options):
+    settings = make_settings(**{"lateness": "5s", "idle_after": "2s"} | options)
+    made = WatermarkTracker(settings, settings.lateness, SourceProgress())
     see(made, *seconds)
     return made
 
@@ -23,14 +24,14 @@ def rest(source, seconds, *others):
 
 
 def test_the_watermark_trails_the_latest_event_by_the_lateness_and_never_goes_back():
-    source = frontier(10, 12, 11, 20)
+    source = tracker(10, 12, 11, 20)
     assert source.mark.watermark == 15 * SECOND
     see(source, 3, 4, 5, 6, 7)
     assert (source.mark.watermark, source.mark.first) == (15 * SECOND, 3 * SECOND)
 
 
 def test_one_wild_time_does_not_drag_the_watermark_but_a_real_leap_moves_it():
-    source = frontier(10, 11, 12, 900_000, 13)
+    source = tracker(10, 11, 12, 900_000, 13)
     assert source.mark.watermark == 8 * SECOND
     see(source, 14, 15, 16, 50_000, 50_001)
     assert source.mark.watermark == 11 * SECOND
@@ -39,14 +40,14 @@ def test_one_wild_time_does_not_drag_the_watermark_but_a_real_leap_moves_it():
 
 
 def test_a_clock_that_runs_fast_does_not_take_the_watermark_past_the_wall_clock():
-    source = frontier(*[NOW // SECOND + 300] * 5)
+    source = tracker(*[NOW // SECOND + 300] * 5)
     assert source.mark.watermark == NOW - 5 * SECOND
     rest(source, 10)
     assert source.mark.watermark == NOW + 1
 
 
 def test_a_sparse_source_is_released_once_it_has_been_quiet_for_the_lateness():
-    source = frontier(86_400)
+    source = tracker(86_400)
     watermarks = []
     for _ in range(6):
         rest(source, 1)
@@ -55,7 +56,7 @@ def test_a_sparse_source_is_released_once_it_has_been_quiet_for_the_lateness():
 
 
 def test_an_idle_source_keeps_up_with_a_busy_one_but_does_not_pass_it():
-    idle, busy = frontier(), frontier(100, 101, 102)
+    idle, busy = tracker(), tracker(100, 101, 102)
     rest(idle, 1, busy)
     assert idle.mark.watermark == NEVER
     rest(idle, 60, busy)
@@ -64,14 +65,14 @@ def test_an_idle_source_keeps_up_with_a_busy_one_but_does_not_pass_it():
 
 def test_the_wall_clock_moves_time_only_on_request_and_only_for_dates():
     an_hour_ago = (NOW - HOUR) // SECOND
-    sources = frontier(an_hour_ago), frontier(an_hour_ago, wall_clock=True), frontier(7, wall_clock=True)
+    sources = tracker(an_hour_ago), tracker(an_hour_ago, wall_clock=True), tracker(7, wall_clock=True)
     for source in sources:
         rest(source, 10)
     assert [source.mark.watermark for source in sources] == [NOW - HOUR + 1, NOW - 5 * SECOND, 7 * SECOND + 1]
 
 
 def test_a_stall_begins_after_its_time_and_ends_with_an_event():
-    source, never = frontier(1, stalled_after="30s"), frontier(1, stalled_after="never")
+    source, never = tracker(1, stalled_after="30s"), tracker(1, stalled_after="never")
     rest(source, 29)
     assert not source.stalled
     rest(source, 1), rest(never, 1_000)

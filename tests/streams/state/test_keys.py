@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 from foreshock.durations import NEVER, SECOND
 from foreshock.events import EVENTS
 from foreshock.models.log import Batch
+from foreshock.streams.engine.inputs import EventBatch, Watermark
 from foreshock.streams.state.columns import Columns
 from foreshock.streams.state.hashing import hash_texts, split_by_shard
 from foreshock.streams.state.history import LABELS, RECENT, History
 from foreshock.streams.state.keys import Keys
 from foreshock.streams.state.ordering import arrange
 from tests.logs import chain_events
-from tests.streaming import feed, serving, without
+from tests.streaming import feed, play, serving, without
 
 quickly = settings(max_examples=60, derandomize=True, deadline=None)
 
@@ -58,7 +59,7 @@ def test_a_key_that_outlives_its_time_to_live_is_freed_and_its_incident_resolves
     last = max(t for key, _, t in chain_events() if key == "unit-0" and t <= 5_000)
     assert alerts["status"].to_list() == ["firing", "resolved"]
     assert round(alerts["t"][1] - last, 3) == 3_600
-    assert processor.fleet.keys.count("live") == 11
+    assert processor.states.keys.count("live") == 11
 
 
 def test_a_key_that_has_ended_is_not_missed():
@@ -73,10 +74,8 @@ def flood(processor, rounds, key, label):
     for turn in range(rounds):
         numbers = range(turn * 5_000, (turn + 1) * 5_000)
         columns = [[key(n) for n in numbers], [label(n) for n in numbers], [n * SECOND // 100 for n in numbers]]
-        processor.add(pl.DataFrame(columns, EVENTS))
-        processor.advance(numbers.stop * SECOND // 100)
-        processor.drain()
-        sizes.append(processor.fleet.nbytes)
+        play(processor, EventBatch(pl.DataFrame(columns, EVENTS), False), Watermark(numbers.stop * SECOND // 100))
+        sizes.append(processor.states.nbytes)
     return sizes
 
 
@@ -84,11 +83,11 @@ def test_one_off_keys_level_off_at_the_cap_and_are_counted():
     processor = serving(max_keys=2_000, forecast_every="never")
     sizes = flood(processor, 8, str, lambda n: "tick")
     assert sizes[-1] == sizes[2]
-    assert (processor.fleet.keys.count("live"), processor.fleet.keys.count("evicted")) == (2_000, 38_000)
+    assert (processor.states.keys.count("live"), processor.states.keys.count("evicted")) == (2_000, 38_000)
 
 
 def test_labels_that_never_repeat_level_off_at_the_cap_and_are_counted():
     processor = serving(max_labels=100, forecast_every="never")
     flood(processor, 2, lambda n: str(n % 500), lambda n: str(uuid.UUID(int=n)))
-    assert (len(processor.fleet.labels.seen), processor.counts["unnamed"]) == (100, 9_900)
+    assert (len(processor.states.labels.seen), processor.counts["unnamed"]) == (100, 9_900)
     assert processor.fired["new_label"] <= 100

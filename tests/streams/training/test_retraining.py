@@ -12,15 +12,16 @@ from foreshock.durations import DAY, NEVER, SECOND
 from foreshock.errors import ForeshockError
 from foreshock.mutes import Mute
 from foreshock.settings import make_settings
+from foreshock.streams.engine.inputs import Activation, Mutes
 from foreshock.streams.store.registry import Registry
-from foreshock.streams.store.schedule import Schedule
 from foreshock.streams.store.shard import Shard
 from foreshock.streams.training.attempt import Job, attempt
+from foreshock.streams.training.scheduling import live_schedule
 from foreshock.streams.training.trainer import Trainer
 from foreshock.streams.training.triggers import Triggers
 from foreshock.streams.training.window import Window
 from tests.logs import chain_events
-from tests.streaming import burst, chain_model, feed, serving, to_table
+from tests.streaming import batches, burst, chain_model, feed, serving, to_table
 
 START, END = 60_000, 120_000
 
@@ -36,20 +37,22 @@ def changed_world():
     return [(key, swap.get(label, label), seconds) for key, label, seconds in same_world()]
 
 
+def strangers(labels):
+    """Events with labels that the model lacks, too few to move its likelihood."""
+    return [(f"unit-{n % 20}", label, START + 1_000 * (n + 1)) for n, label in enumerate(labels)]
+
+
 class Deployment:
     """A store whose snapshots hold these events, as a shard that served `chain_model` archived them."""
 
     def __init__(self, folder, events, mutes=(), **options):
         self.settings = make_settings(**{"model": "pgem", "retrain_every": "1d", "forecast_every": "never"} | options)
-        self.store, self.schedule = Store(folder), Schedule.live(self.settings)
+        self.store, self.schedule = Store(folder), live_schedule(self.settings)
         self.registry = Registry(self.store)
         self.registry.start_with(chain_model(), "given")
         shard = Shard(self.settings, self.schedule, self.store, 0, 1)
-        shard.activate(1, chain_model().version)
-        shard.mute(mutes)
-        for part in to_table(events).iter_slices(1_000):
-            list(shard.take(part, part["time"][-1], dated=False))
-        list(shard.take(part.clear(), END * SECOND, dated=False))
+        inputs = batches(events, range(1_000, len(events), 1_000), until=END)
+        list(shard.apply(Activation(chain_model(), 1), Mutes(mutes), *inputs))
         shard.archive.cut()
         self.job = Job("request", END * SECOND, DAY)
 
@@ -73,8 +76,8 @@ def test_snapshots_hold_each_event_once_and_the_times_that_were_alerting(tmp_pat
 
 def test_a_backlog_that_comes_in_one_step_is_archived_at_once(tmp_path):
     settings, store = make_settings(snapshot_every="1h"), Store(tmp_path)
-    shard = Shard(settings, Schedule.live(settings), store, 0, 1)
-    list(shard.take(to_table(same_world()), END * SECOND, dated=False))
+    shard = Shard(settings, live_schedule(settings), store, 0, 1)
+    list(shard.apply(*batches(same_world(), until=END)))
     assert [manifest.events for manifest in Snapshots(store).manifests()] == [len(same_world())]
 
 
@@ -152,7 +155,9 @@ def test_what_was_muted_is_left_out_of_retraining_but_for_target_events(tmp_path
         (same_world, "1d", None),
         (same_world, "10h", "schedule"),
         (changed_world, "1d", "drift"),
-        (lambda: [(key, label.replace("fire", "blaze"), t) for key, label, t in same_world()], "1d", "new-labels"),
+        (lambda: same_world() + strangers(["blaze"] * 20), "1d", "new-labels"),
+        (lambda: same_world() + strangers(["blaze"] * 19), "1d", None),
+        (lambda: same_world() + strangers([f"blaze-{n % 20}" for n in range(40)]), "1d", None),
     ],
 )
 def test_triggers(tmp_path, world, every, trigger):

@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 
 from foreshock.compiled import Flags, Floats, Ints
 from foreshock.streams.state.columns import Columns
-from foreshock.streams.state.time_scales import Pace
+from foreshock.streams.state.time_scales import TimeScales
 
 NO_LABEL = -1
 
@@ -55,7 +55,7 @@ class Detector(ABC):
         self.columns = columns
 
     @abstractmethod
-    def inspect(self, seen: Observations, threshold: float, pace: Pace, resolution: int) -> Evidence:
+    def inspect(self, seen: Observations, threshold: float, scales: TimeScales, resolution: int) -> Evidence:
         """The result must not depend on how the stream is cut into calls."""
 
     def accept(self, row: int, label: int, excess: float) -> None:  # noqa: B027 - not every detector can

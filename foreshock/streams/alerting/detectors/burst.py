@@ -14,7 +14,7 @@ from foreshock.compiled import Floats, Ints, compiled, prefetch, step
 from foreshock.durations import NEVER, SECOND, describe_duration
 from foreshock.streams.alerting.detectors.base import NO_LABEL, Detector, Evidence, Observations, amount
 from foreshock.streams.state.columns import Columns, Table, blank
-from foreshock.streams.state.time_scales import Pace
+from foreshock.streams.state.time_scales import TimeScales
 
 _LABELS = 12
 """Labels followed for each key; the one seen longest ago gives way."""
@@ -39,8 +39,8 @@ class Burst(Detector):
         super().__init__(columns)
         columns.add("burst", blank(_ROW, times=NEVER, labels=NO_LABEL))
 
-    def inspect(self, seen: Observations, threshold: float, pace: Pace, resolution: int) -> Evidence:
-        limits = threshold, pace.patience / SECOND, resolution / SECOND
+    def inspect(self, seen: Observations, threshold: float, scales: TimeScales, resolution: int) -> Evidence:
+        limits = threshold, scales.new_normal_after / SECOND, resolution / SECOND
         return Evidence(*_inspect(self.columns["burst"], seen, *limits))
 
     def accept(self, row: int, label: int, excess: float) -> None:
@@ -64,7 +64,7 @@ def _empty(row: Any, slot: int) -> None:
 
 
 @step
-def _extend(row: Any, slot: int, expected: float, seconds: float, habit: float, patience: float, learn: bool) -> None:
+def _extend(row: Any, slot: int, expected: float, seconds: float, habit: float, longest: float, learn: bool) -> None:
     """Add an event to a window, and close the window if it is no longer in excess, or has been for too long."""
     so_far = row["windows"][slot, _COUNT]
     if so_far < _FEWEST and 0 < seconds * _LEAP * so_far < row["windows"][slot, _SECONDS]:
@@ -72,7 +72,7 @@ def _extend(row: Any, slot: int, expected: float, seconds: float, habit: float, 
     count = row["windows"][slot, _COUNT] + 1
     expected += row["windows"][slot, _EXPECTED]
     seconds += row["windows"][slot, _SECONDS]
-    if count * math.log(_SURGE) > (_SURGE - 1) * expected * habit and seconds < patience:
+    if count * math.log(_SURGE) > (_SURGE - 1) * expected * habit and seconds < longest:
         row["windows"][slot, _COUNT], row["windows"][slot, _EXPECTED] = count, expected
         row["windows"][slot, _SECONDS] = seconds
         return
@@ -97,7 +97,7 @@ def _tail_score(count: float, mean: float, shape: float) -> float:
 
 @compiled
 def _inspect(
-    table: Table, seen: Observations, threshold: float, patience: float, resolution: float
+    table: Table, seen: Observations, threshold: float, longest: float, resolution: float
 ) -> tuple[Floats, Floats, Floats, Ints, Ints]:
     rows, labels, times, gaps, _, learnable, own, total, integral, shapes, rates = seen
     scores, observed, expected = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(rows))
@@ -107,7 +107,7 @@ def _inspect(
         row, label, time = table[rows[event]], labels[event], times[event]
         shape, factor = shapes[event], shapes[event] / rates[event]
         tied = event > 0 and rows[event - 1] == rows[event] and times[event - 1] == time
-        _extend(row, _ALL, integral[event] * factor, 0.0 if tied else gaps[event] / SECOND, 1.0, patience, False)
+        _extend(row, _ALL, integral[event] * factor, 0.0 if tied else gaps[event] / SECOND, 1.0, longest, False)
 
         slot = 0
         for other in range(_LABELS):
@@ -125,7 +125,7 @@ def _inspect(
             # A label's own integral is not on offer, so its present rate stands for the whole wait.
             seconds = (time - row["times"][slot]) / SECOND
             awaited = min(own[event] * factor * seconds, _SURGE / habit)
-            _extend(row, slot, awaited, seconds, habit, patience, learnable[event])
+            _extend(row, slot, awaited, seconds, habit, longest, learnable[event])
         row["labels"][slot], row["times"][slot] = label, time
 
         # A coarse clock hides up to one step of waiting, so a zero gap is no evidence by itself.

@@ -10,7 +10,7 @@ from foreshock.compiled import Floats, Ints, compiled
 from foreshock.durations import FOREVER, describe_duration
 from foreshock.models.contract import Model, State
 from foreshock.models.derived.lookahead import after
-from foreshock.streams.alerting.detectors.base import amount
+from foreshock.streams.alerting.detectors.base import Evidence, Observations, amount
 from foreshock.streams.state.columns import Columns
 
 KIND = "silence"
@@ -21,6 +21,12 @@ def score(integral: Floats, shape: Floats, rate: Floats) -> Floats:
     """-log10 of the chance of no event, averaged over the key's factor."""
     scores: Floats = shape * np.log1p(integral / rate) / np.log(10)
     return scores
+
+
+def ended(seen: Observations, resolution: int) -> Evidence:
+    """The silences that these events ended. A deadline lies one step of the clock later than the integral puts it."""
+    waited = seen.integral * np.maximum(1 - resolution / seen.gaps, 0)
+    return Evidence(score(waited, seen.shape, seen.rate), np.zeros_like(waited), waited, seen.labels, seen.gaps)
 
 
 def level(threshold: float, shape: Floats, rate: Floats) -> Floats:

@@ -9,19 +9,18 @@ from typing import Any
 from foreshock.connectors.reading import SortedLog
 from foreshock.connectors.sinks import open_sinks
 from foreshock.connectors.store import Store
-from foreshock.durations import FOREVER, is_duration, parse_duration
-from foreshock.errors import InputError
-from foreshock.events import no_events
+from foreshock.durations import FOREVER
 from foreshock.feedback import Feedback
 from foreshock.formats import as_json
 from foreshock.settings import Settings
 from foreshock.streams.engine.fitted import Fitted
+from foreshock.streams.engine.inputs import EventBatch, Watermark
 from foreshock.streams.runners.embedded.folder import SUMMARY, claimed
 from foreshock.streams.runners.embedded.pipeline import OWNER, Pipeline
-from foreshock.streams.store.schedule import Schedule
 from foreshock.streams.training.fitting import train
 from foreshock.streams.training.logs import read_log
 from foreshock.streams.training.saved_models import saved_model
+from foreshock.streams.training.scheduling import finite_schedule, warmup_end
 from foreshock.streams.training.trainer import Trainer, describe
 
 
@@ -36,7 +35,7 @@ def run_finite(
 
     Requests to stop are taken only while streaming, since before that there is nothing to checkpoint.
     """
-    schedule, given = Schedule.finite(settings), saved_model(settings, source.clock.dated)
+    schedule, given = finite_schedule(settings), saved_model(settings, source.clock.dated)
     cut = warmup_end(source, settings.warmup or ("0%" if given else "30%"))
     with claimed(out, source.fingerprint + (given.version if given else ""), settings):
         folder = Store(out)
@@ -48,7 +47,7 @@ def run_finite(
             finished: dict[str, Any] = folder.read_json(SUMMARY)
             return finished
         with closing(Pipeline(out, settings, schedule)) as pipeline:
-            run = _Run(source, cut, pipeline, settings, schedule, feedback)
+            run = _Run(source, cut, pipeline, settings, feedback)
             run.begin(given)
             with stop_requests() as stop:
                 if not run.stream(stop):
@@ -58,37 +57,12 @@ def run_finite(
         return summary
 
 
-def warmup_end(source: SortedLog, warmup: str) -> int:
-    first, last = _time_at(source, 0), _time_at(source, source.count - 1)
-    if warmup.endswith("%"):
-        share = warmup.removesuffix("%").strip()
-        if not share.replace(".", "", 1).isdecimal() or float(share) >= 100:
-            raise InputError(f"--warmup: {warmup!r} is not a share below 100%")
-        return _time_at(source, int(float(share) / 100 * source.count))
-    end = first + parse_duration(warmup) if is_duration(warmup) else source.clock.parse(warmup, "--warmup")
-    if end > last:
-        raise InputError(f"--warmup {warmup} takes in the whole log and leaves nothing to stream; use `foreshock fit`")
-    return end
-
-
-def _time_at(source: SortedLog, position: int) -> int:
-    return int(source.slice(position, 1)["time"][0])
-
-
 class _Run:
-    def __init__(
-        self,
-        source: SortedLog,
-        cut: int,
-        pipeline: Pipeline,
-        settings: Settings,
-        schedule: Schedule,
-        feedback: Feedback,
-    ) -> None:
+    def __init__(self, source: SortedLog, cut: int, pipeline: Pipeline, settings: Settings, feedback: Feedback) -> None:
         self._source, self._cut, self._pipeline = source, cut, pipeline
-        self._settings, self._schedule, self._feedback = settings, schedule, feedback
-        self._trainer = Trainer(pipeline.registry, settings, schedule)
-        self._end = _time_at(source, source.count - 1) + 1
+        self._settings, self._schedule, self._feedback = settings, finite_schedule(settings), feedback
+        self._trainer = Trainer(pipeline.registry, settings, self._schedule)
+        self._end = source.time_at(source.count - 1) + 1
 
     def begin(self, given: Fitted | None) -> None:
         pipeline, source = self._pipeline, self._source
@@ -135,7 +109,7 @@ class _Run:
         events = source.slice(read, self._settings.batch_size + 1)
         count = min(int(events["time"].search_sorted(limit)), self._settings.batch_size)
         watermark = min(events["time"][count] if count < events.height else self._end, limit)
-        pipeline.take(events.head(count) if count else no_events(), watermark, source.clock.dated)
+        pipeline.apply(EventBatch(events.head(count), source.clock.dated), Watermark(watermark))
         pipeline.place = {"read": read + count, "paused": watermark == pause}
         self._feedback.progress("Streaming" if watermark > self._cut else "Warming up", read / source.count)
 
@@ -145,7 +119,7 @@ class _Run:
             return self._cut
         if self._schedule.retrain_every == FOREVER or read == self._source.count:
             return FOREVER
-        return self._schedule.next_snapshot(max(now, _time_at(self._source, read)), warming=False)
+        return self._schedule.next_snapshot(max(now, self._source.time_at(read)), warming=False)
 
     def _at_pause(self) -> None:
         pipeline = self._pipeline

@@ -16,12 +16,13 @@ from foreshock.events import no_events
 from foreshock.feedback import Feedback
 from foreshock.formats import as_json
 from foreshock.settings import Settings
+from foreshock.streams.engine.inputs import EventBatch, Resume, Stall, Watermark
 from foreshock.streams.runners.embedded.folder import SUMMARY, claimed
 from foreshock.streams.runners.embedded.pipeline import Pipeline
-from foreshock.streams.runners.metrics import Watch, poll_trainer
-from foreshock.streams.runners.watermarks import Frontier, Mark
-from foreshock.streams.store.schedule import Schedule
+from foreshock.streams.runners.metrics import ShardMetrics, poll_trainer
+from foreshock.streams.runners.watermarks import SourceProgress, WatermarkTracker
 from foreshock.streams.training.saved_models import check_fits, start_live
+from foreshock.streams.training.scheduling import live_schedule
 from foreshock.streams.training.trainer import Trainer
 
 _POLL_SECONDS, _REVIEW_SECONDS = 0.05, 0.5
@@ -29,7 +30,7 @@ _POLL_SECONDS, _REVIEW_SECONDS = 0.05, 0.5
 
 def run_live(path: Path, out: Path, settings: Settings, feedback: Feedback, stop: Event) -> dict[str, Any]:
     """The summary, once told to stop. The same call resumes."""
-    schedule, metrics = Schedule.live(settings), StreamMetrics("follow")
+    schedule, metrics = live_schedule(settings), StreamMetrics("follow")
     with (
         exposing(metrics, settings.metrics),
         claimed(out, f"follow {path.absolute()}", settings),
@@ -41,7 +42,7 @@ def run_live(path: Path, out: Path, settings: Settings, feedback: Feedback, stop
         feedback.note(f"Following {path}{'' if path.exists() else ', which does not exist yet'}. Ctrl-C stops.")
         if pipeline.registry.serving() is None:
             feedback.note(f"Warming: there are no alerts until a model is learned from --warmup {settings.warmup}.")
-        _Following(follower, pipeline, trainer, settings, schedule, metrics).run(stop)
+        _Following(follower, pipeline, trainer, settings, metrics).run(stop)
         summary = pipeline.summary()
         Store(out).write(SUMMARY, as_json(summary))
         return summary
@@ -49,17 +50,12 @@ def run_live(path: Path, out: Path, settings: Settings, feedback: Feedback, stop
 
 class _Following:
     def __init__(
-        self,
-        follower: Follower,
-        pipeline: Pipeline,
-        trainer: Trainer,
-        settings: Settings,
-        schedule: Schedule,
-        metrics: StreamMetrics,
+        self, follower: Follower, pipeline: Pipeline, trainer: Trainer, settings: Settings, metrics: StreamMetrics
     ) -> None:
         self._follower, self._pipeline, self._trainer = follower, pipeline, trainer
-        self._settings, self._schedule, self._metrics = settings, schedule, metrics
-        self._watch, self._frontier = Watch(metrics), Frontier(settings, Mark(*pipeline.place.get("mark", ())))
+        self._settings, self._schedule, self._metrics = settings, live_schedule(settings), metrics
+        self._shard_metrics = ShardMetrics(metrics)
+        self._tracker = WatermarkTracker(settings, settings.lateness, SourceProgress(*pipeline.place.get("mark", ())))
         self._awaits_model = True
         self._reviewed = time.monotonic()
         self._heard = False
@@ -89,38 +85,38 @@ class _Following:
             if fitted := self._pipeline.shards[0].processor.fitted:
                 check_fits(fitted, self._settings, self._dated)
             self._heard = True
-            self._pipeline.shards[0].resume()
-            self._frontier.see(decoded.events["time"].to_numpy(), time.time_ns())
+            self._tracker.see(decoded.events["time"].to_numpy(), time.time_ns())
             self._take(decoded.events)
             self._metrics.latency.observe(time.monotonic() - began)
 
     def _take(self, events: pl.DataFrame) -> None:
-        mark = self._frontier.mark
+        mark = self._tracker.mark
         hold = self._schedule.end_of_warmup(mark.first) if self._awaits_model else FOREVER
-        self._pipeline.take(events, mark.watermark, self._dated, hold)
+        resumed = [Resume()] if events.height else []
+        self._pipeline.apply(*resumed, EventBatch(events, self._dated), Watermark(mark.watermark, hold))
 
     def _review(self) -> None:
         """Take up what has changed in the store and on the wall clock."""
-        pipeline, frontier = self._pipeline, self._frontier
+        pipeline, tracker = self._pipeline, self._tracker
         poll_trainer(self._trainer, self._metrics)
         untried = self._awaits_model and not pipeline.registry.attempts(latest=1)
         pipeline.follow_store()
         self._awaits_model = untried and pipeline.shards[0].processor.fitted is None
         if self._follower.caught_up and not (self._heard or self._waiting):
-            elapsed, was_stalled = min(time.monotonic() - self._reviewed, 2 * _REVIEW_SECONDS), frontier.stalled
-            frontier.rest(int(elapsed * SECOND), [frontier.mark], time.time_ns())
-            if frontier.stalled and not was_stalled:
-                pipeline.shards[0].stall(frontier.mark.quiet)
+            elapsed, was_stalled = min(time.monotonic() - self._reviewed, 2 * _REVIEW_SECONDS), tracker.stalled
+            tracker.rest(int(elapsed * SECOND), [tracker.mark], time.time_ns())
+            if tracker.stalled and not was_stalled:
+                pipeline.apply(Stall(tracker.mark.quiet))
         self._take(no_events())
         self._heard, self._reviewed = False, time.monotonic()
-        self._watch.see(pipeline.shards)
-        self._watch.see_serving(pipeline.registry.serving())
+        self._shard_metrics.see(pipeline.shards)
+        self._shard_metrics.see_serving(pipeline.registry.serving())
         self._metrics.undelivered.set(pipeline.undelivered)
         pipeline.publish()
         self._checkpoint(only_if_due=True)
 
     def _checkpoint(self, only_if_due: bool) -> None:
-        self._pipeline.place = {"file": self._follower.position, "mark": self._frontier.mark}
+        self._pipeline.place = {"file": self._follower.position, "mark": self._tracker.mark}
         self._pipeline.checkpoint(only_if_due)
 
     @property

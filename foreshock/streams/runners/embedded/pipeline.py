@@ -14,9 +14,10 @@ from foreshock.connectors.mutes import read_mutes
 from foreshock.connectors.sinks import open_sinks
 from foreshock.connectors.sinks.files import FileSink
 from foreshock.connectors.store import Store
-from foreshock.durations import FOREVER, SECOND
+from foreshock.durations import SECOND
 from foreshock.records import Records, merge, tables
 from foreshock.settings import Settings
+from foreshock.streams.engine.inputs import Activation, EventBatch, Input, Mutes, Resume, Stall
 from foreshock.streams.state.hashing import split_by_shard
 from foreshock.streams.store.registry import Registry
 from foreshock.streams.store.schedule import Schedule
@@ -56,9 +57,10 @@ class Pipeline:
     def undelivered(self) -> int:
         return sum(sink.waiting for sink in self._sinks)
 
-    def take(self, events: pl.DataFrame, watermark: int, dated: bool, hold: int = FOREVER) -> None:
-        shares = zip(self.shards, split_by_shard(events, len(self.shards)), strict=True)
-        works = [shard.take(its_events, watermark, dated, hold) for shard, its_events in shares]
+    def apply(self, *inputs: Input) -> None:
+        """Give each shard its share of the inputs, and write the records."""
+        shares = zip(*(_for_each_shard(item, len(self.shards)) for item in inputs), strict=True)
+        works = [shard.apply(*share) for shard, share in zip(self.shards, shares, strict=True)]
         each = map if len(self.shards) == 1 else self._threads.map
         while pieces := [records for records in each(_next_piece, works) if records]:
             for name, table in tables(merge(pieces)).items():
@@ -72,10 +74,8 @@ class Pipeline:
     def follow_store(self, quiet: bool = False) -> None:
         """Take up the model that the registry serves, and the mutes that are in the store."""
         serving, mutes = self.registry.serving(), read_mutes(self.store)
-        for shard in self.shards:
-            shard.mute(mutes)
-            if serving:
-                shard.activate(serving.serial, serving.version, quiet)
+        activation = [Activation(self.registry.load(serving.version), serving.serial, quiet)] if serving else []
+        self.apply(Mutes(mutes), *activation)
 
     def flush(self) -> None:
         for sink in self._sinks:
@@ -99,22 +99,21 @@ class Pipeline:
             shard.overview.publish(force)
 
     def summary(self) -> dict[str, Any]:
-        fleets = [shard.processor.fleet for shard in self.shards]
         counts = sum((shard.processor.counts for shard in self.shards), Counter[str]())
         kinds = dict(sorted(sum((shard.processor.fired for shard in self.shards), Counter[str]()).items()))
         return {
             "events": counts["events"],
             "rejected": self._written["rejected"],
             "late": counts["late"],
-            "keys": sum(fleet.keys.count("admitted") for fleet in fleets),
-            "labels": len({label for fleet in fleets for label in fleet.labels.seen}),
+            "keys": counts["admitted"],
+            "labels": len({label for shard in self.shards for label in shard.processor.states.labels.seen}),
             "alerts": sum(kinds.values()),
             "models": self.shards[0].versions,
             "alerts_by_kind": kinds,
-            "muted": sum(fleet.incidents.muted for fleet in fleets),
+            "muted": counts["muted"],
             "forecasts": self._written["forecasts"],
             "risks": self._written["risks"],
-            "keys_evicted": sum(fleet.keys.count("evicted") for fleet in fleets),
+            "keys_evicted": counts["evicted"],
             "events_past_label_limit": counts["unnamed"],
         }
 
@@ -122,6 +121,12 @@ class Pipeline:
         self._threads.shutdown()
         for sink in self._sinks:
             sink.close()
+
+
+def _for_each_shard(item: Input, shards: int) -> list[Input]:
+    if isinstance(item, EventBatch):
+        return [item._replace(events=events) for events in split_by_shard(item.events, shards)]
+    return [item, *[Resume() if isinstance(item, Stall) else item] * (shards - 1)]
 
 
 def _next_piece(work: Iterator[Records]) -> Records | None:

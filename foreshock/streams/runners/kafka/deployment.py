@@ -10,6 +10,7 @@ from foreshock.settings import Settings
 from foreshock.streams.store.registry import Registry
 from foreshock.streams.store.schedule import Schedule
 from foreshock.streams.training.saved_models import start_live
+from foreshock.streams.training.scheduling import live_schedule
 
 _RECORD = "deployment.json"
 
@@ -30,7 +31,7 @@ class Deployment:
 
 def open_deployment(store: Store, settings: Settings) -> Deployment:
     """Create what is missing, and refuse what does not belong together. Workers may race through this."""
-    schedule = Schedule.live(settings)
+    schedule = live_schedule(settings)
     if store.is_file(_RECORD) and (name := store.read_json(_RECORD)["name"]) != settings.name:
         raise InputError(f"{store.place} belongs to the deployment {name!r}; give that --name, or another --store")
     if store.list("checkpoints") and not store.is_file(_RECORD):

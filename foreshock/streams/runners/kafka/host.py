@@ -17,9 +17,9 @@ from foreshock.streams.runners.kafka.deployment import Deployment
 from foreshock.streams.runners.kafka.journal import Block, decode
 from foreshock.streams.runners.kafka.memory import free_memory
 from foreshock.streams.runners.kafka.replica import Replica
-from foreshock.streams.runners.metrics import Watch
+from foreshock.streams.runners.metrics import ShardMetrics
 
-_PATIENCE = 5.0
+_STUCK_AFTER = 5.0
 """Seconds that a shard may lag without moving, before the record that it needs is sought again."""
 
 logger = logging.getLogger(__name__)
@@ -31,10 +31,10 @@ class Host:
     """Shards work in a thread, so that the clients' heartbeats go on. The lock lets one thing at a time touch them."""
 
     def __init__(
-        self, deployment: Deployment, agent: Agent, writer: Writer, metrics: StreamMetrics, watch: Watch
+        self, deployment: Deployment, agent: Agent, writer: Writer, metrics: StreamMetrics, shard_metrics: ShardMetrics
     ) -> None:
         self._deployment, self._agent, self._writer = deployment, agent, writer
-        self._metrics, self._watch = metrics, watch
+        self._metrics, self._shard_metrics = metrics, shard_metrics
         self._journal = deployment.topics["journal"].name
         self._replicas: dict[int, Replica] = {}
         self._moved: dict[int, float] = {}
@@ -68,13 +68,13 @@ class Host:
             if isinstance(record, Block) and record.events.height:
                 self._metrics.latency.observe(max(time.time() - record.read_at, 0))
 
-    async def tend(self) -> None:
+    async def maintain(self) -> None:
         """Call it a few times a second."""
         async with self._lock:
             self._agent.check()
             await self._load()
-            await self._in_thread(self._keep_house)
-        await self._seek_the_stuck()
+            await self._in_thread(self._publish_and_checkpoint)
+        await self._seek_stuck_shards()
         if self._agent.joined:
             self._metrics.health.beat("shards")
 
@@ -88,14 +88,14 @@ class Host:
 
     async def release(self) -> None:
         async with self._lock:
-            await self._put_away()
+            await self._checkpoint_and_close()
             # Only now does nothing refer to the replicas.
             await self._in_thread(free_memory)
 
-    async def _put_away(self) -> None:
+    async def _checkpoint_and_close(self) -> None:
         replicas, self._replicas = self._replicas.values(), {}
-        await self._in_thread(self._watch.see, [replica.shard for replica in replicas])
-        self._watch.see(())
+        await self._in_thread(self._shard_metrics.see, [replica.shard for replica in replicas])
+        self._shard_metrics.see(())
         for replica in replicas:
             await self._in_thread(replica.checkpoint)
         await asyncio.gather(*(asyncio.to_thread(replica.close) for replica in replicas))
@@ -108,13 +108,13 @@ class Host:
         if missing := sorted(self._agent.assigned - self._replicas.keys()):
             for index in missing:
                 self._replicas[index] = await self._in_thread(Replica, self._deployment, index, self._metrics)
-            self._watch.see([replica.shard for replica in self._replicas.values()])
+            self._shard_metrics.see([replica.shard for replica in self._replicas.values()])
             await self._seek(missing)
             logger.info("Holding shards %s of %d.", ", ".join(map(str, self._replicas)), self._deployment.shards)
 
-    def _keep_house(self) -> None:
+    def _publish_and_checkpoint(self) -> None:
         replicas, metrics = self._replicas.values(), self._metrics
-        self._watch.see([replica.shard for replica in replicas])
+        self._shard_metrics.see([replica.shard for replica in replicas])
         ages = {replica: time.monotonic() - since for replica in replicas if (since := replica.unsaved_since)}
         metrics.checkpoint_age.set(max(ages.values(), default=0))
         metrics.journal_lag.set(self.lag)
@@ -124,8 +124,8 @@ class Host:
             if ages.get(replica, 0) >= self._deployment.settings.checkpoint_every / SECOND:
                 replica.checkpoint()
 
-    async def _seek_the_stuck(self) -> None:
-        stuck = [i for i in self._replicas if self._lag(i) and time.monotonic() > self._moved.get(i, 0) + _PATIENCE]
+    async def _seek_stuck_shards(self) -> None:
+        stuck = [i for i in self._replicas if self._lag(i) and time.monotonic() > self._moved.get(i, 0) + _STUCK_AFTER]
         if not stuck:
             return
         positions = {index: self._replicas[index].position for index in stuck}

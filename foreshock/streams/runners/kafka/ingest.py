@@ -14,12 +14,12 @@ from foreshock.connectors.metrics import StreamMetrics
 from foreshock.connectors.reading import MessageDecoder
 from foreshock.durations import FOREVER, SECOND
 from foreshock.events import Decoded
-from foreshock.streams.runners.kafka.control import Orders
+from foreshock.streams.runners.kafka.control import ControlRelay
 from foreshock.streams.runners.kafka.decoding import decode_round
 from foreshock.streams.runners.kafka.deployment import Deployment
 from foreshock.streams.runners.kafka.journal import PLACED_EVENTS, Block, encode_block, source_name
 from foreshock.streams.runners.kafka.partitions import SourcePartition, read_commit
-from foreshock.streams.runners.watermarks import Mark
+from foreshock.streams.runners.watermarks import SourceProgress
 from foreshock.streams.state.hashing import split_by_shard
 
 _REVIEW_SECONDS = 0.5
@@ -38,12 +38,12 @@ class Ingest:
         deployment: Deployment,
         reader: Reader,
         writer: Writer,
-        orders: Orders,
+        relay: ControlRelay,
         metrics: StreamMetrics,
         shards_are_busy: Callable[[], bool],
     ) -> None:
         self._deployment, self._settings = deployment, deployment.settings
-        self._reader, self._writer, self._orders, self._metrics = reader, writer, orders, metrics
+        self._reader, self._writer, self._relay, self._metrics = reader, writer, relay, metrics
         self._shards_are_busy = shards_are_busy
         self._decoder = MessageDecoder(self._settings, self._settings.max_ahead)
         # With its id, a topic that is made again is a new source, whose offsets are not repeats.
@@ -52,7 +52,7 @@ class Ingest:
         self._own: dict[Partition, SourcePartition] = {}
         self._paused: set[Partition] = set()
         self._commits: dict[Partition, Commit] = {}
-        self._marks: dict[Partition, Mark] = {}
+        self._marks: dict[Partition, SourceProgress] = {}
         """Of every source partition, whoever reads it, as of the latest review."""
         self._reviewed = 0.0
 
@@ -68,8 +68,9 @@ class Ingest:
 
     async def _claim(self) -> None:
         oldest, self._commits = await self._reader.claim(), await self._reader.commits()
+        settings = self._settings
         self._own = {
-            key: SourcePartition(self._source(key), self._commits.get(key), offset, self._settings)
+            key: SourcePartition(self._source(key), self._commits.get(key), offset, settings, settings.lateness)
             for key, offset in sorted(oldest.items())
         }
         for key, partition in self._own.items():
@@ -148,7 +149,7 @@ class Ingest:
                 fresh = standing.as_of > self._reviewed
                 lag, answered = lag + max(standing.lag, 0), answered or fresh or partition.heard
                 if fresh and standing.lag <= 0 and not partition.heard:
-                    partition.frontier.rest(elapsed, self._marks.values(), time.time_ns())
+                    partition.tracker.rest(elapsed, self._marks.values(), time.time_ns())
             partition.heard = False
         self._metrics.source_lag.set(lag)
         if answered:
@@ -167,9 +168,9 @@ class Ingest:
         self._reviewed = time.time()
 
     def _pause_those_ahead(self) -> None:
-        marks = (self._marks | {key: partition.frontier.mark for key, partition in self._own.items()}).values()
+        marks = (self._marks | {key: partition.tracker.mark for key, partition in self._own.items()}).values()
         first = min((mark.first for mark in marks), default=FOREVER)
-        hold = self._deployment.schedule.end_of_warmup(first) if self._orders.awaits_model else FOREVER
+        hold = self._deployment.schedule.end_of_warmup(first) if self._relay.awaits_model else FOREVER
         watermark, most = min([hold, *(mark.watermark for mark in marks)]), _MOST_AHEAD // max(len(marks), 1)
         self._paused = {key for key, partition in self._own.items() if partition.events_ahead(watermark) > most}
         self._reader.pause(self._paused)

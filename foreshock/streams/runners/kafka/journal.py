@@ -27,8 +27,8 @@ class Span(NamedTuple):
     end: int
     watermark: int
     first: int
-    stalled: bool
-    rejected: int
+    stalled: bool = False
+    rejected: int = 0
     """Of all the partition's messages so far."""
 
 
@@ -44,7 +44,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Order:
+class Control:
     """What the store says that a shard should go by."""
 
     serial: int
@@ -58,8 +58,8 @@ def source_name(topic: str, partition: int) -> str:
     return f"{topic}:{partition}"
 
 
-def encode_order(order: Order) -> bytes:
-    return _head("order", asdict(order))
+def encode_control(control: Control) -> bytes:
+    return _head("order", asdict(control))
 
 
 def encode_block(block: Block) -> list[bytes]:
@@ -71,13 +71,13 @@ def encode_block(block: Block) -> list[bytes]:
     return [_head("block", {name: value for name, value in vars(block).items() if name != "events"}) + body]
 
 
-def decode(record: bytes, where: str) -> Block | Order:
+def decode(record: bytes, where: str) -> Block | Control:
     head, _, body = record.partition(b"\n")
     try:
         fields = json.loads(head)
         refuse_newer(where, fields.pop("format"), FORMAT)
         if fields.pop("kind") == "order":
-            return Order(**fields | {"mutes": tuple(Mute(**mute) for mute in fields["mutes"])})
+            return Control(**fields | {"mutes": tuple(Mute(**mute) for mute in fields["mutes"])})
         events = pl.read_ipc_stream(io.BytesIO(body)) if body else PLACED_EVENTS.to_frame()
         return Block(events, **fields | {"spans": [Span(*span) for span in fields["spans"]]})
     except (AttributeError, KeyError, TypeError, ValueError, pl.exceptions.PolarsError):

@@ -7,34 +7,34 @@ from typing import NamedTuple
 
 from foreshock.connectors.kafka.reader import Commit
 from foreshock.events import Decoded
-from foreshock.settings import Settings
+from foreshock.settings.kafka import Live
 from foreshock.streams.runners.kafka.journal import Span
-from foreshock.streams.runners.watermarks import Frontier, Mark
+from foreshock.streams.runners.watermarks import SourceProgress, WatermarkTracker
 
 
-class Progress(NamedTuple):
+class Committed(NamedTuple):
     """What a commit says of a partition."""
 
     offset: int = 0
     rejected: int = 0
-    mark: Mark = Mark()
+    mark: SourceProgress = SourceProgress()
 
 
-def read_commit(commit: Commit | None, source: str) -> Progress:
+def read_commit(commit: Commit | None, source: str) -> Committed:
     """A commit has no note if an operator set the offset. One about an earlier topic of that name is void."""
     if commit is None:
-        return Progress()
+        return Committed()
     with suppress(ValueError, TypeError):
         about, rejected, *mark = json.loads(commit.note)
-        return Progress(commit.offset, rejected, Mark(*mark)) if about == source else Progress()
-    return Progress(commit.offset)
+        return Committed(commit.offset, rejected, SourceProgress(*mark)) if about == source else Committed()
+    return Committed(commit.offset)
 
 
 class SourcePartition:
-    def __init__(self, source: str, commit: Commit | None, oldest: int, settings: Settings) -> None:
+    def __init__(self, source: str, commit: Commit | None, oldest: int, settings: Live, lateness: int) -> None:
         offset, self._rejected, mark = read_commit(commit, source)
         self.source, self.offset = source, max(offset, oldest)
-        self.frontier = Frontier(settings, mark)
+        self.tracker = WatermarkTracker(settings, lateness, mark)
         self.heard = False
         """Whether an event has come since idleness was last judged."""
         self._written: Span | None = None
@@ -45,23 +45,22 @@ class SourcePartition:
 
     @property
     def commit(self) -> Commit:
-        return Commit(self.offset, json.dumps([self.source, self._rejected, *self.frontier.mark]))
+        return Commit(self.offset, json.dumps([self.source, self._rejected, *self.tracker.mark]))
 
     def see(self, end: int, decoded: Decoded, now: int) -> None:
         times = decoded.events["time"].to_numpy()
         self.offset, self._rejected = end, self._rejected + decoded.rejected.height
-        self.frontier.see(times, now)
+        self.tracker.see(times, now)
         if len(times):
             self.heard = True
-            self._ahead.append((self.frontier.mark.watermark, len(times)))
+            self._ahead.append((self.tracker.mark.watermark, len(times)))
             self._events_ahead += len(times)
 
     def next_span(self) -> Span | None:
         """What the shards have not been told, if there is anything."""
-        mark = self.frontier.mark
-        span = Span(
-            self.source, self._start, self.offset, mark.watermark, mark.first, self.frontier.stalled, self._rejected
-        )
+        mark = self.tracker.mark
+        span = Span(self.source, self._start, self.offset, watermark=mark.watermark, first=mark.first)
+        span = span._replace(stalled=self.tracker.stalled, rejected=self._rejected)
         unchanged = span == self._written
         self._start, self._written = self.offset, span._replace(start=self.offset)
         return None if unchanged else span

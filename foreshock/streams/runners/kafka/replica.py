@@ -4,17 +4,16 @@ import logging
 import time
 from collections.abc import Iterator
 
-import polars as pl
-
 from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.metrics import StreamMetrics
 from foreshock.connectors.sinks import open_sinks
 from foreshock.durations import FOREVER
-from foreshock.events import no_events
 from foreshock.records import Records, tables
+from foreshock.streams.engine.inputs import Activation, EventBatch, Input, Mutes, Resume, Stall, Watermark
 from foreshock.streams.runners.kafka.deployment import Deployment
-from foreshock.streams.runners.kafka.journal import Block, Order
-from foreshock.streams.runners.kafka.source_offsets import Ledger
+from foreshock.streams.runners.kafka.journal import Block, Control
+from foreshock.streams.runners.kafka.source_offsets import SourceOffsets
+from foreshock.streams.store.registry import Registry
 from foreshock.streams.store.shard import Shard
 
 logger = logging.getLogger(__name__)
@@ -33,23 +32,19 @@ class Replica:
             self.shard.restore(saved["shard"])
         self.position: int = saved.get("position", 0)
         """The offset of the next record in the journal."""
-        self._ledger = Ledger(saved.get("sources", {}))
-        self.shard.overview.rejected = self._ledger.overall().rejected if index == 0 else 0
+        self._offsets = SourceOffsets(saved.get("sources", {}))
+        self.shard.overview.rejected = self._offsets.overall().rejected if index == 0 else 0
         self._awaits_model: bool = saved.get("awaits_model", True)
         self._stalled: bool = saved.get("stalled", False)
         self.unsaved_since: float | None = None
         self.sinks = open_sinks(settings, store, owner)
 
-    def apply(self, record: Block | Order) -> Iterator[Records]:
+    def apply(self, record: Block | Control) -> Iterator[Records]:
         """Its records, in pieces of bounded size. The replica is fit to checkpoint only after the last."""
-        events, dated = no_events(), self.shard.archive.dated
-        if isinstance(record, Order):
-            self._obey(record)
-        else:
-            events, dated = self._accept(record), dated if record.dated is None else record.dated
-        overall = self._ledger.overall()
+        inputs = list(self._control_inputs(record) if isinstance(record, Control) else self._block_inputs(record))
+        overall = self._offsets.overall()
         hold = self._deployment.schedule.end_of_warmup(overall.first) if self._awaits_model else FOREVER
-        for records in self.shard.take(events, overall.watermark, dated, hold):
+        for records in filter(tables, self.shard.apply(*inputs, Watermark(overall.watermark, hold))):
             for name, table in tables(records).items():
                 for sink in self.sinks:
                     sink.add(name, table)
@@ -64,7 +59,7 @@ class Replica:
         for sink in self.sinks:
             sink.flush()
         own = {"awaits_model": self._awaits_model, "stalled": self._stalled}
-        place = {"position": self.position, "sources": self._ledger.save()}
+        place = {"position": self.position, "sources": self._offsets.save()}
         self._checkpoints.save(self.position, own | place | {"shard": self.shard.save()})
         self.unsaved_since = None
 
@@ -72,29 +67,21 @@ class Replica:
         for sink in self.sinks:
             sink.close()
 
-    def _obey(self, order: Order) -> None:
-        self.shard.mute(order.mutes)
-        if order.version:
-            self.shard.activate(order.serial, order.version)
-        self._awaits_model &= order.awaits_model
+    def _control_inputs(self, control: Control) -> Iterator[Input]:
+        self._awaits_model &= control.awaits_model
+        yield Mutes(control.mutes)
+        if control.version and control.serial > self.shard.serial:
+            yield Activation(Registry(self._deployment.store).load(control.version), control.serial)
 
-    def _accept(self, block: Block) -> pl.DataFrame:
-        """The block's events that are new."""
-        missed, events = self._ledger.missed(block), self._ledger.take(block)
+    def _block_inputs(self, block: Block) -> Iterator[Input]:
+        missed, new_events = self._offsets.missed(block), self._offsets.take(block)
         # Every shard sees the same spans, so one of them speaks for all.
         if self._index == 0:
             for source, offsets in missed.items():
                 self._metrics.missed.inc(len(offsets))
                 logger.error("Offsets %d to %d of %s were gone before they were read.", offsets[0], offsets[-1], source)
-            overall = self._ledger.overall()
-            self._follow_stall(overall.stalled)
-            self.shard.overview.rejected = overall.rejected
-        return events
-
-    def _follow_stall(self, stalled: bool) -> None:
-        after = self._deployment.settings.stalled_after
-        if stalled and not self._stalled and after != "never":
-            self.shard.stall(after)
-        elif self._stalled and not stalled:
-            self.shard.resume()
-        self._stalled = stalled
+            overall, after = self._offsets.overall(), self._deployment.settings.stalled_after
+            if overall.stalled != self._stalled:
+                yield Stall(after) if overall.stalled and after != "never" else Resume()
+            self._stalled, self.shard.overview.rejected = overall.stalled, overall.rejected
+        yield EventBatch(new_events, self.shard.archive.dated if block.dated is None else block.dated)

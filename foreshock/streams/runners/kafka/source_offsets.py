@@ -9,7 +9,7 @@ import polars as pl
 from foreshock.durations import FOREVER, NEVER
 from foreshock.streams.runners.kafka.journal import Block, Span, source_name
 
-_UNHEARD = Span("", 0, 0, NEVER, FOREVER, False, 0)
+_UNHEARD = Span("", start=0, end=0, watermark=NEVER, first=FOREVER)
 
 
 class Overall(NamedTuple):
@@ -21,7 +21,7 @@ class Overall(NamedTuple):
     rejected: int
 
 
-class Ledger:
+class SourceOffsets:
     def __init__(self, saved: Mapping[str, Any]) -> None:
         self._taken = {span[0]: Span(*span) for span in saved.get("taken", ())}
         """For each source, all its spans so far as one."""
@@ -58,4 +58,4 @@ def _joined(taken: Span, span: Span) -> Span:
     stalled = span.stalled if span.end > taken.end else taken.stalled or (span.stalled and span.end == taken.end)
     watermark, first = max(taken.watermark, span.watermark), min(taken.first, span.first)
     end, rejected = max((taken.end, taken.rejected), (span.end, span.rejected))
-    return Span(span.source, taken.start, end, watermark, first, stalled, rejected)
+    return taken._replace(end=end, watermark=watermark, first=first, stalled=stalled, rejected=rejected)

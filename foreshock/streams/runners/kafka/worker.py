@@ -15,12 +15,12 @@ from foreshock.connectors.metrics import StreamMetrics, exposing
 from foreshock.connectors.store import Store
 from foreshock.errors import ForeshockError
 from foreshock.settings import Settings
-from foreshock.streams.runners.kafka.control import Orders
+from foreshock.streams.runners.kafka.control import ControlRelay
 from foreshock.streams.runners.kafka.deployment import Deployment, open_deployment
 from foreshock.streams.runners.kafka.host import Host
 from foreshock.streams.runners.kafka.ingest import Ingest
 from foreshock.streams.runners.kafka.memory import free_memory
-from foreshock.streams.runners.metrics import Watch, poll_trainer
+from foreshock.streams.runners.metrics import ShardMetrics, poll_trainer
 from foreshock.streams.store.registry import Registry
 from foreshock.streams.training.trainer import Trainer
 
@@ -45,14 +45,17 @@ def run_worker(store: Store, settings: Settings, stop: Event) -> None:
 
 
 async def _work(deployment: Deployment, trainer: Trainer, metrics: StreamMetrics, stop: Event) -> None:
-    settings, watch = deployment.settings, Watch(metrics)
+    settings, shard_metrics = deployment.settings, ShardMetrics(metrics)
     async with (
         writing(settings, deployment.topics) as writer,
         reading(settings, [topic.name for topic in deployment.sources]) as reader,
         open_agent(settings) as agent,
     ):
-        host, orders = Host(deployment, agent, writer, metrics, watch), Orders(deployment, writer, watch)
-        ingest = Ingest(deployment, reader, writer, orders, metrics, lambda: host.lag > 0)
+        host, relay = (
+            Host(deployment, agent, writer, metrics, shard_metrics),
+            ControlRelay(deployment, writer, shard_metrics),
+        )
+        ingest = Ingest(deployment, reader, writer, relay, metrics, lambda: host.lag > 0)
 
         async def train_first_model() -> None:
             if host.owes_first_model or trainer.busy:
@@ -62,12 +65,12 @@ async def _work(deployment: Deployment, trainer: Trainer, metrics: StreamMetrics
             await ingest.run(stop)
             await host.catch_up()
 
-        # The first order goes ahead of the first block, so that no event is taken without the model.
-        await orders.relay()
+        # The first control record goes ahead of the first block, so that no event is taken without the model.
+        await relay.poll()
         async with agent.serving(host):
             chores = [
-                _every(0.25, host.tend),
-                _every(1, orders.relay),
+                _every(0.25, host.maintain),
+                _every(1, relay.poll),
                 _every(1, train_first_model),
                 _every(60, lambda: asyncio.to_thread(free_memory)),
             ]

@@ -13,13 +13,13 @@ from foreshock.mutes import Mute
 from foreshock.streams.runners.kafka.journal import (
     PLACED_EVENTS,
     Block,
-    Order,
+    Control,
     Span,
     decode,
     encode_block,
-    encode_order,
+    encode_control,
 )
-from foreshock.streams.runners.kafka.source_offsets import Ledger
+from foreshock.streams.runners.kafka.source_offsets import SourceOffsets
 
 
 def block(ranges, key=lambda offset: "a", stalled=False):
@@ -31,14 +31,14 @@ def block(ranges, key=lambda offset: "a", stalled=False):
 
 def test_records_of_format_1_stay_readable():
     order = b'{"format":1,"kind":"order","serial":2,"version":"ab","mutes":[{"id":"m","start":1,"length":2}],'
-    assert decode(order + b'"awaits_model":false}\n', "") == Order(2, "ab", (Mute("m", 1, 2),), False)
+    assert decode(order + b'"awaits_model":false}\n', "") == Control(2, "ab", (Mute("m", 1, 2),), False)
     head = b'{"format":1,"kind":"block","spans":[["t:0",3,9,7,1,true,2]],"topics":{"t":1},"dated":null,"read_at":5.0}\n'
     assert decode(head, "").spans == [Span("t:0", start=3, end=9, watermark=7, first=1, stalled=True, rejected=2)]
 
 
 def test_an_order_comes_back_the_same():
-    order = Order(3, "abc", (Mute("id", 5, 10, key="line\nbreak"),), False)
-    assert decode(encode_order(order), "") == order
+    order = Control(3, "abc", (Mute("id", 5, 10, key="line\nbreak"),), False)
+    assert decode(encode_control(order), "") == order
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_a_record_that_cannot_be_read_is_an_error(record, complaint):
 def test_a_block_too_large_is_split_and_time_moves_only_with_its_last_piece():
     rng = np.random.default_rng(0)
     whole = block({0: (5, 405), 1: (0, 300)}, key=lambda offset: rng.bytes(2_000).hex())
-    records, ledger, taken = encode_block(whole), Ledger({}), []
+    records, ledger, taken = encode_block(whole), SourceOffsets({}), []
     assert len(records) > 2 and max(map(len, records)) < LARGEST_WRITE + 1_000
     for piece in (decode(record, "") for record in records):
         assert ledger.overall().watermark == NEVER and not ledger.missed(piece)
@@ -64,17 +64,17 @@ def test_a_block_too_large_is_split_and_time_moves_only_with_its_last_piece():
 @settings(derandomize=True, max_examples=50, deadline=None)
 @given(st.lists(st.dictionaries(st.integers(0, 1), st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=1)))
 def test_each_offset_is_taken_once_however_blocks_overlap(steps):
-    ledger, ends, taken = Ledger({}), {0: 0, 1: 0}, []
+    ledger, ends, taken = SourceOffsets({}), {0: 0, 1: 0}, []
     for step in steps:
         ranges = {p: (start := max(ends[p] - back, 0), start + length) for p, (back, length) in step.items()}
         ends |= {p: max(ends[p], end) for p, (_, end) in ranges.items()}
         taken += ledger.take(block(ranges)).select("label", "time").rows()
-        ledger = Ledger(ledger.save())
+        ledger = SourceOffsets(ledger.save())
     assert sorted(taken) == [(f"topic:{p}", offset) for p, end in ends.items() for offset in range(end)]
 
 
 def test_time_waits_for_the_slowest_partition_and_for_one_not_yet_heard():
-    ledger = Ledger({})
+    ledger = SourceOffsets({})
     ledger.take(block({0: (0, 50)}))
     assert ledger.overall().watermark == NEVER
     ledger.take(block({1: (0, 20)}))
@@ -83,7 +83,7 @@ def test_time_waits_for_the_slowest_partition_and_for_one_not_yet_heard():
 
 
 def test_a_stall_takes_all_sources_and_a_repeat_neither_begins_nor_ends_one():
-    ledger, seen = Ledger({}), []
+    ledger, seen = SourceOffsets({}), []
     for ranges, stalled in [
         ({0: (0, 5), 1: (0, 5)}, False),
         ({0: (5, 5), 1: (3, 3)}, True),

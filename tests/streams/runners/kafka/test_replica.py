@@ -15,10 +15,10 @@ from foreshock.records import merge
 from foreshock.settings import make_settings
 from foreshock.streams.engine import risk_rounds
 from foreshock.streams.runners.kafka.deployment import Deployment
-from foreshock.streams.runners.kafka.journal import Block, Order, Span
+from foreshock.streams.runners.kafka.journal import Block, Control, Span
 from foreshock.streams.runners.kafka.replica import Replica
 from foreshock.streams.store.registry import Registry
-from foreshock.streams.store.schedule import Schedule
+from foreshock.streams.training.scheduling import live_schedule
 from tests.streaming import chain_model, eventful, firing, to_table
 
 
@@ -27,7 +27,7 @@ def load(tmp_path):
     def load(store="store", **options):
         settings, store = make_settings(**options), Store(tmp_path / store)
         Registry(store).add(chain_model())
-        deployment = Deployment(settings, Schedule.live(settings), store, [], {"journal": Topic("journal", "", 1)})
+        deployment = Deployment(settings, live_schedule(settings), store, [], {"journal": Topic("journal", "", 1)})
         return Replica(deployment, 0, StreamMetrics())
 
     return load
@@ -43,7 +43,7 @@ def blocks(*cuts):
 def test_resuming_after_every_record_changes_nothing(load):
     mute = Mute("id", 5_000 * SECOND, 2_000 * SECOND, key="unit-1")
     first, *others = blocks(300, 720, 1_500)
-    journal = [Order(1, chain_model().version, (mute,), False), first, first, *others]
+    journal = [Control(1, chain_model().version, (mute,), False), first, first, *others]
     steady, resumed = load("steady"), []
     expected = merge([piece for record in journal for piece in steady.apply(record)])
     for position, record in enumerate(journal):
@@ -65,7 +65,7 @@ def test_time_waits_at_the_end_of_the_warmup_until_its_training_has_ended(load, 
     assert replica.shard.processor.watermark == Snapshots(Store(tmp_path / "store")).manifests()[-1].watermark == end
     replica.checkpoint()
     replica = load(warmup="3000s")
-    order = Order(1, chain_model().version, (), False) if trained else Order(0, None, (), False)
+    order = Control(1, chain_model().version, (), False) if trained else Control(0, None, (), False)
     records = merge(list(replica.apply(order)))
     assert replica.shard.processor.watermark == block.spans[0].watermark
     assert firing(records, key="unit-1", kind="burst").height == trained
@@ -74,7 +74,7 @@ def test_time_waits_at_the_end_of_the_warmup_until_its_training_has_ended(load, 
 def test_a_long_block_gives_the_same_risks_in_bounded_pieces(load, monkeypatch):
     def risks(store):
         replica = load(store, target="fire", horizon="10m", risk_every="10m")
-        journal = [Order(1, chain_model().version, (), False), *blocks()]
+        journal = [Control(1, chain_model().version, (), False), *blocks()]
         return [piece.risks for record in journal for piece in replica.apply(record)]
 
     whole = risks("whole")

@@ -1,4 +1,4 @@
-"""The fields that every record starts with."""
+"""The fields that records of different types share."""
 
 from dataclasses import dataclass
 
@@ -6,18 +6,14 @@ import numpy as np
 import polars as pl
 
 from foreshock.compiled import Hashes, Ints
-from foreshock.durations import SECOND
+from foreshock.durations import SECOND, seconds
 from foreshock.events import rfc_3339
 from foreshock.records import SCHEMA_VERSION
 from foreshock.streams.state.hashing import record_ids
 
 
-def seconds(time: int) -> float:
-    return time // SECOND + time % SECOND / SECOND
-
-
 @dataclass(frozen=True)
-class Stamp:
+class RecordHeader:
     deployment: str
     model: str
     dated: bool
@@ -37,3 +33,17 @@ class Stamp:
             "model": pl.Series([self.model]).new_from_index(0, len(times)),
         }
         return pl.DataFrame(columns)
+
+
+def event_lists(lists: list[tuple[tuple[str, int, float], ...]], weight: str) -> pl.Series:
+    """Lists of (label, time, weight) as a column. Built flat, since polars is slow to take nested Python."""
+    flat = [(label, seconds(time), figure(value)) for events in lists for label, time, value in events]
+    items = pl.DataFrame(flat, {"label": pl.String, "t": pl.Float64, weight: pl.Float64}, orient="row").to_struct()
+    sizes = np.array([len(events) for events in lists], np.int64)
+    bounds = pl.DataFrame({"start": np.cumsum(sizes) - sizes, "stop": np.cumsum(sizes)})
+    ranges = pl.int_ranges("start", "stop")
+    return bounds.select(pl.lit(items).implode().list.gather(ranges)).to_series()
+
+
+def figure(value: float) -> float:
+    return float(f"{value:.4g}")

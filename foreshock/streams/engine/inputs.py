@@ -1,0 +1,56 @@
+"""All that a shard can be told. What is not deterministic, such as the wall clock or a new model, comes in here."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from foreshock.durations import FOREVER
+from foreshock.mutes import Mute
+from foreshock.streams.engine.fitted import Fitted
+
+
+class EventBatch(NamedTuple):
+    """Events wait for the watermark. One already behind it enters the state at once, unscored."""
+
+    events: pl.DataFrame
+    dated: bool
+
+
+class Watermark(NamedTuple):
+    """No more events come before this time, so all that happened before it is processed."""
+
+    time: int
+    hold: int = FOREVER
+    """Time stops here, or a backlog would pass unscored while the first model trains."""
+
+
+class Activation(NamedTuple):
+    """Serve this model from now on. One with an older serial than the last is ignored, so repeats do no harm."""
+
+    fitted: Fitted
+    serial: int = 0
+    quiet: bool = False
+    """Whether events only build state, with no record and no online learning."""
+
+
+class Mutes(NamedTuple):
+    in_force: tuple[Mute, ...]
+
+
+class Stall(NamedTuple):
+    """No source has had an event for this long on the wall clock. Tell one shard only, so that there is one alert."""
+
+    quiet_for: int
+
+
+class Resume(NamedTuple):
+    """Some source has events again, if perhaps none for this shard."""
+
+
+class RiskRequest(NamedTuple):
+    """Give every key's risk at this time, beside the regular rounds. No event that was processed is after it."""
+
+    time: int
+
+
+Input = EventBatch | Watermark | Activation | Mutes | Stall | Resume | RiskRequest

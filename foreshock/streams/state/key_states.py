@@ -1,0 +1,28 @@
+"""All that a shard knows about its keys."""
+
+from foreshock.models.contract import State
+from foreshock.settings.running import KeyLimits
+from foreshock.streams.state.columns import Columns
+from foreshock.streams.state.factors import Factors
+from foreshock.streams.state.history import History
+from foreshock.streams.state.keys import Keys
+from foreshock.streams.state.labels import Labels
+
+
+class KeyStates:
+    """Rows from `keys` index every column, and label numbers from `labels` are what `history` holds."""
+
+    def __init__(self, limits: KeyLimits, shards: int) -> None:
+        self.columns = Columns()
+        self.keys = Keys(self.columns, max(limits.max_keys // shards, 1), limits.key_ttl)
+        self.labels = Labels(limits.max_labels)
+        self.history = History(self.columns)
+        self.factors = Factors(self.columns)
+
+    @property
+    def model_state(self) -> State:
+        return self.columns["model"]
+
+    @property
+    def nbytes(self) -> int:
+        return self.columns.nbytes + self.keys.nbytes

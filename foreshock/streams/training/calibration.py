@@ -1,0 +1,93 @@
+"""Measures how high the detectors score on a log, by replaying it through a processor that raises nothing."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from foreshock.compiled import Floats, Ints, compiled
+from foreshock.durations import FOREVER, NEVER
+from foreshock.models.log import EventLog
+from foreshock.settings.parts import ProcessorSettings
+from foreshock.streams.alerting.detectors import silence
+from foreshock.streams.alerting.detectors.base import Evidence, Observations
+from foreshock.streams.alerting.thresholds import TAIL, Calibration
+from foreshock.streams.engine.fitted import Fitted
+from foreshock.streams.engine.inputs import Activation, EventBatch, Watermark
+from foreshock.streams.engine.processor import Processor
+
+_NEAR_PEAK = 0.7
+_COMPARED, _AGREEMENT = (30, 300), 3.5
+"""The ranks at which held-out peaks are compared with all, and the standard errors by which they may differ."""
+
+
+def calibrate(fitted: Fitted, log: EventLog) -> Calibration:
+    """The peaks among the log's scored events. Its label codes are the model's."""
+    model, scales, found = fitted.model, fitted.scales, defaultdict(list)
+
+    def keep(kind: str, seen: Observations, evidence: Evidence) -> None:
+        found[kind].append((seen.rows, seen.times, evidence.scores, evidence.spans))
+
+    processor = Processor(ProcessorSettings(max_keys=FOREVER, max_labels=FOREVER), on_evidence=keep)
+    events = {"key": pl.Series(log.rows).cast(pl.String), "label": pl.Series(log.names).gather(log.labels)}
+    # Epochs count from the origin's end, and here they are to count from the first event.
+    activation = Activation(replace(fitted, origin=replace(fitted.origin, until=int(log.times.min()))), quiet=True)
+    batch = EventBatch(pl.DataFrame(events | {"time": log.times}), log.dated)
+    list(processor.apply(activation, batch, Watermark(int(log.times.max()) + 1)))
+
+    states = processor.states
+    rows, sequence_of = states.keys.live_rows(), np.zeros(states.columns.capacity, np.int64)
+    sequence_of[rows] = states.keys.names[rows].astype(np.int64)
+    states.factors.turn(scales.epoch / scales.memory, forget=True)
+    unended = model.integral(states.model_state[rows], log.ends[sequence_of[rows]])
+    unended = silence.score(unended, *states.factors.lagged(rows))
+
+    judged, peaks = log.times[log.scored], {}
+    for kind in found.keys() if log.open_ended else [kind for kind in found if kind != silence.KIND]:
+        rows, times, scores, spans = map(np.concatenate, zip(*found[kind], strict=True))
+        held_out, both = times > log.starts[sequence_of[rows]], []
+        for chosen in held_out, np.ones_like(held_out):
+            if kind == silence.KIND:
+                both.append(_highest(np.r_[scores[chosen], unended]))
+            else:
+                some = np.flatnonzero(chosen & (scores > 0))
+                some = some[np.argsort(rows[some], kind="stable")]
+                reaches = np.maximum(spans[some], scales.resolve_after)
+                both.append(_highest(_merge_episodes(rows[some], times[some], scores[some], reaches)))
+        peaks[kind] = _steadied(both[0], both[1], len(judged) / max(len(rows), 1))
+    return Calibration(peaks, len(judged), int(log.ends.max() - judged.min()) if len(judged) else 0)
+
+
+def _highest(scores: Floats) -> Floats:
+    return np.sort(scores[scores > 0])[::-1][: max(len(scores) // 20, 10 * TAIL)].copy()
+
+
+def _steadied(held_out: Floats, overall: Floats, share: float) -> Floats:
+    """The held-out peaks, or the whole log's thinned to as many, which are less noisy, where the two agree.
+
+    They differ when the model is overfitted or the log has drifted, and then only the held-out ones count.
+    """
+    if len(held_out) < TAIL:
+        return held_out
+    for rank in _COMPARED:
+        level = overall[min(rank, len(overall) - 1)]
+        passing = np.count_nonzero(overall >= level)
+        if abs(np.count_nonzero(held_out >= level) - share * passing) > _AGREEMENT * np.sqrt(
+            passing * share * (1 - share)
+        ):
+            return held_out
+    return overall[np.arange(0.5 / share, len(overall), 1 / share).astype(np.int64)]
+
+
+@compiled
+def _merge_episodes(rows: Ints, times: Ints, scores: Floats, reaches: Ints) -> Floats:
+    """Scores of one key that reach back to a high one would be one incident. The first takes their peak; others, 0."""
+    peaks, first, last_high = np.zeros(len(rows)), 0, NEVER
+    for event in range(len(rows)):
+        if rows[event] != rows[first] or times[event] - last_high > reaches[event]:
+            first = event
+        peaks[first] = max(peaks[first], scores[event])
+        if scores[event] >= _NEAR_PEAK * peaks[first]:
+            last_high = times[event]
+    return peaks

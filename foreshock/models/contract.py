@@ -15,9 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foreshock.compiled import Flags, Floats, Ints
-from foreshock.durations import NEVER, SECOND
+from foreshock.durations import FOREVER, NEVER, SECOND
 from foreshock.feedback import SILENT, Feedback
-from foreshock.models.derived import lookahead
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.tallying import NO_TALLYING, Tallying
 
@@ -27,6 +26,18 @@ State = Ints
 Column 0 is the time of the key's latest instant, or `NEVER`. The rest is the model's own, and may
 be viewed as floats.
 """
+
+QUANTILES = np.array([0.1, 0.5, 0.9])
+QUANTILE_LEVELS = -np.log1p(-QUANTILES)
+"""The integral at which a wait reaches each quantile."""
+_BISECTIONS, _QUADRATURE_NODES = 30, 32
+
+
+def after(times: Ints, waits: Floats) -> Ints:
+    """Times plus waits in seconds: at least a nanosecond later, and `FOREVER` at most."""
+    steps = np.clip(np.ceil(waits * SECOND), 1, 2.0**62).astype(np.int64)
+    later: Ints = np.minimum(times + steps, FOREVER)
+    return later
 
 
 @dataclass(frozen=True)
@@ -103,7 +114,13 @@ class Forecast(NamedTuple):
     chances: Floats
     """[rows, top]: that the label is the key's next event."""
     waits: Floats
-    """[rows, 3]: seconds, at `lookahead.QUANTILES`; infinite where never reached."""
+    """[rows, 3]: seconds, at `QUANTILES`; infinite where never reached."""
+
+    @classmethod
+    def of(cls, chances: Floats, waits: Floats, top: int) -> Self:
+        """From the [rows, labels] chances of all known labels."""
+        labels = np.argsort(-chances, axis=1, kind="stable")[:, :top]
+        return cls(labels, np.take_along_axis(chances, labels, 1), waits)
 
 
 class Cause(NamedTuple):
@@ -146,7 +163,8 @@ class Model(ABC):
     """A fitted model. It never changes; what changes is the `State` passed to it.
 
     The look-ahead methods answer for every row of the state given, assume that nothing arrives
-    meanwhile, and leave it as it is. A row's results never depend on the other rows.
+    meanwhile, and leave it as it is. A row's results never depend on the other rows. `waits`, `forecast`
+    and `simulate` have general versions here, which need only the intensities and their integral.
     """
 
     name: ClassVar[str]
@@ -201,18 +219,45 @@ class Model(ABC):
 
     def waits(self, state: State, levels: Floats) -> Floats:
         """[rows, k]: seconds until the integral reaches each of a row's ascending levels, or infinity."""
-        return lookahead.waits_by_bisection(self, state, levels)
+        repeated, wanted = np.repeat(state, levels.shape[1], axis=0), levels.ravel()
+        latest = repeated[:, 0]
+        longest = np.minimum(FOREVER - latest, FOREVER) / SECOND
+        low, high = np.full(len(wanted), 1 / SECOND), longest
+        for _ in range(_BISECTIONS):
+            middle = np.sqrt(low * high)
+            reached = self.integral(repeated, after(latest, middle)) >= wanted
+            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+        return np.where(high < longest, high, np.inf).reshape(levels.shape)
 
     def forecast(self, state: State, factors: Floats, top: int) -> Forecast:
         """The next event, with each row's intensities multiplied by its factor. `top` is at most the labels."""
-        return Forecast(*lookahead.forecast_by_quadrature(self, state, factors, top))
+        # Average each label's share of the intensity over equally likely waits.
+        levels = -np.log1p(-(np.arange(_QUADRATURE_NODES) + 0.5) / _QUADRATURE_NODES)
+        chances = np.zeros((len(state), self.basis.unknown))
+        for waits in self.waits(state, levels / factors[:, None]).T:
+            rates = self.intensities(state, after(state[:, 0], waits))
+            shares = rates[:, :-1] / rates.sum(axis=1, keepdims=True)
+            chances += np.where(np.isfinite(waits)[:, None], shares / _QUADRATURE_NODES, 0)
+        return Forecast.of(chances, self.waits(state, QUANTILE_LEVELS / factors[:, None]), top)
 
     def simulate(self, state: State, until: Ints, rng: np.random.Generator, limit: int) -> Batch:
         """Draw each row's events up to its time in `until`, at most `limit` a row, and advance the state.
 
         Every row has seen an event. The unknown label is never drawn.
         """
-        return lookahead.simulate_by_inversion(self, state, until, rng, limit)
+        rows = np.arange(len(state))
+        drawn = [Batch(rows[:0], rows[:0], rows[:0])]
+        for _ in range(limit):
+            times = after(state[rows, 0], self.waits(state[rows], rng.exponential(size=(len(rows), 1)))[:, 0])
+            inside = times <= until[rows]
+            rows, times = rows[inside], times[inside]
+            if len(rows) == 0:
+                break
+            cumulative = np.cumsum(self.intensities(state[rows], times)[:, :-1], axis=1)
+            labels = (cumulative < rng.random((len(rows), 1)) * cumulative[:, -1:]).sum(axis=1)
+            drawn.append(Batch(rows, labels, times))
+            self.advance(state, drawn[-1])
+        return Batch(*(np.concatenate(column) for column in zip(*drawn, strict=True)))
 
     def explain(self, state: State, times: Ints, labels: Ints) -> list[Explanation]:
         """Why each row's label has the intensity that it has at its time."""

@@ -9,8 +9,7 @@ import safetensors.numpy
 from scipy import stats
 
 from foreshock.durations import DAY, SECOND
-from foreshock.models.contract import AdaptiveModel, FitOptions, Parts
-from foreshock.models.derived import lookahead
+from foreshock.models.contract import AdaptiveModel, FitOptions, Model, Parts, after
 from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.log import Batch
 from foreshock.models.registry import MODELS, model_class, needs_torch
@@ -96,7 +95,7 @@ def test_looking_ahead_agrees_with_advancing(model):
 def test_the_integral_is_that_of_the_intensity(model):
     state = np.repeat(final_state(model)[:1], 4001, axis=0)
     seconds = np.geomspace(1e-6, 300, len(state))
-    times = lookahead.after(state[:, 0], seconds)
+    times = after(state[:, 0], seconds)
     summed = np.trapezoid(model.intensities(state, times).sum(axis=1), seconds)
     assert model.integral(state[-1:], times[-1:])[0] == pytest.approx(summed, rel=0.02)
 
@@ -105,14 +104,14 @@ def test_waits_invert_the_integral(model):
     state = final_state(model)
     waits = model.waits(state, np.tile([0.05, 0.7], (len(state), 1)))
     for column, level in zip(waits.T, [0.05, 0.7], strict=True):
-        np.testing.assert_allclose(model.integral(state, lookahead.after(state[:, 0], column)), level, rtol=1e-3)
+        np.testing.assert_allclose(model.integral(state, after(state[:, 0], column)), level, rtol=1e-3)
 
 
 def test_forecasts_follow_from_the_intensities(model):
     state = final_state(model)
     factors = np.linspace(0.5, 2, len(state))
     ours = model.forecast(state, factors, 3)
-    labels, chances, waits = lookahead.forecast_by_quadrature(model, state, factors, 3)
+    labels, chances, waits = Model.forecast(model, state, factors, 3)
     by_label = np.take_along_axis(ours.chances, np.argsort(ours.labels), 1)
     np.testing.assert_allclose(by_label, np.take_along_axis(chances, np.argsort(labels), 1), atol=0.04)
     np.testing.assert_allclose(ours.waits, waits, rtol=1e-3)

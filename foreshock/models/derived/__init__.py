@@ -1,1 +1,1 @@
-"""What follows from any model's intensities: waits, forecasts, simulation, likelihood and root causes."""
+"""What is computed in the same way for any fitted model: likelihood, held-out evaluation and root causes."""

@@ -10,6 +10,7 @@ from foreshock.durations import NEVER, SECOND, describe_duration
 from foreshock.models.clocks.calendar import Zone
 from foreshock.models.clocks.weekly import HOURS
 from foreshock.models.contract import (
+    QUANTILE_LEVELS,
     AdaptiveModel,
     Basis,
     Cause,
@@ -21,7 +22,6 @@ from foreshock.models.contract import (
     Scores,
     State,
 )
-from foreshock.models.derived.lookahead import QUANTILE_LEVELS
 from foreshock.models.hawkes import ahead, sampling, stream
 from foreshock.models.hawkes.baselines import Baselines
 from foreshock.models.hawkes.design import Transit

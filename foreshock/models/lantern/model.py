@@ -15,8 +15,8 @@ from torch.nn.functional import pad
 
 from foreshock.compiled import Flags, Floats, Ints
 from foreshock.durations import FOREVER, NEVER, SECOND
+from foreshock.models import contract
 from foreshock.models.contract import Basis, Cause, Edge, Explanation, FitOptions, Forecast, Model, Parts, Scores, State
-from foreshock.models.derived import lookahead
 from foreshock.models.lantern import streaming
 from foreshock.models.lantern.encoders import WIDTH, Attention, Encoder, Packing, Recurrent, Windows
 from foreshock.models.lantern.fitting import LIMITS, Learned, learn
@@ -137,7 +137,7 @@ class Lantern(Model):
         for _ in range(limit):
             timing = self._timing(state[rows])
             waits = self._seconds(state[rows], timing.waits(rng.exponential(size=(len(rows), 1))))[:, 0]
-            times = lookahead.after(state[rows, 0], waits)
+            times = contract.after(state[rows, 0], waits)
             _, strays = timing.arrival(self._elapsed(state[rows, 0], times))
             inside = np.isfinite(waits) & (times <= until[rows])
             if not inside.any():
@@ -211,7 +211,7 @@ class Lantern(Model):
         ranked = streaming.likeliest(
             leaves.markers.flatten(1).numpy(), masses, rest, self._background, self._commonest[:top]
         )
-        return Forecast(*ranked, self._seconds(state, timing.waits(lookahead.QUANTILE_LEVELS / factors)))
+        return Forecast(*ranked, self._seconds(state, timing.waits(contract.QUANTILE_LEVELS / factors)))
 
     def _timing(self, state: State) -> Timing:
         return self._generator.timing(torch.tensor(self._layout.hidden(state)))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, gelu
 
 from foreshock.compiled import Floats
-from foreshock.models.derived.lookahead import QUANTILE_LEVELS
+from foreshock.models.contract import QUANTILE_LEVELS
 from foreshock.models.neural.layers import EventEmbedding, run_recurrent, start_at
 from foreshock.models.neural.mixture import LogNormalMixture
 from foreshock.models.neural.model import NeuralModel

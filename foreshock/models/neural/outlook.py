@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from foreshock.compiled import Floats
-from foreshock.models.derived.lookahead import QUANTILE_LEVELS
+from foreshock.models.contract import QUANTILE_LEVELS
 from foreshock.models.neural.network import RateNetwork
 
 _GROWTH = 1.25

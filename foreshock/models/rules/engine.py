@@ -13,6 +13,7 @@ from foreshock.compiled import Flags, Floats, Ints, plain
 from foreshock.durations import NEVER, SECOND, describe_duration
 from foreshock.models.clocks.calendar import Zone, zone_table
 from foreshock.models.contract import (
+    QUANTILE_LEVELS,
     AdaptiveModel,
     Basis,
     Cause,
@@ -24,7 +25,6 @@ from foreshock.models.contract import (
     Scores,
     State,
 )
-from foreshock.models.derived.lookahead import QUANTILE_LEVELS
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.rules import foreseeing, walking
 from foreshock.models.rules.capacity import choose_capacity

@@ -7,8 +7,7 @@ import numpy as np
 
 from foreshock.compiled import Flags, Floats, Hashes, Ints
 from foreshock.durations import FOREVER
-from foreshock.models.contract import Model, State
-from foreshock.models.derived.lookahead import after
+from foreshock.models.contract import Model, State, after
 from foreshock.models.log import Batch
 from foreshock.streams.state.hashing import uniforms
 

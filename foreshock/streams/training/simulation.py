@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from foreshock.errors import InputError
-from foreshock.models.derived.lookahead import after
+from foreshock.models.contract import after
 from foreshock.models.log import Batch
 from foreshock.streams.engine.fitted import Fitted
 

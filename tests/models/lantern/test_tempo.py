@@ -6,8 +6,7 @@ import pytest
 
 from foreshock.durations import DAY, HOUR, MINUTE, SECOND
 from foreshock.models.clocks.calendar import zone_table
-from foreshock.models.contract import FitOptions
-from foreshock.models.derived import lookahead
+from foreshock.models.contract import FitOptions, after
 from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.lantern.model import Lantern
 from foreshock.models.lantern.tempo import Tempo
@@ -53,7 +52,7 @@ def test_waits_integrals_and_intensities_agree_across_a_clock_change(model, nigh
     integrals = model.integral(states, times)
     summed = np.cumsum(model.intensities(states, times - MINUTE // 2).sum(axis=1)) * 60
     assert integrals[59::60] == pytest.approx(summed[59::60], rel=0.03)
-    reached = lookahead.after(states[:, 0], model.waits(states, integrals[:, None])[:, 0])
+    reached = after(states[:, 0], model.waits(states, integrals[:, None])[:, 0])
     assert np.abs(reached - times).max() < 5 * SECOND
 
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from foreshock.compiled import Floats, Ints, compiled
 from foreshock.durations import FOREVER, describe_duration
-from foreshock.models.contract import Model, State
-from foreshock.models.derived.lookahead import after
+from foreshock.models.contract import Model, State, after
 from foreshock.streams.alerting.detectors.base import amount
 from foreshock.streams.state.columns import Columns
 

@@ -6,7 +6,7 @@ from foreshock.durations import DAY, HOUR, SECOND
 from foreshock.models.clocks.calendar import zone_table
 from foreshock.models.clocks.weekly import HOURS
 from foreshock.models.contract import Basis
-from foreshock.models.hawkes.fit import Learned
+from foreshock.models.hawkes.fit import Parameters
 from foreshock.models.hawkes.model import Hawkes
 from foreshock.models.log import Batch, EventLog
 
@@ -15,8 +15,19 @@ def hawkes_of(baselines, weights, scales):
     """From rates per second, weights as [effect, cause, scale] or with a last axis of stages, and scales in seconds."""
     labels, weights = len(baselines), np.reshape(weights, (len(baselines), len(baselines), len(scales), -1))
     fitted, none = np.r_[np.maximum(baselines, 1e-100), weights[weights > 0]], np.zeros(0, np.int64)
-    arrays = np.array(scales, np.float64), np.argwhere(weights > 0), fitted, np.zeros((2, len(fitted)))
-    learned = Learned(*arrays, none, np.zeros((0, HOURS)), *zone_table("UTC"), none.reshape(0, 3), np.zeros(0))
+    zone = zone_table("UTC")
+    learned = Parameters(
+        scales=np.array(scales, np.float64),
+        terms=np.argwhere(weights > 0),
+        fitted=fitted,
+        tallies=np.zeros((2, len(fitted))),
+        cyclic=none,
+        shapes=np.zeros((0, HOURS)),
+        zone_changes=zone.changes,
+        zone_offsets=zone.offsets,
+        candidates=none.reshape(0, 3),
+        evidence=np.zeros(0),
+    )
     names, ones = tuple(f"code{label:02}" for label in range(labels)), np.ones(labels, np.int64)
     return Hawkes(Basis(names, ones, ones, 1e30, 1, False), learned, "UTC")
 

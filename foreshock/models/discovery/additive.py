@@ -9,12 +9,12 @@ from foreshock.durations import SECOND
 from foreshock.models.clocks.weekly import WeeklyShapes
 from foreshock.models.contract import Edge
 from foreshock.models.discovery.neighbours import with_neighbours
-from foreshock.models.hawkes.ahead import Grid
 from foreshock.models.hawkes.design import Design, time_scales
 from foreshock.models.hawkes.fit import causes_of, effect_of
+from foreshock.models.hawkes.forecasting import Grid
 from foreshock.models.hawkes.parents import Effect, Regression, Selection, select
 from foreshock.models.hawkes.solver import maximise
-from foreshock.models.hawkes.words import summarise
+from foreshock.models.hawkes.summaries import summarise
 from foreshock.models.log import EventLog
 from foreshock.models.rules.search import Search, Target
 

@@ -1,1 +1,1 @@
-"""Hawkes models: every event adds to the rates of the labels that it excites. Start at `model`."""
+"""Hawkes processes, in which each event adds a decaying or delayed amount to the rates of other labels."""

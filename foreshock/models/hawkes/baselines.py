@@ -10,7 +10,7 @@ from foreshock.models.clocks.calendar import WEEK, Zone, time_of_week
 from foreshock.models.clocks.weekly import HOURS
 
 
-class Baselines(NamedTuple):
+class BaselineRates(NamedTuple):
     """Rows are the labels, then the unknown label, then the sum of them all."""
 
     rates: Floats
@@ -30,11 +30,12 @@ class Baselines(NamedTuple):
         hourly = np.vstack([hourly, hourly.sum(axis=0)])
         cumulative = np.pad(np.cumsum(hourly, axis=1) * (HOUR / SECOND), ((0, 0), (1, 0)))
         cyclic = np.ptp(hourly, axis=1) > 0
-        return cls(np.r_[rates, rates.sum()], hourly.max(axis=1), cyclic, hourly, cumulative, *zone)
+        means, peaks = np.r_[rates, rates.sum()], hourly.max(axis=1)
+        return cls(means, peaks, cyclic, hourly, cumulative, changes=zone.changes, offsets=zone.offsets)
 
 
 @step
-def baseline_at(baselines: Baselines, row: int, time: int) -> float:
+def baseline_at(baselines: BaselineRates, row: int, time: int) -> float:
     rate: float = baselines.rates[row]
     if baselines.cyclic[row]:
         # An hour holds its end and not its start, like every stretch of time.
@@ -43,7 +44,7 @@ def baseline_at(baselines: Baselines, row: int, time: int) -> float:
 
 
 @step
-def baseline_over(baselines: Baselines, row: int, start: int, end: int) -> float:
+def baseline_over(baselines: BaselineRates, row: int, start: int, end: int) -> float:
     if baselines.cyclic[row]:
         return _cycle_over(baselines, row, start, end)
     expected: float = baselines.rates[row] * ((end - start) / SECOND)
@@ -51,7 +52,7 @@ def baseline_over(baselines: Baselines, row: int, start: int, end: int) -> float
 
 
 @kernel
-def _cycle_over(baselines: Baselines, row: int, start: int, end: int) -> float:
+def _cycle_over(baselines: BaselineRates, row: int, start: int, end: int) -> float:
     total, hourly, cumulative = 0.0, baselines.hourly, baselines.cumulative
     while start < end:
         opening, change = time_of_week(baselines.changes, baselines.offsets, start)

@@ -32,7 +32,7 @@ def time_scales(log: EventLog) -> Floats:
     return np.geomspace(shortest / SECOND, longest / SECOND, min(steps + 1, MOST_SCALES))
 
 
-class Transit(NamedTuple):
+class StageShares(NamedTuple):
     """Scratch space for what one wait does to mass, as [scales, d] shares of it."""
 
     scales: Floats
@@ -47,8 +47,8 @@ class Transit(NamedTuple):
 
 
 @step
-def let_pass(transit: Transit, seconds: float) -> None:
-    scales, drift, passed = transit
+def set_wait(shares: StageShares, seconds: float) -> None:
+    scales, drift, passed = shares
     for scale in range(len(scales)):
         steps = seconds / scales[scale]
         share = math.exp(-steps) if steps < 80 else 0.0
@@ -86,11 +86,11 @@ class Design:
     @cached_property
     def exposures(self) -> Floats:
         """[labels, kernels]: the mass that each label's events release while their keys are observed."""
-        log, transit = self.log, self._transit()
-        released = np.zeros((len(log.names), *transit.drift.shape))
+        log, shares = self.log, self._shares()
+        released = np.zeros((len(log.names), *shares.drift.shape))
         for sign, bounds in [(1.0, log.ends), (-1.0, log.starts)]:
             waits = bounds[log.rows] - log.times
-            _release(log.labels[waits > 0], waits[waits > 0] / SECOND, sign, transit, released)
+            _release(log.labels[waits > 0], waits[waits > 0] / SECOND, sign, shares, released)
         return released[:, :, self.stages].reshape(len(log.names), -1)
 
     def sample(self, label: int, rng: np.random.Generator) -> tuple[Ints, float]:
@@ -117,43 +117,44 @@ class Design:
 
     def fill(self, causes: Ints, events: Ints, values: Floats) -> None:
         """Set `values[cause * kernels + kernel, event]` to that kernel's sum at the event."""
-        log, transit = self.log, self._transit()
+        log, shares = self.log, self._shares()
         places = np.full(len(log.names), len(causes))
         places[causes] = np.arange(len(causes))
-        mass, openings = np.zeros((*transit.drift.shape, len(causes) + 1)), log.offsets[log.rows[events]]
-        _convolve(log.labels, log.times, self._decays, places, events, openings, self.stages, transit, mass, values)
+        mass, openings = np.zeros((*shares.drift.shape, len(causes) + 1)), log.offsets[log.rows[events]]
+        _convolve(
+            (log.labels, log.times, self._decays), places, (events, openings), self.stages, shares, mass, values=values
+        )
 
-    def _transit(self) -> Transit:
-        return Transit.of(self.scales, self.stages[-1] + 1)
+    def _shares(self) -> StageShares:
+        return StageShares.of(self.scales, self.stages[-1] + 1)
 
 
 @kernel
-def _release(labels: Ints, waits: Floats, sign: float, transit: Transit, released: Floats) -> None:
+def _release(labels: Ints, waits: Floats, sign: float, shares: StageShares, released: Floats) -> None:
     for event in range(len(labels)):
-        let_pass(transit, waits[event])
+        set_wait(shares, waits[event])
         for scale in range(released.shape[1]):
             for stage in range(released.shape[2]):
-                released[labels[event], scale, stage] += sign * transit.passed[scale, stage]
+                released[labels[event], scale, stage] += sign * shares.passed[scale, stage]
 
 
 @kernel
 def _convolve(
-    labels: Ints,
-    times: Ints,
-    decays: Floats,
+    log: tuple[Ints, Ints, Floats],
     places: Ints,
-    events: Ints,
-    openings: Ints,
+    wanted: tuple[Ints, Ints],
     stages: Ints,
-    transit: Transit,
+    shares: StageShares,
     mass: Floats,
     values: Floats,
 ) -> None:
     """Carry [scales, stages, causes] mass from each of the events to the next, and add what came in between.
 
-    All labels that are not causes share one more place, which is never read.
+    All labels that are not causes share one more place, which is never read. `wanted` holds the events, and
+    the first of each one's sequence.
     """
-    (scales, depth, spare), drift, taken = mass.shape, transit.drift, 0
+    (labels, times, decays), (events, openings) = log, wanted
+    (scales, depth, spare), drift, taken = mass.shape, shares.drift, 0
     for column in range(len(events)):
         end = events[column]
         time, fresh = times[end], column == 0 or openings[column] != openings[column - 1]
@@ -161,9 +162,9 @@ def _convolve(
             end -= 1
         first, taken = openings[column] if fresh else taken, end
         # An endless wait clears what the previous sequence left.
-        let_pass(transit, 1e30 if fresh else (time - times[events[column - 1]]) / SECOND)
+        set_wait(shares, 1e30 if fresh else (time - times[events[column - 1]]) / SECOND)
         for scale in range(scales):
-            held, speed, left = mass[scale], 1 / transit.scales[scale], 1.0
+            held, speed, left = mass[scale], 1 / shares.scales[scale], 1.0
             _carry(held, drift[scale])
             for earlier in range(end - 1, first - 1, -1):
                 share = left = left * decays[scale, earlier]

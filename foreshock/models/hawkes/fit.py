@@ -24,7 +24,7 @@ _WORTH_SHAPING = 2.0
 """Nats that a cause must gain with exponential kernels to be tried with all shapes."""
 
 
-class Learned(NamedTuple):
+class Parameters(NamedTuple):
     """A fitted Hawkes model as arrays. Its parameters are each label's baseline, then the terms' weights."""
 
     scales: Floats
@@ -74,7 +74,7 @@ def _amount(options: FitOptions, name: str) -> float | None:
 
 
 @one_blas_thread()
-def learn(log: EventLog, options: FitOptions, stages: tuple[int, ...]) -> Learned:
+def learn(log: EventLog, options: FitOptions, stages: tuple[int, ...]) -> Parameters:
     tuning, search = Tuning.of(log, options), Search(log, options)
     plain = Design(log, tuning.scales, np.array([0]))
     design = Design(log, tuning.scales, np.array(stages)) if stages != (0,) else plain
@@ -126,7 +126,7 @@ def _find_parents(plain: Design, design: Design, effect: Effect, causes: Ints, s
     return shaped._replace(evidence=rough.evidence | shaped.evidence)
 
 
-def _assembled(design: Design, cycles: WeeklyShapes | None, found: list[Parents], swings: Floats) -> Learned:
+def _assembled(design: Design, cycles: WeeklyShapes | None, found: list[Parents], swings: Floats) -> Parameters:
     log = design.log
     terms, weights, hourly = [], [], np.zeros_like(swings)
     for effect, (fit, _, _) in enumerate(found):
@@ -145,14 +145,16 @@ def _assembled(design: Design, cycles: WeeklyShapes | None, found: list[Parents]
         seconds[cyclic] = shapes @ cycles.exposure
     fitted, exposures = np.r_[rates, np.concatenate(weights)], np.r_[seconds, design.exposures[causes, kernels]]
     candidates = [(x, z, z in each.selected) for x, each in enumerate(found) for z in sorted(each.evidence)]
-    return Learned(
-        design.scales[used_scales],
-        np.c_[effects, causes, scale[:-1], design.stages[position]],
-        fitted,
-        np.array([fitted * exposures, exposures]),
-        cyclic,
-        shapes,
-        *(cycles.zone if cycles and len(cyclic) else Zone(np.array([NEVER, FOREVER]), np.array([0]))),
-        np.array(candidates, np.int64).reshape(-1, 3),
-        np.array([found[x].evidence[z] for x, z, _ in candidates], np.float64),
+    zone = cycles.zone if cycles and len(cyclic) else Zone(np.array([NEVER, FOREVER]), np.array([0]))
+    return Parameters(
+        scales=design.scales[used_scales],
+        terms=np.c_[effects, causes, scale[:-1], design.stages[position]],
+        fitted=fitted,
+        tallies=np.array([fitted * exposures, exposures]),
+        cyclic=cyclic,
+        shapes=shapes,
+        zone_changes=zone.changes,
+        zone_offsets=zone.offsets,
+        candidates=np.array(candidates, np.int64).reshape(-1, 3),
+        evidence=np.array([found[x].evidence[z] for x, z, _ in candidates], np.float64),
     )

@@ -22,11 +22,11 @@ from foreshock.models.contract import (
     Scores,
     State,
 )
-from foreshock.models.hawkes import ahead, sampling, stream
-from foreshock.models.hawkes.baselines import Baselines
-from foreshock.models.hawkes.design import Transit
-from foreshock.models.hawkes.fit import TUNABLE, Learned, learn
-from foreshock.models.hawkes.words import Kernel, describe_cycle, summarise
+from foreshock.models.hawkes import forecasting, sampling, scoring
+from foreshock.models.hawkes.baselines import BaselineRates
+from foreshock.models.hawkes.design import StageShares
+from foreshock.models.hawkes.fit import TUNABLE, Parameters, learn
+from foreshock.models.hawkes.summaries import Kernel, describe_cycle, summarise
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.tallying import NO_FLAGS, NO_TALLYING, Tallying
 
@@ -46,7 +46,7 @@ class Hawkes(AdaptiveModel):
     tunable = TUNABLE
     stages: ClassVar[tuple[int, ...]] = (0,)
 
-    def __init__(self, basis: Basis, learned: Learned, timezone: str) -> None:
+    def __init__(self, basis: Basis, learned: Parameters, timezone: str) -> None:
         self.basis, self._learned, self._timezone = basis, learned, timezone
         counts, exposures = learned.tallies
         parameters = (counts + _PRIOR_EVENTS) / (exposures + _PRIOR_EVENTS / learned.fitted)
@@ -54,8 +54,8 @@ class Hawkes(AdaptiveModel):
         shapes = np.ones((basis.unknown + 1, HOURS))
         shapes[learned.cyclic] = learned.shapes
         zone = Zone(learned.zone_changes, learned.zone_offsets)
-        self._baselines = Baselines.of(np.r_[rates, basis.floor_rate], shapes, zone)
-        self._traces, self._terms = stream.lay_out(learned.terms, weights, learned.scales, basis.unknown)
+        self._baselines = BaselineRates.of(np.r_[rates, basis.floor_rate], shapes, zone)
+        self._traces, self._terms = scoring.lay_out(learned.terms, weights, learned.scales, basis.unknown)
         self._depth = int(self._traces.stage.max(initial=0)) + 1
 
     @classmethod
@@ -67,7 +67,7 @@ class Hawkes(AdaptiveModel):
 
     @classmethod
     def from_parts(cls, basis: Basis, parts: Parts) -> Self:
-        learned = Learned(**{name: plain(array) for name, array in parts.arrays.items()})
+        learned = Parameters(**{name: plain(array) for name, array in parts.arrays.items()})
         return cls(basis, learned, parts.fields["timezone"])
 
     @property
@@ -79,8 +79,8 @@ class Hawkes(AdaptiveModel):
     ) -> Scores:
         keep = NO_FLAGS if keep is None else keep
         scores, kept = np.zeros((3, len(batch.rows))), np.empty((np.count_nonzero(keep), self.width), np.int64)
-        given = state, state.view(np.float64), batch.plain(), plain(keep)
-        stream.advance(self._traces, self._terms, self._baselines, self._transit(), *given, kept, tallying, scores)
+        mass = state.view(np.float64)
+        scoring.advance(self._process(), state, mass, batch.plain(), plain(keep), tallying, scores=scores, kept=kept)
         return Scores(scores[0], scores[1], scores[2], kept)
 
     def intensities(self, state: State, times: Ints) -> Floats:
@@ -90,36 +90,35 @@ class Hawkes(AdaptiveModel):
         return self._look_ahead(state, times, by_label=False)[0]
 
     def _look_ahead(self, state: State, times: Ints, by_label: bool) -> tuple[Floats, Floats, Floats]:
-        (mass, latest), rows = _opened(state), len(state)
+        (mass, latest), rows = _view(state), len(state)
         rates, flows = (np.empty((rows, size * by_label)) for size in (self.basis.unknown + 1, len(self._traces.scale)))
-        given, found = (mass, np.where(latest == NEVER, times, latest), plain(times)), (np.empty(rows), rates, flows)
-        stream.look_ahead(self._traces, self._terms, self._baselines, self._transit(), *given, *found)
+        found = np.empty(rows), rates, flows
+        scoring.look_ahead(self._process(), mass, np.where(latest == NEVER, times, latest), plain(times), found)
         return found
 
-    def _transit(self) -> Transit:
+    def _process(self) -> scoring.Process:
         """New for each call, so that threads can share a model."""
-        return Transit.of(self._learned.scales, self._depth)
+        shares = StageShares.of(self._learned.scales, self._depth)
+        return scoring.Process(self._traces, self._terms, self._baselines, shares)
 
     @cached_property
-    def _grid(self) -> ahead.Grid:
-        return ahead.Grid.over(self._learned.scales, self._depth)
+    def _grid(self) -> forecasting.Grid:
+        return forecasting.Grid.over(self._learned.scales, self._depth)
 
     def waits(self, state: State, levels: Floats) -> Floats:
-        seconds, scratch = np.full(levels.shape, np.inf), (self._transit(), self._transit().drift)
-        ahead.waits(self._traces, self._baselines, self._grid, *scratch, *_opened(state), plain(levels), seconds)
+        seconds, pooled = np.full(levels.shape, np.inf), np.zeros((len(self._learned.scales), self._depth))
+        forecasting.waits(self._process(), self._grid, pooled, _view(state), plain(levels), seconds)
         return seconds
 
     def forecast(self, state: State, factors: Floats, top: int) -> Forecast:
-        chances, scratch = np.zeros((len(state), self.basis.unknown)), self._transit()[1:]
-        given = *_opened(state), plain(factors), self._learned.cyclic
-        ahead.chances(self._traces, self._terms, self._baselines, self._grid, *scratch, *given, chances)
-        labels = np.argsort(-chances, axis=1, kind="stable")[:, :top]
-        waits = self.waits(state, QUANTILE_LEVELS / factors[:, None])
-        return Forecast(labels, np.take_along_axis(chances, labels, 1), waits)
+        chances = np.zeros((len(state), self.basis.unknown))
+        forecasting.chances(self._process(), self._grid, _view(state), plain(factors), self._learned.cyclic, chances)
+        return Forecast.of(chances, self.waits(state, QUANTILE_LEVELS / factors[:, None]), top)
 
     def simulate(self, state: State, until: Ints, rng: np.random.Generator, limit: int) -> Batch:
-        model = self._traces, sampling.Offspring.of(self._traces, self._terms, self._baselines), self._baselines
-        drawn = Batch(*sampling.simulate(*model, *_opened(state), plain(until), rng, int(limit)).T.copy())
+        offspring = sampling.Offspring.of(self._traces, self._terms, self._baselines)
+        events = sampling.simulate(self._process(), offspring, _view(state), plain(until), rng, int(limit))
+        drawn = Batch._make(events.T.copy())
         self.advance(state, drawn)
         return drawn
 
@@ -194,6 +193,5 @@ class HawkesKernels(Hawkes):
     stages = (0, 1, 3, 5, 7, 9, 11)
 
 
-def _opened(state: State) -> tuple[Floats, Ints]:
-    """The state as floats, and each row's latest instant."""
+def _view(state: State) -> scoring.StateView:
     return plain(state).view(np.float64), state[:, 0].copy()

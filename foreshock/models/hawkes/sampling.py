@@ -8,9 +8,9 @@ import numpy as np
 
 from foreshock.compiled import Floats, Ints, compiled
 from foreshock.durations import FOREVER
-from foreshock.models.hawkes.ahead import later
-from foreshock.models.hawkes.baselines import Baselines, baseline_at
-from foreshock.models.hawkes.stream import Terms, Traces
+from foreshock.models.hawkes.baselines import BaselineRates, baseline_at
+from foreshock.models.hawkes.forecasting import later
+from foreshock.models.hawkes.scoring import Process, StateView, Terms, Traces
 
 _UNCAUSED = -1
 """In the heap, the next event that nothing causes. Its label is drawn when its time comes."""
@@ -26,7 +26,7 @@ class Offspring(NamedTuple):
     """The running sum of the labels' highest baselines."""
 
     @classmethod
-    def of(cls, traces: Traces, terms: Terms, baselines: Baselines) -> Self:
+    def of(cls, traces: Traces, terms: Terms, baselines: BaselineRates) -> Self:
         order = np.argsort(terms.trace, kind="stable")
         starts = np.searchsorted(terms.trace[order], np.arange(len(traces.scale) + 1))
         return cls(terms.effect[order], terms.weight[order], starts, np.cumsum(baselines.peaks[:-2]))
@@ -39,21 +39,14 @@ def _exponential(rng: np.random.Generator) -> float:
 
 @compiled
 def simulate(
-    traces: Traces,
-    offspring: Offspring,
-    baselines: Baselines,
-    mass: Floats,
-    instants: Ints,
-    until: Ints,
-    rng: np.random.Generator,
-    limit: int,
+    process: Process, offspring: Offspring, view: StateView, until: Ints, rng: np.random.Generator, limit: int
 ) -> Ints:
     """[events, 3]: row, label and time. The state is left as it is.
 
     Possible children lie along one line, each kind as long as its expected number. A unit-rate
     Poisson process on that line picks how many there are and which, at one random number a child.
     """
-    ceilings = offspring.ceilings
+    (traces, _, baselines, _), (mass, instants), ceilings = process, view, offspring.ceilings
     drawn, count, position = np.empty((1024, 3), np.int64), 0, _exponential(rng)
     for row in range(len(mass)):
         time, stop = instants[row], count + limit

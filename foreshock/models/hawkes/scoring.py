@@ -11,10 +11,13 @@ import numpy as np
 
 from foreshock.compiled import Flags, Floats, Ints, kernel, step
 from foreshock.durations import NEVER, SECOND
-from foreshock.models.hawkes.baselines import Baselines, baseline_at, baseline_over
-from foreshock.models.hawkes.design import NEGLIGIBLE, Transit, let_pass
+from foreshock.models.hawkes.baselines import BaselineRates, baseline_at, baseline_over
+from foreshock.models.hawkes.design import NEGLIGIBLE, StageShares, set_wait
 from foreshock.models.log import Batch, instant_end
 from foreshock.models.tallying import COUNTS, EXPOSURES, Tallying, add
+
+StateView = tuple[Floats, Ints]
+"""A state as floats, and each row's latest instant."""
 
 
 class Traces(NamedTuple):
@@ -40,6 +43,15 @@ class Terms(NamedTuple):
     weight: Floats
     of_effect: Ints
     """Where each label's terms start."""
+
+
+class Process(NamedTuple):
+    """What every kernel takes: the model's tables, and scratch space for one wait."""
+
+    traces: Traces
+    terms: Terms
+    baselines: BaselineRates
+    shares: StageShares
 
 
 def lay_out(terms: Ints, weights: Floats, scales: Floats, labels: int) -> tuple[Traces, Terms]:
@@ -78,31 +90,29 @@ def moved(traces: Traces, mass: Floats, row: int, trace: int, shares: Floats) ->
 
 @kernel
 def advance(
-    traces: Traces,
-    terms: Terms,
-    baselines: Baselines,
-    transit: Transit,
+    process: Process,
     state: Ints,
     mass: Floats,
     batch: Batch,
     keep: Flags,
-    kept: Ints,
     tallying: Tallying,
     scores: Floats,
+    kept: Ints,
 ) -> None:
     """Fill [own, total, integral] scores, all zero so far. `mass` is the state seen as floats; `keep` may be empty."""
+    traces, terms, baselines, shares = process
     (rows, labels, times), (counted, since, sums) = batch, tallying
     everything, first, copies = len(baselines.rates) - 1, 0, 0
     while first < len(rows):
         row, time, end = rows[first], times[first], instant_end(batch, first)
         latest = time if state[row, 0] == NEVER else state[row, 0]
         if len(counted) and counted[first] and time > since:
-            _tally_wait(traces, terms, baselines, transit, mass, row, latest, max(latest, since), time, sums)
-        let_pass(transit, (time - latest) / SECOND)
+            _tally_wait(process, mass, row, latest, max(latest, since), time, sums)
+        set_wait(shares, (time - latest) / SECOND)
         total, integral = baseline_at(baselines, everything, time), baseline_over(baselines, everything, latest, time)
         for trace in range(len(traces.scale) - 1, -1, -1):
-            integral += traces.outgoing[trace] * moved(traces, mass, row, trace, transit.passed)
-            left = moved(traces, mass, row, trace, transit.drift)
+            integral += traces.outgoing[trace] * moved(traces, mass, row, trace, shares.passed)
+            left = moved(traces, mass, row, trace, shares.drift)
             mass[row, 1 + trace] = left if left > NEGLIGIBLE else 0.0
             total += traces.outgoing[trace] * left * traces.speed[trace]
         scores[2, first] = integral
@@ -137,56 +147,31 @@ def _added(traces: Traces, terms: Terms, mass: Floats, row: int, term: int) -> f
 
 
 @step
-def _tally_wait(
-    traces: Traces,
-    terms: Terms,
-    baselines: Baselines,
-    transit: Transit,
-    mass: Floats,
-    row: int,
-    latest: int,
-    start: int,
-    end: int,
-    sums: Ints,
-) -> None:
+def _tally_wait(process: Process, mass: Floats, row: int, latest: int, start: int, end: int, sums: Ints) -> None:
+    traces, terms, baselines, shares = process
     labels = len(baselines.rates) - 2
     for label in range(labels):
         add(sums, EXPOSURES, label, baseline_over(baselines, label, start, end) / baselines.rates[label], 1)
     for side in range(1 + (start > latest)):
-        let_pass(transit, ((start if side else end) - latest) / SECOND)
+        set_wait(shares, ((start if side else end) - latest) / SECOND)
         for term in range(len(terms.trace)):
-            add(
-                sums,
-                EXPOSURES,
-                labels + term,
-                moved(traces, mass, row, terms.trace[term], transit.passed),
-                1 - 2 * side,
-            )
+            passed = moved(traces, mass, row, terms.trace[term], shares.passed)
+            add(sums, EXPOSURES, labels + term, passed, 1 - 2 * side)
 
 
 @kernel
-def look_ahead(
-    traces: Traces,
-    terms: Terms,
-    baselines: Baselines,
-    transit: Transit,
-    mass: Floats,
-    latest: Ints,
-    times: Ints,
-    integrals: Floats,
-    rates: Floats,
-    flows: Floats,
-) -> None:
+def look_ahead(process: Process, mass: Floats, latest: Ints, times: Ints, found: tuple[Floats, Floats, Floats]) -> None:
     """Fill in each row's integral and, where they have columns, its labels' rates and the flow out of its traces."""
+    (traces, terms, baselines, shares), (integrals, rates, flows) = process, found
     for row in range(len(mass)):
-        let_pass(transit, (times[row] - latest[row]) / SECOND)
+        set_wait(shares, (times[row] - latest[row]) / SECOND)
         integral = baseline_over(baselines, len(baselines.rates) - 1, latest[row], times[row])
         for trace in range(len(traces.scale) - 1, -1, -1):
-            integral += traces.outgoing[trace] * moved(traces, mass, row, trace, transit.passed)
+            integral += traces.outgoing[trace] * moved(traces, mass, row, trace, shares.passed)
         integrals[row] = integral
         if rates.shape[1]:
             for trace in range(len(traces.scale)):
-                flows[row, trace] = moved(traces, mass, row, trace, transit.drift) * traces.speed[trace]
+                flows[row, trace] = moved(traces, mass, row, trace, shares.drift) * traces.speed[trace]
             for label in range(rates.shape[1]):
                 rates[row, label] = baseline_at(baselines, label, times[row])
             for term in range(len(terms.trace)):

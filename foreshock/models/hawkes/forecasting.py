@@ -8,9 +8,9 @@ from scipy.special import gammainc
 
 from foreshock.compiled import Floats, Ints, kernel, step
 from foreshock.durations import FOREVER, SECOND
-from foreshock.models.hawkes.baselines import Baselines, baseline_at, baseline_over
-from foreshock.models.hawkes.design import Transit, let_pass
-from foreshock.models.hawkes.stream import Terms, Traces, moved
+from foreshock.models.hawkes.baselines import BaselineRates, baseline_at, baseline_over
+from foreshock.models.hawkes.design import set_wait
+from foreshock.models.hawkes.scoring import Process, StateView, Traces, moved
 
 _GRID_RATIO = 1.6
 _SURVIVORS = 1e-4
@@ -54,7 +54,7 @@ def _clear(table: Floats) -> None:
 
 
 @step
-def _integral_to(baselines: Baselines, pooled: Floats, passed: Floats, latest: int, time: int) -> float:
+def _integral_to(baselines: BaselineRates, pooled: Floats, passed: Floats, latest: int, time: int) -> float:
     total = baseline_over(baselines, len(baselines.rates) - 1, latest, time)
     for scale in range(pooled.shape[0]):
         for d in range(pooled.shape[1]):
@@ -63,18 +63,9 @@ def _integral_to(baselines: Baselines, pooled: Floats, passed: Floats, latest: i
 
 
 @kernel
-def waits(
-    traces: Traces,
-    baselines: Baselines,
-    grid: Grid,
-    transit: Transit,
-    pooled: Floats,
-    mass: Floats,
-    instants: Ints,
-    levels: Floats,
-    seconds: Floats,
-) -> None:
+def waits(process: Process, grid: Grid, pooled: Floats, view: StateView, levels: Floats, seconds: Floats) -> None:
     """Bracket each wait on the grid, then close in by Newton's method. `seconds` is all infinite so far."""
+    (traces, _, baselines, shares), (mass, instants) = process, view
     for row in range(len(mass)):
         _pool(traces, mass, row, pooled)
         latest, node, below, above = instants[row], 0, 0.0, 0.0
@@ -90,12 +81,12 @@ def waits(
             wait = low + (high - low) * (level - below) / (above - below)
             for _ in range(40):
                 time = later(latest, wait)
-                let_pass(transit, wait)
-                excess = _integral_to(baselines, pooled, transit.passed, latest, time) - level
+                set_wait(shares, wait)
+                excess = _integral_to(baselines, pooled, shares.passed, latest, time) - level
                 rate = baseline_at(baselines, len(baselines.rates) - 1, time)
                 for scale in range(pooled.shape[0]):
                     for d in range(pooled.shape[1]):
-                        rate += pooled[scale, d] * transit.drift[scale, d] / transit.scales[scale]
+                        rate += pooled[scale, d] * shares.drift[scale, d] / shares.scales[scale]
                 low, high = (low, wait) if excess > 0 else (wait, high)
                 change = excess / rate
                 wait = wait - change if low <= wait - change <= high else (low + high) / 2
@@ -105,20 +96,9 @@ def waits(
 
 
 @kernel
-def chances(
-    traces: Traces,
-    terms: Terms,
-    baselines: Baselines,
-    grid: Grid,
-    pooled: Floats,
-    reach: Floats,
-    mass: Floats,
-    instants: Ints,
-    factors: Floats,
-    cyclic: Ints,
-    result: Floats,
-) -> None:
+def chances(process: Process, grid: Grid, view: StateView, factors: Floats, cyclic: Ints, result: Floats) -> None:
     """Add up [rows, labels] chances of being next. Within a step of the grid, labels share by their integrals."""
+    (traces, terms, baselines, (_, pooled, reach)), (mass, instants) = process, view
     for row in range(len(mass)):
         _pool(traces, mass, row, pooled)
         _clear(reach)

@@ -18,7 +18,7 @@ from foreshock.durations import SECOND
 from foreshock.models.contract import FitOptions
 from foreshock.models.discovery.discovery import Plan, discover
 from foreshock.models.discovery.testers import Tester, search_for_tests
-from foreshock.models.rules.search import Target
+from foreshock.models.search.search import LabelSearch
 
 LEVELS = np.array([0.05, 0.01, 0.001])
 NULLS = {
@@ -38,7 +38,7 @@ METHODS = {
 def p_values(log, given):
     """[tests, 2]: corrected for the choice of window, and not."""
     search, labels, found = search_for_tests(log, FitOptions()), range(len(given), len(log.names)), []
-    testers = {effect: Tester(Target(search, effect), 0.05) for effect in labels}
+    testers = {effect: Tester(LabelSearch(search, effect), 0.05) for effect in labels}
     for cause, effect in permutations(labels, 2):
         statistic, freedom, *_ = testers[effect].likelihood_ratio(cause, given)
         found.append((np.exp(-testers[effect](cause, given).evidence), statistic, freedom))

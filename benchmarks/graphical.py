@@ -14,7 +14,7 @@ from foreshock.models.contract import FitOptions
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.registry import model_class
 from foreshock.models.rules.pgem import Pgem, table
-from foreshock.models.rules.trees import CLOCK, Condition, Rule, Split, graft
+from foreshock.models.search.trees import CLOCK, Condition, Rule, Split, graft
 from foreshock.models.tallying import Tallying, new_sums
 
 START = 1_700_000_000 * SECOND

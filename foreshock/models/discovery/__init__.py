@@ -1,1 +1,1 @@
-"""Finding dependency graphs, and reasoning about them."""
+"""Finds the graph of which labels' pasts change which labels' rates, and answers questions about it."""

@@ -16,7 +16,7 @@ from foreshock.models.hawkes.parents import Effect, Regression, Selection, selec
 from foreshock.models.hawkes.solver import maximise
 from foreshock.models.hawkes.summaries import summarise
 from foreshock.models.log import EventLog
-from foreshock.models.rules.search import Search, Target
+from foreshock.models.search.search import LabelSearch, Search
 
 WORTH_KEEPING = 3.0
 """Nats that keep a cause in the fit, where it can account for others even if it is not selected."""
@@ -44,7 +44,7 @@ class Additive:
         self._cycles = WeeklyShapes(self._design.log, search.zone) if log.dated else None
         self._grid = Grid.over(self._design.scales, 1)
 
-    def explain(self, target: Target) -> Explained:
+    def explain(self, target: LabelSearch) -> Explained:
         """Only required edges are selected."""
         search, log, design = self._search, self._search.log, self._design
         labels, label = len(log.names), target.label

@@ -15,7 +15,7 @@ POOL = 6
 Test = Callable[[int, tuple[int, ...]], Finding]
 
 
-class Suspects:
+class CandidateCauses:
     """Candidate causes, each with the least favourable finding so far."""
 
     def __init__(self, test: Test, effect: int, candidates: Iterable[int], required: Sequence[int] = ()) -> None:
@@ -23,12 +23,12 @@ class Suspects:
         self.findings = {cause: test(cause, ()) for cause in candidates}
         self._tried: set[tuple[int, frozenset[int]]] = set()
 
-    def standing(self) -> list[int]:
+    def remaining(self) -> list[int]:
         """Those not cleared yet, strongest first."""
         causes = (cause for cause, finding in self.findings.items() if finding.dependent or cause in self.required)
         return sorted(causes, key=lambda cause: (cause not in self.required, -self.findings[cause].evidence))
 
-    def question(self, cause: int, others: Sequence[int], sizes: Iterable[int]) -> None:
+    def test_given(self, cause: int, others: Sequence[int], sizes: Iterable[int]) -> None:
         """Test a cause given sets of the first few others, until one clears it."""
         pool = [other for other in others if other != cause][:POOL]
         for given in (given for size in sizes for given in combinations(pool, size)):
@@ -40,33 +40,33 @@ class Suspects:
         self.findings[cause] = self._test(cause, given)
 
 
-def pc(suspects: Suspects) -> None:
+def pc(causes: CandidateCauses) -> None:
     """Start from every label, and clear those that ever larger sets of the rest account for."""
     for size in range(1, MOST_GIVEN + 1):
-        for cause in reversed(suspects.standing()):
-            suspects.question(cause, suspects.standing(), [size])
+        for cause in reversed(causes.remaining()):
+            causes.test_given(cause, causes.remaining(), [size])
 
 
-def max_min(suspects: Suspects) -> None:
+def max_min(causes: CandidateCauses) -> None:
     """Admit the cause whose worst test, given those admitted, is best; then prune as `pc` does."""
     admitted: list[int] = []
-    while waiting := [cause for cause in suspects.standing() if cause not in admitted]:
+    while waiting := [cause for cause in causes.remaining() if cause not in admitted]:
         admitted.append(waiting[0])
         for cause in waiting[1:]:
-            suspects.question(cause, admitted, range(1, MOST_GIVEN + 1))
-    pc(suspects)
+            causes.test_given(cause, admitted, range(1, MOST_GIVEN + 1))
+    pc(causes)
 
 
-def screening(suspects: Suspects) -> None:
+def screening(causes: CandidateCauses) -> None:
     """Causal screening (Mogensen, 2020): two tests a pair. It keeps too many edges, but hidden labels lose none."""
-    effect = suspects.effect
-    own = (effect,) if effect in suspects.findings else ()
-    for cause in suspects.findings.keys() - {effect}:
-        suspects.retest(cause, own)
-    for cause in reversed(suspects.standing()):
+    effect = causes.effect
+    own = (effect,) if effect in causes.findings else ()
+    for cause in causes.findings.keys() - {effect}:
+        causes.retest(cause, own)
+    for cause in reversed(causes.remaining()):
         if cause != effect:
-            others = [other for other in suspects.standing() if other not in (cause, effect)]
-            suspects.retest(cause, (*own, *others[: POOL - 1]))
+            others = [other for other in causes.remaining() if other not in (cause, effect)]
+            causes.retest(cause, (*own, *others[: POOL - 1]))
 
 
 def all_findings(test: Test, labels: int) -> list[list[Finding | None]]:

@@ -10,8 +10,8 @@ from foreshock.errors import InputError
 from foreshock.feedback import SILENT
 from foreshock.models.contract import Edge, FitOptions, Model
 from foreshock.models.discovery import constraint_based, separations
-from foreshock.models.discovery.blend import Blend, Shortlists
-from foreshock.models.discovery.constraint_based import Suspects
+from foreshock.models.discovery.combined import CombinedMethod, Shortlists
+from foreshock.models.discovery.constraint_based import CandidateCauses
 from foreshock.models.discovery.mixed import (
     Graph,
     Pair,
@@ -24,10 +24,10 @@ from foreshock.models.discovery.resampling import halves, without_labels
 from foreshock.models.discovery.testers import Finding, Tester, search_for_tests
 from foreshock.models.log import EventLog
 from foreshock.models.registry import MODELS, model_class, needs_torch
-from foreshock.models.rules.search import Target
+from foreshock.models.search.search import LabelSearch
 from foreshock.models.tuning import check_names
 
-_BLEND, _LATENT = "auto", "latent"
+_COMBINED, _LATENT = "auto", "latent"
 _MOST_LATENT = 7
 """Labels, for the method that tests every pair given every set."""
 _SEARCHES = {"pc": constraint_based.pc, "max-min": constraint_based.max_min, "screening": constraint_based.screening}
@@ -43,7 +43,7 @@ _PLAUSIBLE = 2.0
 class Plan:
     """How to discover; see `settings.discovery`. What is `None` takes the method's default."""
 
-    method: str = _BLEND
+    method: str = _COMBINED
     significance: float | None = None
     influence: float | None = None
     resamples: int | None = None
@@ -54,15 +54,15 @@ class Plan:
             raise InputError(f"there is no method {self.method!r}; the names are {', '.join((*_TESTING, *MODELS))}")
         if self.influence is not None and self.method not in _TESTING:
             raise InputError(f"--influence is for the methods that test: {', '.join(_TESTING)}")
-        if self.significance is not None and self.method not in (_BLEND, *_TESTING):
-            raise InputError(f"--significance is for the methods {', '.join((_BLEND, *_TESTING))}")
+        if self.significance is not None and self.method not in (_COMBINED, *_TESTING):
+            raise InputError(f"--significance is for the methods {', '.join((_COMBINED, *_TESTING))}")
 
     @property
     def model(self) -> type[Model] | None:
         """The model whose graph is taken, where the method is one."""
-        return None if self.method in (_BLEND, *_TESTING) else model_class(self.method)
+        return None if self.method in (_COMBINED, *_TESTING) else model_class(self.method)
 
-    def tester(self, target: Target) -> Tester:
+    def tester(self, target: LabelSearch) -> Tester:
         return Tester(target, self.significance or _SIGNIFICANCE, self.influence or 0)
 
 
@@ -70,7 +70,7 @@ def discover(log: EventLog, options: FitOptions, plan: Plan = Plan()) -> Graph:
     """The graph, with the evidence for every candidate. Stability is the share of half-samples that select an edge."""
     log = without_labels(log, plan.hide) if plan.hide else log
     _check(log, options, plan)
-    find = partial(_find, plan, Blend(plan.significance or _FALSE_SHARE))
+    find = partial(_find, plan, CombinedMethod(plan.significance or _FALSE_SHARE))
     graph = find(log, options, None)
     slow = plan.model is not None and needs_torch(plan.method)
     if not (resamples := (0 if slow else _RESAMPLES) if plan.resamples is None else plan.resamples):
@@ -107,31 +107,31 @@ def _check(log: EventLog, options: FitOptions, plan: Plan) -> None:
     check_names(options.tuning, kind.tunable, plan.method)
 
 
-def _find(plan: Plan, blend: Blend, log: EventLog, options: FitOptions, among: Shortlists | None) -> Graph:
+def _find(plan: Plan, combined: CombinedMethod, log: EventLog, options: FitOptions, among: Shortlists | None) -> Graph:
     if plan.model:
         return graph_of_model(plan.model.fit(log, options))
     if plan.method == _LATENT:
         return _marginal(log, options, plan)
-    if plan.method == _BLEND:
-        return graph_of_edges(log.names, blend(log, options, among))
+    if plan.method == _COMBINED:
+        return graph_of_edges(log.names, combined(log, options, among))
     found = search_for_tests(log, options).each_label(lambda target: _tested(target, plan, among), "Testing")
     return graph_of_edges(log.names, [edge for edges in found for edge in edges])
 
 
-def _tested(target: Target, plan: Plan, among: Shortlists | None) -> list[Edge]:
+def _tested(target: LabelSearch, plan: Plan, among: Shortlists | None) -> list[Edge]:
     names = target.search.log.names
     candidates = target.candidates if among is None else among[target.label]
-    suspects = Suspects(plan.tester(target), target.label, candidates, target.required)
-    _SEARCHES[plan.method](suspects)
-    selected = suspects.standing()[: target.most_parents(len(names), len(names))]
-    return [found.edge(names[z], names[target.label], z in selected) for z, found in suspects.findings.items()]
+    causes = CandidateCauses(plan.tester(target), target.label, candidates, target.required)
+    _SEARCHES[plan.method](causes)
+    selected = causes.remaining()[: target.most_parents(len(names), len(names))]
+    return [found.edge(names[z], names[target.label], z in selected) for z, found in causes.findings.items()]
 
 
 def _marginal(log: EventLog, options: FitOptions, plan: Plan) -> Graph:
     """The maximal mixed graph that the tests support. A pair's evidence is that of its weakest test."""
     names = log.names
 
-    def test_all(target: Target) -> list[list[Finding | None]]:
+    def test_all(target: LabelSearch) -> list[list[Finding | None]]:
         return constraint_based.all_findings(plan.tester(target), len(names))
 
     findings = search_for_tests(log, options).each_label(test_all, "Testing")

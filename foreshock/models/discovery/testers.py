@@ -15,9 +15,9 @@ from foreshock.durations import SECOND
 from foreshock.models.contract import Edge, FitOptions
 from foreshock.models.log import EventLog
 from foreshock.models.rules.pgem import table
-from foreshock.models.rules.search import Search, Target
-from foreshock.models.rules.timeline import Profile, Timeline
-from foreshock.models.rules.trees import COUNT, Condition, Tree
+from foreshock.models.search.search import LabelSearch, Search
+from foreshock.models.search.timeline import Timeline
+from foreshock.models.search.trees import COUNT, Condition
 
 _MOST_SEGMENTS = 2_000_000
 """Of the timelines that one tester keeps for further tests with the same given labels."""
@@ -32,10 +32,10 @@ class Finding(NamedTuple):
 
     def edge(self, cause: str, effect: str, selected: bool) -> Edge:
         sign = 1 if self.ratio >= 1 else -1
-        return Edge(cause, effect, self.evidence, selected, sign, self.window / SECOND, self.ratio)
+        return Edge(cause, effect, self.evidence, selected, sign=sign, lag=self.window / SECOND, ratio=self.ratio)
 
 
-def surprise(statistic: float, freedom: int, events: float) -> float:
+def minus_log_p(statistic: float, freedom: int, events: float) -> float:
     """Minus the log of the chance of so large a likelihood ratio, when it is the best over all windows.
 
     For one window the statistic is chi-squared. As the window grows it wanders, in the log of the
@@ -67,7 +67,7 @@ def search_for_tests(log: EventLog, options: FitOptions) -> Search:
 class Tester:
     """Tests for one effect. With `least_influence`, a dependence must be strong as well as significant."""
 
-    def __init__(self, target: Target, significance: float, least_influence: float = 0) -> None:
+    def __init__(self, target: LabelSearch, significance: float, least_influence: float = 0) -> None:
         self._target, self._search = target, target.search
         self._needed, self._least_influence = -math.log(significance), least_influence
         self._timelines: dict[tuple[int, ...], Timeline] = {}
@@ -76,7 +76,7 @@ class Tester:
 
     def __call__(self, cause: int, given: tuple[int, ...]) -> Finding:
         statistic, freedom, window, ratio = self.likelihood_ratio(cause, given)
-        evidence = surprise(statistic, freedom, self._search.log.counts[self._target.label])
+        evidence = minus_log_p(statistic, freedom, self._search.log.counts[self._target.label])
         dependent = evidence > self._needed
         if dependent and self._least_influence:
             cut = self._target.cut(self._timeline(given), Condition(COUNT, cause))
@@ -97,17 +97,12 @@ class Tester:
             tree, cells = table({cause: self._window(cause) for cause in given}), 2 ** len(given)
             while sum(len(timeline.segments) for timeline in kept.values()) > _MOST_SEGMENTS:
                 del kept[next(iter(kept))]
-            kept[given] = self._search.trace(self._target.label, tree, cells, self._profile(tree, cells))
+            # Without the cycle that the given labels leave unexplained, all that is busy by day would be dependent.
+            profile = self._target.cycle_given(tree, cells) if self._cyclic else self._search.flat
+            kept[given] = self._search.trace(self._target.label, tree, cells, profile)
         return kept[given]
 
     def _window(self, cause: int) -> int:
         if cause not in self._windows:
             self._windows[cause] = self._target.cut(self._timeline(()), Condition(COUNT, cause)).window
         return self._windows[cause]
-
-    def _profile(self, tree: Tree, cells: int) -> Profile:
-        """The daily cycle that the given labels leave unexplained. Else all that is busy by day would be dependent."""
-        search = self._search
-        if not self._cyclic:
-            return search.flat
-        return search.profile(search.cycles.fortnights(search.trace(self._target.label, tree, cells, search.flat)))

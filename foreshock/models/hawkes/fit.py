@@ -17,7 +17,7 @@ from foreshock.models.hawkes.parents import BACKGROUND, Effect, Parents, Selecti
 from foreshock.models.hawkes.penalties import lower_rank, stabilise
 from foreshock.models.hawkes.solver import one_blas_thread
 from foreshock.models.log import EventLog
-from foreshock.models.rules.search import Search, Target
+from foreshock.models.search.search import LabelSearch, Search
 
 TUNABLE = ("scales", "evidence", "sparsity", "low-rank")
 _WORTH_SHAPING = 2.0
@@ -80,7 +80,7 @@ def learn(log: EventLog, options: FitOptions, stages: tuple[int, ...]) -> Parame
     design = Design(log, tuning.scales, np.array(stages)) if stages != (0,) else plain
     cycles = WeeklyShapes(log, search.zone) if log.dated else None
 
-    def fit_label(target: Target) -> tuple[Parents, float, Floats]:
+    def fit_label(target: LabelSearch) -> tuple[Parents, float, Floats]:
         effect, swing = effect_of(plain, cycles, target)
         needed = evidence_needed(len(effect.events), len(log.names)) if tuning.evidence is None else tuning.evidence
         most = target.most_parents(len(log.names), len(log.names))
@@ -99,7 +99,7 @@ def learn(log: EventLog, options: FitOptions, stages: tuple[int, ...]) -> Parame
     return learned
 
 
-def effect_of(design: Design, cycles: WeeklyShapes | None, target: Target) -> tuple[Effect, Floats]:
+def effect_of(design: Design, cycles: WeeklyShapes | None, target: LabelSearch) -> tuple[Effect, Floats]:
     """The label with its backgrounds, and how far its cycle swings above its lowest hour (zero without one)."""
     events, share = design.sample(target.label, np.random.default_rng([target.search.options.seed, target.label]))
     exposure = max(design.log.exposure, design.log.resolution / SECOND)
@@ -110,7 +110,7 @@ def effect_of(design: Design, cycles: WeeklyShapes | None, target: Target) -> tu
     return Effect(events, share, backgrounds, np.array([exposure, swing @ cycles.exposure])), swing
 
 
-def causes_of(design: Design, effect: Effect, target: Target) -> Ints:
+def causes_of(design: Design, effect: Effect, target: LabelSearch) -> Ints:
     """The candidates that ever share a key with the label, and those required."""
     met = design.companions(effect.events)
     return np.array([cause for cause in target.candidates if met[cause] or cause in target.required], np.int64)

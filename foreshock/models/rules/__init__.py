@@ -1,1 +1,1 @@
-"""Models whose dependencies can be read as rules."""
+"""Models whose rates are piecewise constant, with a decision tree for each label; and `auto`, which picks one."""

@@ -14,12 +14,12 @@ from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.log import EventLog
 from foreshock.models.registry import is_available, model_class
 from foreshock.models.rules import ogem, pgem
-from foreshock.models.rules.engine import RuleModel
+from foreshock.models.rules.model import RuleModel
 from foreshock.models.rules.pcim import learn_tree
 from foreshock.models.rules.poisson import constant_rule
-from foreshock.models.rules.rates import smoothed
-from foreshock.models.rules.search import Learner, Search, Target
-from foreshock.models.rules.trees import Rule
+from foreshock.models.search.rates import smoothed
+from foreshock.models.search.search import LabelSearch, Learner, Search
+from foreshock.models.search.trees import Rule
 
 # The simplest first. A label takes a later one only for a clear gain.
 _LEARNERS: dict[str, tuple[Learner, int]] = {
@@ -70,14 +70,14 @@ class Auto(RuleModel):
 
     @classmethod
     def _learn(cls, log: EventLog, options: FitOptions, choices: dict[str, str]) -> "Auto":
-        def learn(target: Target) -> Rule:
+        def learn(target: LabelSearch) -> Rule:
             able = _able(target)
             return target.learn(able.get(choices.get(log.names[target.label], _SIMPLEST)) or next(iter(able.values())))
 
         return cls.of(log, options, Search(log, options).each_label(learn, "Learning rules"), learners=choices)
 
 
-def _able(target: Target) -> dict[str, Learner]:
+def _able(target: LabelSearch) -> dict[str, Learner]:
     """The learners that can hold as many causes as the user requires."""
     return {name: learner for name, (learner, most) in _LEARNERS.items() if len(target.required) <= most}
 
@@ -119,7 +119,7 @@ def _compare_rules(
         rates = smoothed(rule.tallies[0], rule.tallies[1], (training.counts[label] + 0.5) / training.exposure)
         return float(counts @ np.log(rates) - exposures @ rates / SECOND)
 
-    def compare(target: Target) -> Floats:
+    def compare(target: LabelSearch) -> Floats:
         able = _able(target)
         rules = [target.learn(able[name]) if name in able else None for name in _LEARNERS]
         rules.insert(0, constant_rule(training, target.label))

@@ -4,8 +4,8 @@ import numpy as np
 
 from foreshock.compiled import Ints, kernel
 from foreshock.models.log import Batch
-from foreshock.models.rules.history import SIZE, History, new_history, remember
-from foreshock.models.rules.trees import memory_needs
+from foreshock.models.search.history import SIZE, RecentEvents, new_history, remember
+from foreshock.models.search.trees import memory_needs
 
 _SMALL, _LARGE = 50, 96
 """The larger makes a row of 976 bytes."""
@@ -25,7 +25,7 @@ def choose_capacity(nodes: Ints, labels: int, events: Batch) -> int:
 
 
 @kernel
-def _peak(history: History, needs: Ints, batch: Batch) -> int:
+def _peak(history: RecentEvents, needs: Ints, batch: Batch) -> int:
     peak = 0
     for event in range(len(batch.rows)):
         if event > 0 and batch.rows[event] != batch.rows[event - 1]:

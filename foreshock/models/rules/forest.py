@@ -3,7 +3,7 @@
 A tree's tests of events lead to a situation, and the clock then picks the cell. The week is cut into
 phases, within which no clock test changes its answer. A label is at rest when none of the key's
 recent events bears on it, and the resting rates of each phase are summed once. So an event costs
-only the trees that are awake.
+only the trees that are active.
 """
 
 from collections import defaultdict
@@ -11,25 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.compiled import Flags, Floats, Ints
-from foreshock.models.clocks.calendar import WEEK, Zone
-from foreshock.models.rules.trees import (
-    CLOCK,
-    HIGH,
-    KIND,
-    LABEL,
-    LEAF,
-    LOW,
-    NO,
-    OTHER,
-    RECENT,
-    SLOT,
-    YES,
-    memory_needs,
-)
+from foreshock.compiled import Floats, Ints
+from foreshock.models.clocks.calendar import Zone
+from foreshock.models.search.phases import cells_by_phase, cut_week
+from foreshock.models.search.trees import CLOCK, HIGH, KIND, LABEL, LEAF, NO, RECENT, YES, memory_needs
 
 
-class Layout(NamedTuple):
+class Forest(NamedTuple):
     """What does not change with the rates. The last tree is the unknown label's."""
 
     nodes: Ints
@@ -64,14 +52,14 @@ class Rates(NamedTuple):
     """[phases, labels]: the known labels by falling resting rate."""
 
 
-def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Layout:
+def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Forest:
     trees = len(roots)
     slots, clock_of_phase = cut_week(nodes)
     about_events = ~np.isin(nodes[:, KIND], (LEAF, CLOCK))
     tops = np.sort(np.concatenate([roots, nodes[about_events, YES], nodes[about_events, NO]]))
     tops = tops[~about_events[tops]]
     situations = np.searchsorted(tops, np.arange(len(nodes)))
-    # A tree is at rest while every test on its path of NOs fails, so no other test needs to wake it.
+    # A tree is at rest while every test on its path of NOs fails, so no other test needs to activate it.
     resting, reaches = roots.copy(), defaultdict[tuple[int, int], int](int)
     for tree in np.flatnonzero(about_events[roots]).tolist():
         while about_events[resting[tree]]:
@@ -79,50 +67,24 @@ def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Layout:
             pair = trees if test[KIND] == RECENT else test[LABEL], tree
             reaches[pair], resting[tree] = max(reaches[pair], test[HIGH]), test[NO]
     watchers = np.array([(*pair, reach) for pair, reach in sorted(reaches.items())], np.int64).reshape(-1, 3)
-    return Layout(
-        nodes,
-        roots,
-        memory_needs(nodes, trees - 1),
-        np.searchsorted(watchers[:, 0], np.arange(trees + 2)),
-        watchers[:, 1:].copy(),
-        situations,
-        situations[resting],
-        cells_by_phase(nodes, tops, clock_of_phase),
-        np.bincount(slots[:, 0]) / len(slots),
-        slots,
-        *zone,
+    return Forest(
+        nodes=nodes,
+        roots=roots,
+        needs=memory_needs(nodes, trees - 1),
+        watched=np.searchsorted(watchers[:, 0], np.arange(trees + 2)),
+        watchers=watchers[:, 1:].copy(),
+        situations=situations,
+        rest=situations[resting],
+        cells=cells_by_phase(nodes, tops, clock_of_phase),
+        shares=np.bincount(slots[:, 0]) / len(slots),
+        slots=slots,
+        changes=zone.changes,
+        offsets=zone.offsets,
     )
 
 
-def rates_of(layout: Layout, cells: Floats) -> Rates:
-    situations = cells[layout.cells]
-    situations = np.vstack([situations, (layout.shares[:, None] * situations).sum(axis=0)])
-    resting = np.ascontiguousarray(situations[:, layout.rest])
+def rates_of(forest: Forest, cells: Floats) -> Rates:
+    situations = cells[forest.cells]
+    situations = np.vstack([situations, (forest.shares[:, None] * situations).sum(axis=0)])
+    resting = np.ascontiguousarray(situations[:, forest.rest])
     return Rates(situations, resting, resting.sum(axis=1), np.argsort(-resting[:-1, :-1], kind="stable"))
-
-
-def clock_holds(tests: Ints, clock: Ints) -> Flags:
-    position, low, high = clock % np.maximum(tests[..., OTHER], 1), tests[..., LOW], tests[..., HIGH]
-    holds: Flags = ((position >= low) == (position < high)) == (low < high)
-    return holds
-
-
-def cut_week(nodes: Ints) -> tuple[Ints, Ints]:
-    """The table of slots, and a time of the week in each phase."""
-    clocks, tests = np.arange(0, WEEK, SLOT), nodes[nodes[:, KIND] == CLOCK, :YES]
-    if len(tests) == 0:
-        return np.tile([0, WEEK], (len(clocks), 1)), clocks[:1]
-    tests = np.unique(tests, axis=0)
-    answers = clock_holds(tests, clocks[:, None])
-    _, firsts, phases = np.unique(answers, axis=0, return_index=True, return_inverse=True)
-    ends = np.r_[clocks[1:][np.diff(phases.ravel()) != 0], WEEK]
-    return np.column_stack([phases.ravel(), ends[np.searchsorted(ends, clocks, side="right")]]), clocks[firsts]
-
-
-def cells_by_phase(nodes: Ints, tops: Ints, clock_of_phase: Ints) -> Ints:
-    """[phases, tops]: where the clock tests from each of these nodes lead."""
-    reached = np.tile(tops, (len(clock_of_phase), 1))
-    while len((inner := np.nonzero(nodes[reached, KIND] != LEAF))[0]):
-        tests = nodes[reached[inner]]
-        reached[inner] = np.where(clock_holds(tests, clock_of_phase[inner[0]]), tests[:, YES], tests[:, NO])
-    return np.ascontiguousarray(nodes[reached, LABEL])

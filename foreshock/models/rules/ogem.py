@@ -11,12 +11,12 @@ from foreshock.durations import describe_duration, parse_duration
 from foreshock.errors import InputError
 from foreshock.models.contract import FitOptions
 from foreshock.models.log import EventLog
-from foreshock.models.rules.engine import RuleModel
+from foreshock.models.rules.model import RuleModel
 from foreshock.models.rules.orders import order_tree, orders, pool, presence_ratio
-from foreshock.models.rules.rates import log_likelihoods
-from foreshock.models.rules.search import Search, Structure, Target
-from foreshock.models.rules.timeline import Timeline
-from foreshock.models.rules.trees import COUNT, FIRST_BEFORE, LAST_BEFORE, Condition, Link, graft
+from foreshock.models.search.rates import log_likelihoods
+from foreshock.models.search.search import LabelSearch, Search, Structure
+from foreshock.models.search.timeline import Timeline
+from foreshock.models.search.trees import COUNT, FIRST_BEFORE, LAST_BEFORE, Condition, Link, graft
 
 _DEFAULT_PARENTS, MOST_PARENTS = 4, 5
 _MASKINGS = {"last": LAST_BEFORE, "first": FIRST_BEFORE}
@@ -43,7 +43,7 @@ class OrderLearner:
     window: int | None = None
     """`None` learns one for the label."""
 
-    def __call__(self, target: Target) -> Structure:
+    def __call__(self, target: LabelSearch) -> Structure:
         best, links = self.search(target), []
         for place, cause in enumerate(best.causes):
             evidence = best.score - self._without(target, best, cause).score + target.search.parent_cost
@@ -54,7 +54,7 @@ class OrderLearner:
         tree = graft(order_tree(best.causes, best.window, self.masking), best.cells.tolist())
         return Structure(tree, int(best.cells.max()) + 1, tuple(links))
 
-    def search(self, target: Target) -> Ordering:
+    def search(self, target: LabelSearch) -> Ordering:
         """Add the best cause while the score rises, then remove the best while it does."""
         most = target.most_parents(_DEFAULT_PARENTS, MOST_PARENTS)
         best = self.score(target, target.required, self.window or target.search.log.resolution)
@@ -72,7 +72,7 @@ class OrderLearner:
             best = shrunk
         return best
 
-    def score(self, target: Target, causes: Sequence[int], window: int) -> Ordering:
+    def score(self, target: LabelSearch, causes: Sequence[int], window: int) -> Ordering:
         search, count = target.search, len(orders(len(causes)))
         tallies = target.trace(order_tree(causes, window, self.masking), count, kept=False).tallies
         cells = pool(tallies, len(causes), search.cell_cost) if self.pooled else np.arange(count)
@@ -80,13 +80,13 @@ class OrderLearner:
         cost = search.cell_cost * np.count_nonzero(exposures) + search.parent_cost * len(causes)
         return Ordering(float(log_likelihoods(counts, exposures).sum() - cost), tuple(causes), window, tallies, cells)
 
-    def _timeline(self, target: Target, causes: Sequence[int], window: int) -> Timeline:
+    def _timeline(self, target: LabelSearch, causes: Sequence[int], window: int) -> Timeline:
         return target.trace(order_tree(causes, window, self.masking), len(orders(len(causes))))
 
-    def _without(self, target: Target, ordering: Ordering, cause: int) -> Ordering:
+    def _without(self, target: LabelSearch, ordering: Ordering, cause: int) -> Ordering:
         return self.score(target, [other for other in ordering.causes if other != cause], ordering.window)
 
-    def _extensions(self, target: Target, best: Ordering) -> Iterable[Ordering]:
+    def _extensions(self, target: LabelSearch, best: Ordering) -> Iterable[Ordering]:
         timeline = self._timeline(target, best.causes, best.window)
         for link in target.rejected(timeline, best.causes)[: _TRIED * (2 if self.window else 1)]:
             if best.causes or self.window:
@@ -95,7 +95,7 @@ class OrderLearner:
                 window = link.window if best.causes else target.cut(timeline, Condition(COUNT, link.cause)).window
                 yield self.score(target, (*best.causes, link.cause), window)
 
-    def _retimed(self, target: Target, best: Ordering) -> Ordering:
+    def _retimed(self, target: LabelSearch, best: Ordering) -> Ordering:
         """Try, as the window of all the causes, each one's exact best window given the order of the others."""
         for cause in () if self.window else best.causes:
             others = self._timeline(target, [other for other in best.causes if other != cause], best.window)
@@ -154,11 +154,11 @@ def _shared_window(search: Search, learner: OrderLearner) -> int:
     """Of the windows that the labels with most to gain choose for themselves, the best for all."""
     chosen = search.each_label(learner.search, "Choosing the window")
 
-    def gain(target: Target, window: int) -> float:
+    def gain(target: LabelSearch, window: int) -> float:
         causes = chosen[target.label].causes
         return max(learner.score(target, causes, window).score - learner.score(target, (), window).score, 0)
 
-    def gains(target: Target) -> list[float]:
+    def gains(target: LabelSearch) -> list[float]:
         return [gain(target, window) if chosen[target.label].causes else 0 for window in windows]
 
     own = search.each_label(lambda target: gain(target, chosen[target.label].window), "Choosing the window")

@@ -7,8 +7,8 @@ from itertools import permutations
 import numpy as np
 
 from foreshock.compiled import Floats, Ints
-from foreshock.models.rules.rates import log_likelihoods, rate_ratio
-from foreshock.models.rules.trees import Condition, Split, Tree, within
+from foreshock.models.search.rates import log_likelihoods, rate_ratio
+from foreshock.models.search.trees import Condition, Split, Tree, within
 
 
 @cache

@@ -10,11 +10,11 @@ import numpy as np
 from foreshock.compiled import Floats
 from foreshock.models.contract import FitOptions
 from foreshock.models.log import EventLog
-from foreshock.models.rules.engine import RuleModel
-from foreshock.models.rules.rates import log_likelihoods, rate_ratio
-from foreshock.models.rules.search import Search, Structure, Target
-from foreshock.models.rules.timeline import Timeline
-from foreshock.models.rules.trees import (
+from foreshock.models.rules.model import RuleModel
+from foreshock.models.search.rates import log_likelihoods, rate_ratio
+from foreshock.models.search.search import LabelSearch, Search, Structure
+from foreshock.models.search.timeline import Timeline
+from foreshock.models.search.trees import (
     COUNT,
     EVER,
     KIND,
@@ -29,7 +29,7 @@ from foreshock.models.rules.trees import (
     flatten,
     graft,
 )
-from foreshock.models.rules.windows import Cut
+from foreshock.models.search.windows import WindowSplit
 
 _MOST_LEAVES, _MOST_DEPTH = 64, 12
 _NEXT_COUNT = {1: 2, 2: 3, 3: 5, 5: 8, 8: 13}
@@ -39,7 +39,7 @@ _FULL_SCREENS = (0, 1, 3, 6)
 """The depths at which every age is tried. In between, only the `_KEPT_AGES` that did best are."""
 _KEPT_AGES = 12
 _MOST_LABELS_FOR_RECENT = 100
-"""A test of any event wakes its tree at every event, which costs too much in a large vocabulary."""
+"""A test of any event activates its tree at every event, which costs too much in a large vocabulary."""
 
 
 class Pcim(RuleModel):
@@ -62,7 +62,7 @@ def leaf_score(count: float, exposure: float, alpha: float, beta: float, log_kap
     return log_kappa + prior + math.lgamma(alpha + count) - (alpha + count) * math.log(beta + exposure)
 
 
-def learn_tree(target: Target) -> Structure:
+def learn_tree(target: LabelSearch) -> Structure:
     growth = _Growth(target)
     for cause in target.required:
         growth.force(cause)
@@ -77,7 +77,7 @@ def learn_tree(target: Target) -> Structure:
 class _Growth:
     """A tree that grows a level at a time, so that one pass over an age serves all its open leaves."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: LabelSearch) -> None:
         self.tree: Tree = 0
         self.cells, self.open = 1, [0]
         self.links: dict[int, Link] = {}
@@ -148,14 +148,14 @@ class _Growth:
     def _allows(self, subject: Condition) -> bool:
         return subject.kind == RECENT or subject.label in self.links or len(self.links) < self._most
 
-    def _pays(self, cut: Cut) -> bool:
+    def _pays(self, cut: WindowSplit) -> bool:
         whole = (cut.inside + cut.outside)[:, 0]
         prior = _PRIOR_EVENTS, _PRIOR_EVENTS * whole[1] / whole[0], -self._target.search.parent_cost
         sides = cut.inside[:, 0], cut.outside[:, 0], whole
         yes, no, unsplit = (leaf_score(count, exposure, *prior) for count, exposure in sides)
         return yes + no > unsplit
 
-    def _split(self, cell: int, subject: Condition, cut: Cut) -> list[int]:
+    def _split(self, cell: int, subject: Condition, cut: WindowSplit) -> list[int]:
         leaves: list[Tree] = list(range(self.cells))
         leaves[cell] = Split(subject._replace(high=cut.window), self.cells, cell)
         self.tree, self.cells = graft(self.tree, leaves), self.cells + 1

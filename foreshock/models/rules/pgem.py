@@ -8,11 +8,11 @@ import numpy as np
 
 from foreshock.models.contract import FitOptions
 from foreshock.models.log import EventLog
-from foreshock.models.rules.engine import RuleModel
-from foreshock.models.rules.rates import log_likelihoods, rate_ratio
-from foreshock.models.rules.search import Search, Structure, Target
-from foreshock.models.rules.timeline import Timeline
-from foreshock.models.rules.trees import COUNT, Condition, Link, Split, Tree, within
+from foreshock.models.rules.model import RuleModel
+from foreshock.models.search.rates import log_likelihoods, rate_ratio
+from foreshock.models.search.search import LabelSearch, Search, Structure
+from foreshock.models.search.timeline import Timeline
+from foreshock.models.search.trees import COUNT, Condition, Link, Split, Tree, within
 
 _DEFAULT_PARENTS, MOST_PARENTS = 6, 10
 _REFINED = 2
@@ -43,7 +43,7 @@ def table(windows: Mapping[int, int]) -> Tree:
     return below([within(cause, window) for cause, window in windows.items()], 0)
 
 
-def learn_windows(target: Target) -> Structure:
+def learn_windows(target: LabelSearch) -> Structure:
     """Add causes while the score rises; refit each window given the others, dropping what no longer pays; repeat."""
     parents: dict[int, Link] = {}
     for cause in target.required:
@@ -57,7 +57,7 @@ def learn_windows(target: Target) -> Structure:
     return Structure(_table_of(parents), 2 ** len(parents), (*parents.values(), *others))
 
 
-def _grown(target: Target, parents: dict[int, Link]) -> tuple[dict[int, Link], list[Link]]:
+def _grown(target: LabelSearch, parents: dict[int, Link]) -> tuple[dict[int, Link], list[Link]]:
     """The forward search. Also gives the candidates left over."""
     most, cost = target.most_parents(_DEFAULT_PARENTS, MOST_PARENTS), target.search.parent_cost
     while True:
@@ -72,7 +72,7 @@ def _grown(target: Target, parents: dict[int, Link]) -> tuple[dict[int, Link], l
         parents = parents | {best.cause: best}
 
 
-def _refitted(target: Target, parents: dict[int, Link]) -> dict[int, Link]:
+def _refitted(target: LabelSearch, parents: dict[int, Link]) -> dict[int, Link]:
     """The backward search."""
     for cause in list(parents):
         parents = _without(parents, cause)
@@ -82,7 +82,7 @@ def _refitted(target: Target, parents: dict[int, Link]) -> dict[int, Link]:
     return parents
 
 
-def _without_stand_in(target: Target, parents: dict[int, Link]) -> dict[int, Link]:
+def _without_stand_in(target: LabelSearch, parents: dict[int, Link]) -> dict[int, Link]:
     """A much weaker cause may only fill the gaps that the others' windows left for it, so try refitting them alone."""
     strongest = max((link.evidence for link in parents.values()), default=0)
     weak = [z for z, link in parents.items() if link.evidence < strongest / 4 and z not in target.required]
@@ -92,7 +92,7 @@ def _without_stand_in(target: Target, parents: dict[int, Link]) -> dict[int, Lin
     return max(fewer, parents, key=lambda causes: _score(target, causes))
 
 
-def _score(target: Target, parents: Mapping[int, Link]) -> float:
+def _score(target: LabelSearch, parents: Mapping[int, Link]) -> float:
     search, tallies = target.search, target.trace(_table_of(parents), 2 ** len(parents), kept=False).tallies
     cost = search.cell_cost * np.count_nonzero(tallies[1]) + search.parent_cost * len(parents)
     return float(log_likelihoods(*tallies).sum() - cost)
@@ -106,17 +106,17 @@ def _table_of(parents: Mapping[int, Link]) -> Tree:
     return table({cause: link.window for cause, link in parents.items()})
 
 
-def _trace(target: Target, parents: Mapping[int, Link]) -> Timeline:
+def _trace(target: LabelSearch, parents: Mapping[int, Link]) -> Timeline:
     return target.trace(_table_of(parents), 2 ** len(parents))
 
 
-def _link(target: Target, timeline: Timeline, cause: int) -> Link:
+def _link(target: LabelSearch, timeline: Timeline, cause: int) -> Link:
     cut = target.cut(timeline, Condition(COUNT, cause))
     evidence = cut.gain - target.search.cell_cost * max(cut.new_cells, 1)
     return Link(cause, evidence, True, cut.window, rate_ratio(cut.inside, cut.outside))
 
 
-def _beyond_improving(target: Target, timeline: Timeline) -> bool:
+def _beyond_improving(target: LabelSearch, timeline: Timeline) -> bool:
     """Whether no larger set of causes can pay for itself, since no cell counts as shorter than a step of the clock."""
     search, events = target.search, timeline.tallies[0].sum()
     ceiling = events * (math.log(max(events, 1) / search.log.resolution) - 1)

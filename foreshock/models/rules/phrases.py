@@ -8,8 +8,8 @@ import numpy as np
 
 from foreshock.durations import DAY, MINUTE, describe_duration
 from foreshock.models.clocks.calendar import DAY_NAMES, WEEK
-from foreshock.models.rules.forest import clock_holds
-from foreshock.models.rules.trees import (
+from foreshock.models.search.phases import clock_holds
+from foreshock.models.search.trees import (
     CLOCK,
     COUNT,
     EVER,

@@ -6,8 +6,8 @@ import numpy as np
 
 from foreshock.models.contract import FitOptions
 from foreshock.models.log import EventLog
-from foreshock.models.rules.engine import RuleModel
-from foreshock.models.rules.trees import Rule
+from foreshock.models.rules.model import RuleModel
+from foreshock.models.search.trees import Rule
 
 
 class Poisson(RuleModel):

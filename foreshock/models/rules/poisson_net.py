@@ -11,11 +11,11 @@ from foreshock.compiled import Floats, Ints
 from foreshock.durations import SECOND, describe_duration
 from foreshock.models.contract import FitOptions
 from foreshock.models.log import EventLog
-from foreshock.models.rules.engine import RuleModel
-from foreshock.models.rules.rates import smoothed
-from foreshock.models.rules.search import Search, Structure, Target
-from foreshock.models.rules.timeline import CELL, PHASE, Timeline
-from foreshock.models.rules.trees import COUNT, EVER, Condition, Link, Rule, Split, Tree
+from foreshock.models.rules.model import RuleModel
+from foreshock.models.search.rates import smoothed
+from foreshock.models.search.search import LabelSearch, Search, Structure
+from foreshock.models.search.timeline import CELL, PHASE, Timeline
+from foreshock.models.search.trees import COUNT, EVER, Condition, Link, Rule, Split, Tree
 
 _DEFAULT_PARENTS, _MOST_PARENTS = 4, 5
 _COUNTS = (0, 1, 2, 4, 8, 16)
@@ -152,13 +152,13 @@ class _Trial(NamedTuple):
     mode: Mode
 
     @classmethod
-    def of(cls, target: Target, parents: tuple[Parent, ...]) -> Self:
+    def of(cls, target: LabelSearch, parents: tuple[Parent, ...]) -> Self:
         features = _features(parents)
         tallies = target.trace(_table(parents), len(features), kept=False).tallies / [[1], [SECOND]]
         floor = np.where(tallies.sum(axis=0) > 0, target.search.log.resolution / SECOND, 0)
         return cls(parents, posterior_mode(features, tallies[0], np.maximum(tallies[1], floor)))
 
-    def residual(self, target: Target) -> Timeline:
+    def residual(self, target: LabelSearch) -> Timeline:
         """The log as one cell, with time weighted by the rates so far: what is left for a further cause to explain."""
         segments, offsets, phases, tallies = target.trace(_table(self.parents), len(self.mode.rates))
         weights = self.mode.rates / np.average(self.mode.rates, weights=tallies[1])
@@ -168,11 +168,11 @@ class _Trial(NamedTuple):
         return Timeline(segments, offsets, np.outer(weights, phases).ravel(), pooled)
 
 
-def _learn(target: Target) -> tuple[Rule, tuple[tuple[Parent, ...], list[int]]]:
-    """The rule, with its causes and the entry of their table that each cell lies in. `Target.learn` may split one."""
+def _learn(target: LabelSearch) -> tuple[Rule, tuple[tuple[Parent, ...], list[int]]]:
+    """The rule, with its causes and the entry of their table that each cell lies in: an entry may be split."""
     parents: tuple[Parent, ...] = ()
 
-    def learner(target: Target) -> Structure:
+    def learner(target: LabelSearch) -> Structure:
         nonlocal parents
         parents, links = _pruned(target, *_grown(target))
         return Structure(_table(parents), len(_features(parents)), links)
@@ -191,7 +191,7 @@ def _entries(table: Tree, tree: Tree) -> Iterator[tuple[int, int]]:
         yield tree, table
 
 
-def _grown(target: Target) -> tuple[_Trial, list[Link]]:
+def _grown(target: LabelSearch) -> tuple[_Trial, list[Link]]:
     """Add the cause that raises the evidence most, while one does. Also gives the candidates left over."""
     most, cost = target.most_parents(_DEFAULT_PARENTS, _MOST_PARENTS), target.search.parent_cost
     best = _Trial.of(target, ())
@@ -208,7 +208,7 @@ def _grown(target: Target) -> tuple[_Trial, list[Link]]:
         best = rival
 
 
-def _pruned(target: Target, best: _Trial, others: list[Link]) -> tuple[tuple[Parent, ...], tuple[Link, ...]]:
+def _pruned(target: LabelSearch, best: _Trial, others: list[Link]) -> tuple[tuple[Parent, ...], tuple[Link, ...]]:
     """Drop the causes that later ones have made needless, weakest first."""
     links = {link.cause: link for link in others}
     while True:
@@ -225,7 +225,7 @@ def _pruned(target: Target, best: _Trial, others: list[Link]) -> tuple[tuple[Par
         best = max(spare, key=lambda trial: trial.mode.evidence)
 
 
-def _extended(target: Target, trial: _Trial, residual: Timeline, cause: int) -> _Trial:
+def _extended(target: LabelSearch, trial: _Trial, residual: Timeline, cause: int) -> _Trial:
     log, window = target.search.log, target.cut(residual, Condition(COUNT, cause)).window
     life = max(int((log.ends - log.times[log.offsets[:-1]]).max()), log.resolution)
     # A window that no key of this log outlived must not run out on a key that lives longer.

@@ -10,9 +10,9 @@ from foreshock.models.contract import FitOptions
 from foreshock.models.rules.orders import order_tree, orders
 from foreshock.models.rules.pcim import Pcim
 from foreshock.models.rules.pgem import table
-from foreshock.models.rules.rates import log_likelihoods
-from foreshock.models.rules.search import Search, Target
-from foreshock.models.rules.trees import COUNT, FIRST_BEFORE, LAST_BEFORE, LATEST, RECENT, Condition, Rule, Split
+from foreshock.models.search.rates import log_likelihoods
+from foreshock.models.search.search import LabelSearch, Search
+from foreshock.models.search.trees import COUNT, FIRST_BEFORE, LAST_BEFORE, LATEST, RECENT, Condition, Rule, Split
 from tests.logs import tallied, to_log
 
 NAMES, END = ("a", "b", "c"), 40
@@ -71,7 +71,7 @@ def check_model(events, forest, cells, size):
     log = log_of(events)
     tallies = [tallies_of(cells[label], events, label, size) for label in range(3)]
     for label, tree in enumerate(forest):
-        found = Target(Search(log, FitOptions()), label).trace(tree, size).tallies
+        found = LabelSearch(Search(log, FitOptions()), label).trace(tree, size).tallies
         np.testing.assert_array_equal(found / [[1], [SECOND]], tallies[label])
 
     # So many events that smoothing vanishes: a cell's rate is its number plus one.
@@ -114,7 +114,7 @@ def test_the_order_of_causes_under_either_masking(events, causes, window, maskin
 def test_no_window_beats_the_one_found_given_the_other_causes(events, others, subject):
     search = Search(log_of(events), FitOptions())
     search.cell_cost = 0
-    target, size = Target(search, 2), 2 ** len(others)
+    target, size = LabelSearch(search, 2), 2 ** len(others)
     above = [cell_at(table(others), events, second) for second in range(1, END + 1)]
 
     def fit(window):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from foreshock.durations import SECOND
-from foreshock.models.rules import search
-from foreshock.models.rules.rates import smoothed
+from foreshock.models.search import search
+from foreshock.models.search.rates import smoothed
 from tests.logs import to_log
 from tests.models.rules.worlds import DAY, after, both, explanation, fit, rate, selected, world
 

@@ -2,7 +2,7 @@ import pytest
 
 from foreshock.durations import DAY, HOUR, MINUTE
 from foreshock.models.rules.phrases import describe, describe_any
-from foreshock.models.rules.trees import CLOCK, COUNT, EVER, LAST_BEFORE, LATEST, RECENT, Condition, within
+from foreshock.models.search.trees import CLOCK, COUNT, EVER, LAST_BEFORE, LATEST, RECENT, Condition, within
 
 LOAD, DOOR, HEAT = range(3)
 PHRASES = {

@@ -10,9 +10,9 @@ from foreshock.models.contract import FitOptions
 from foreshock.models.rules.orders import order_tree, orders
 from foreshock.models.rules.pcim import leaf_score
 from foreshock.models.rules.pgem import learn_windows, table
-from foreshock.models.rules.rates import log_likelihoods
-from foreshock.models.rules.search import Search, Target
-from foreshock.models.rules.trees import COUNT, FIRST_BEFORE, LAST_BEFORE, Condition
+from foreshock.models.search.rates import log_likelihoods
+from foreshock.models.search.search import LabelSearch, Search
+from foreshock.models.search.trees import COUNT, FIRST_BEFORE, LAST_BEFORE, Condition
 from tests.logs import MILLISECOND, to_log
 
 A, B, C = range(3)
@@ -22,7 +22,7 @@ def target_in(events, end, label=C):
     """An event of a further label at time 0 opens the observation."""
     rows = [("key", name, time) for name, time in [("opener", 0), *events]]
     log = to_log(rows, ("A", "B", "C", "opener"), end=end * SECOND, resolution=MILLISECOND)
-    return Target(Search(log, FitOptions(forbidden=frozenset({("opener", "C")}))), label)
+    return LabelSearch(Search(log, FitOptions(forbidden=frozenset({("opener", "C")}))), label)
 
 
 EXAMPLE = target_in([("A", 2), ("B", 3), ("C", 4), ("B", 6), ("A", 12), ("B", 13), ("C", 20)], 20)

@@ -26,14 +26,14 @@ from foreshock.models.contract import (
     State,
 )
 from foreshock.models.log import Batch, EventLog
-from foreshock.models.rules import foreseeing, walking
+from foreshock.models.rules import forecasting, scoring
 from foreshock.models.rules.capacity import choose_capacity
 from foreshock.models.rules.explaining import MOST_CAUSES, find_causes
-from foreshock.models.rules.forest import Layout, Rates, lay_out, rates_of
-from foreshock.models.rules.history import History, new_history, row_width
+from foreshock.models.rules.forest import lay_out, rates_of
 from foreshock.models.rules.phrases import describe, describe_any
-from foreshock.models.rules.rates import smoothed
-from foreshock.models.rules.trees import CLOCK, EVER, KIND, LABEL, LEAF, Rule, flatten, path_to
+from foreshock.models.search.history import new_history, row_width
+from foreshock.models.search.rates import smoothed
+from foreshock.models.search.trees import CLOCK, KIND, LABEL, LEAF, Link, Rule, flatten, path_to
 from foreshock.models.tallying import NO_FLAGS, NO_TALLYING, Tallying
 
 _LARGEST_DRAW = 1 << 18
@@ -47,7 +47,7 @@ class RuleModel(AdaptiveModel):
         arrays = parts.arrays
         self._capacity: int = parts.fields["capacity"]
         zone = Zone(plain(arrays["zone_changes"]), plain(arrays["zone_offsets"]))
-        self._layout = lay_out(plain(arrays["nodes"]), plain(arrays["roots"]), zone)
+        self._forest = lay_out(plain(arrays["nodes"]), plain(arrays["roots"]), zone)
         self._situations: dict[int, str] = {}
         self._set_rates()
 
@@ -88,7 +88,7 @@ class RuleModel(AdaptiveModel):
     ) -> Scores:
         keep = NO_FLAGS if keep is None else plain(keep)
         scores, kept = np.empty((3, len(batch.rows))), np.zeros((np.count_nonzero(keep), self.width), np.int64)
-        walking.advance(*self._walker(), state, batch.plain(), keep, tallying, scores, kept)
+        scoring.advance(self._walk(), state, batch.plain(), keep, tallying, scores=scores, kept=kept)
         return Scores(scores[0], scores[1], scores[2], kept)
 
     def intensities(self, state: State, times: Ints) -> Floats:
@@ -99,25 +99,25 @@ class RuleModel(AdaptiveModel):
 
     def waits(self, state: State, levels: Floats) -> Floats:
         seconds = np.empty(levels.shape)
-        foreseeing.waits(*self._walker(), plain(state), plain(levels), seconds)
+        forecasting.waits(self._walk(), plain(state), plain(levels), seconds)
         return seconds
 
     def forecast(self, state: State, factors: Floats, top: int) -> Forecast:
         labels, chances = np.zeros((len(state), top), np.int64), np.full((len(state), top), -1.0)
         waits = np.full((len(state), len(QUANTILE_LEVELS)), np.inf)
-        odds, given = foreseeing.new_odds(*self._rates.resting.shape), (plain(state), plain(factors), QUANTILE_LEVELS)
+        found, sums = Forecast(labels, chances, waits), forecasting.new_chance_sums(self._rates)
         if top:
-            foreseeing.forecast(*self._walker(), odds, *given, labels, chances, waits)
+            forecasting.forecast(self._walk(), sums, plain(state), plain(factors), QUANTILE_LEVELS, found)
         if len(distant := np.flatnonzero(np.isinf(waits).any(axis=1))):
             waits[distant] = self.waits(state[distant], QUANTILE_LEVELS / factors[distant, None])
-        return Forecast(labels, chances, waits)
+        return found
 
     def simulate(self, state: State, until: Ints, rng: np.random.Generator, limit: int) -> Batch:
         allowed, row, draws = np.full(len(state), limit), 0, 2 * len(state) + 16
         parts = [np.zeros((3, 0), np.int64)]
         while row < len(state):
             drawn, numbers = np.empty((3, draws), np.int64), (rng.standard_exponential(draws), rng.random(draws))
-            row, size = foreseeing.simulate(*self._walker(), state, plain(until), allowed, row, *numbers, Batch(*drawn))
+            row, size = forecasting.simulate(self._walk(), state, (plain(until), allowed), row, numbers, Batch(*drawn))
             parts.append(drawn[:, :size])
             draws = min(2 * draws, _LARGEST_DRAW)
         return Batch(*np.concatenate(parts, axis=1))
@@ -125,13 +125,13 @@ class RuleModel(AdaptiveModel):
     @property
     def tallies(self) -> Floats:
         """The cells, then the time spent in each phase, which is tallied in place of every resting cell."""
-        return np.hstack([self._parts.arrays["tallies"], np.zeros((2, len(self._layout.shares)))])
+        return np.hstack([self._parts.arrays["tallies"], np.zeros((2, len(self._forest.shares)))])
 
     def tally_waits(self, state: State, time: int, tallying: Tallying) -> None:
         self._look_ahead(state, np.maximum(state[:, 0], tallying.since), np.full(len(state), time), tallying)
 
     def with_tallies(self, tallies: Floats) -> Self:
-        rest, cells = self._layout.cells[:, self._layout.rest], len(self._cell_rates)
+        rest, cells = self._forest.cells[:, self._forest.rest], len(self._cell_rates)
         seconds = tallies[1, :cells] + np.bincount(rest.ravel(), np.repeat(tallies[1, cells:], rest.shape[1]), cells)
         changed = copy.copy(self)
         settled = np.array([tallies[0, :cells], np.maximum(seconds, 0)])
@@ -141,9 +141,8 @@ class RuleModel(AdaptiveModel):
 
     def explain(self, state: State, times: Ints, labels: Ints) -> list[Explanation]:
         leaves, ratios = np.zeros(len(state), np.int64), np.ones((len(state), MOST_CAUSES))
-        events, history = np.zeros((len(state), MOST_CAUSES, 2), np.int64), self._walker()[2]
-        given = plain(state), plain(times), plain(labels)
-        find_causes(self._layout, self._cell_rates, history, *given, leaves, events, ratios)
+        events = np.zeros((len(state), MOST_CAUSES, 2), np.int64)
+        find_causes(self._walk(), self._cell_rates, plain(state), plain(times), plain(labels), (leaves, events, ratios))
         order = np.argsort(-np.abs(np.log(ratios)), axis=1, kind="stable")
         events, ratios = np.take_along_axis(events, order[..., None], 1), np.take_along_axis(ratios, order, 1)
         return [
@@ -157,14 +156,14 @@ class RuleModel(AdaptiveModel):
     def edges(self) -> list[Edge]:
         names = self.basis.names
         return [
-            Edge(names[int(z)], names[int(x)], evidence, bool(selected), 1 if ratio >= 1 else -1, _lag(lag), ratio)
+            Link(int(z), evidence, bool(selected), lag, ratio).edge(names, names[int(x)])
             for x, z, evidence, selected, lag, ratio in self._parts.arrays["links"].tolist()
         ]
 
     def rules(self) -> dict[str, list[str]]:
-        nodes, rates, (counts, seconds) = self._layout.nodes, self._cell_rates, self._parts.arrays["tallies"]
+        nodes, rates, (counts, seconds) = self._forest.nodes, self._cell_rates, self._parts.arrays["tallies"]
         sentences = {}
-        for name, (root, end) in zip(self.basis.names, pairwise(self._layout.roots), strict=True):
+        for name, (root, end) in zip(self.basis.names, pairwise(self._forest.roots), strict=True):
             situations = defaultdict(list)
             for leaf in np.flatnonzero(nodes[root:end, KIND] == LEAF) + root:
                 if seconds[nodes[leaf, LABEL]] > 0:
@@ -187,25 +186,22 @@ class RuleModel(AdaptiveModel):
 
     def _set_rates(self) -> None:
         cells = self._estimate_cells()
-        self._cell_rates, self._rates = cells, rates_of(self._layout, cells)
+        self._cell_rates, self._rates = cells, rates_of(self._forest, cells)
 
-    def _walker(self) -> tuple[Layout, Rates, History, walking.Awake]:
-        """The first arguments of every kernel. The scratch space is new each time, so threads can share a model."""
+    def _walk(self) -> scoring.Walk:
+        """The scratch space is new each time, so threads can share a model."""
         labels = self.basis.unknown
-        return self._layout, self._rates, new_history(self._capacity, labels), walking.new_awake(labels + 1)
+        history, active = new_history(self._capacity, labels), scoring.new_active(labels + 1)
+        return scoring.Walk(self._forest, self._rates, history, active)
 
     def _look_ahead(
         self, state: State, starts: Ints, times: Ints, tallying: Tallying = NO_TALLYING, labels: int = 0
     ) -> tuple[Floats, Floats]:
         found = np.empty(len(state)), np.empty((len(state), labels))
-        walking.look_ahead(*self._walker(), plain(state), plain(starts), plain(times), tallying, *found)
+        scoring.look_ahead(self._walk(), plain(state), plain(starts), plain(times), tallying, found)
         return found
 
     def _situation(self, leaf: int) -> str:
         if leaf not in self._situations:
-            self._situations[leaf] = describe(path_to(self._layout.nodes, self._layout.roots, leaf), self.basis.names)
+            self._situations[leaf] = describe(path_to(self._forest.nodes, self._forest.roots, leaf), self.basis.names)
         return self._situations[leaf]
-
-
-def _lag(window: float) -> float | None:
-    return window / SECOND if window < EVER else None

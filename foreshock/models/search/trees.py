@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from foreshock.compiled import Floats, Ints
-from foreshock.durations import FOREVER, MINUTE
+from foreshock.durations import FOREVER, MINUTE, SECOND
+from foreshock.models.contract import Edge
 
 # The kinds of test. Saved models hold these numbers.
 LEAF = 0
@@ -64,6 +65,10 @@ class Link(NamedTuple):
     selected: bool
     window: int
     ratio: float
+
+    def edge(self, names: Sequence[str], effect: str) -> Edge:
+        sign, lag = 1 if self.ratio >= 1 else -1, self.window / SECOND if self.window < EVER else None
+        return Edge(names[self.cause], effect, self.evidence, self.selected, sign=sign, lag=lag, ratio=self.ratio)
 
 
 class Rule(NamedTuple):

@@ -19,10 +19,9 @@ from foreshock.models.discovery.additive import WORTH_KEEPING, Additive, Candida
 from foreshock.models.hawkes.solver import one_blas_thread
 from foreshock.models.log import EventLog
 from foreshock.models.rules.pgem import learn_windows
-from foreshock.models.rules.rates import log_likelihoods
-from foreshock.models.rules.search import Search, Target
-from foreshock.models.rules.timeline import CELL, HITS
-from foreshock.models.rules.trees import EVER
+from foreshock.models.search.rates import log_likelihoods
+from foreshock.models.search.search import LabelSearch, Search
+from foreshock.models.search.timeline import CELL, HITS
 
 _MOST_WINDOWS = 4
 """For one label, unless the user allows more causes. Each doubles the cost of the search."""
@@ -44,7 +43,7 @@ class _Findings(NamedTuple):
     """The other causes."""
 
 
-class Blend:
+class CombinedMethod:
     """Call it with a log, then with resamples of it. Those try windows only where the whole log had a use for them."""
 
     def __init__(self, false_share: float) -> None:
@@ -58,7 +57,7 @@ class Blend:
         search = Search(log, replace(options, max_parents=most))
         additive = Additive(search)
 
-        def explain(target: Target) -> _Findings:
+        def explain(target: LabelSearch) -> _Findings:
             if among is not None:
                 target.candidates = among[target.label]
             return _explain(target, additive, among is None or target.label in self._windowed)
@@ -74,7 +73,7 @@ class Blend:
         return _capped(_oriented(edges, options) + [edge for each in found for edge in each.windowed], options)
 
 
-def _explain(target: Target, additive: Additive, with_windows: bool) -> _Findings:
+def _explain(target: LabelSearch, additive: Additive, with_windows: bool) -> _Findings:
     search, explained = target.search, additive.explain(target)
     if not with_windows:
         return _Findings([], explained.candidates)
@@ -88,15 +87,10 @@ def _explain(target: Target, additive: Additive, with_windows: bool) -> _Finding
     return _Findings(edges, [Candidate(edge._replace(score=min(edge.score, gain)), 0) for edge in others])
 
 
-def _fit_windows(target: Target) -> tuple[list[Edge], float, Floats]:
+def _fit_windows(target: LabelSearch) -> tuple[list[Edge], float, Floats]:
     """The selected edges, the log-likelihood less the price of cells and causes, and the rate at each event."""
     search, names, rule = target.search, target.search.log.names, target.learn(learn_windows)
-    edges = [
-        Edge(names[z], names[target.label], nats, True, 1 if ratio >= 1 else -1, lag / SECOND, ratio)
-        for z, nats, selected, lag, ratio in rule.links
-        if selected
-    ]
-    edges = [edge._replace(lag=None) if edge.lag == EVER / SECOND else edge for edge in edges]
+    edges = [link.edge(names, names[target.label]) for link in rule.links if link.selected]
     counts, seconds = rule.tallies[0], np.maximum(rule.tallies[1], search.log.resolution / SECOND)
     price = search.cell_cost * (np.count_nonzero(rule.tallies[1]) - 1) + search.parent_cost * len(edges)
     segments = search.trace(target.label, rule.tree, len(counts)).segments

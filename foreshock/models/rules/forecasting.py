@@ -8,10 +8,11 @@ import numpy as np
 from foreshock.compiled import Floats, Ints, kernel, step
 from foreshock.durations import FOREVER, SECOND
 from foreshock.models.clocks.calendar import WEEK
+from foreshock.models.contract import Forecast
 from foreshock.models.log import Batch
-from foreshock.models.rules.forest import Layout, Rates
-from foreshock.models.rules.history import INSTANT, History, load, remember, store
-from foreshock.models.rules.walking import SECONDS, TREE, Awake, excess, situation_of, stretch, wake
+from foreshock.models.rules.forest import Rates
+from foreshock.models.rules.scoring import SECONDS, TREE, Walk, activate, excess, situation_of, stretch
+from foreshock.models.search.history import INSTANT, load, remember, store
 
 _NEGLIGIBLE = 1e-6
 """A forecast stops once the chance that nothing has come is below this."""
@@ -20,15 +21,16 @@ _TINY = 1e-300
 
 
 @step
-def _wait(layout: Layout, rates: Rates, history: History, awake: Awake, level: float) -> tuple[float, int, float, int]:
+def _wait(walk: Walk, level: float) -> tuple[float, int, float, int]:
     """Seconds until the integral reaches a level; that time in whole nanoseconds; the total rate and phase then."""
+    forest, _, history, active = walk
     start = now = history.head[INSTANT]
     unseen = FOREVER
-    wake(layout, history, awake, now)
+    activate(forest, history, active, now)
     while now < FOREVER:
-        until, total, phase = stretch(layout, rates, history, awake, now, unseen)
+        until, total, phase = stretch(walk, now, unseen)
         amount = total * (until - now) * SECONDS
-        if amount >= level and phase == len(layout.shares):
+        if amount >= level and phase == len(forest.shares):
             # It is reached within these weeks: skip only those before it.
             unseen = min(now + int(level / total * SECOND), until - 1)
             continue
@@ -41,54 +43,45 @@ def _wait(layout: Layout, rates: Rates, history: History, awake: Awake, level: f
 
 
 @kernel
-def waits(
-    layout: Layout, rates: Rates, history: History, awake: Awake, state: Ints, levels: Floats, seconds: Floats
-) -> None:
+def waits(walk: Walk, state: Ints, levels: Floats, seconds: Floats) -> None:
     for row in range(len(state)):
-        load(history, state, row)
+        load(walk.history, state, row)
         for column in range(levels.shape[1]):
-            seconds[row, column] = _wait(layout, rates, history, awake, levels[row, column])[0]
+            seconds[row, column] = _wait(walk, levels[row, column])[0]
 
 
-class Odds(NamedTuple):
+class ChanceSums(NamedTuple):
     """A label's chance of coming next is its resting rate in each phase times that phase's weight, plus its extra."""
 
     weights: Floats
     extras: Floats
     phases: Ints
     """Those with a weight."""
-    woken: Ints
+    activated: Ints
     """The trees that may have an extra."""
     ranked_for: Ints
     """For each tree, the last row in which it was ranked."""
 
 
-def new_odds(phases: int, trees: int) -> Odds:
-    lists = np.zeros(phases, np.int64), np.zeros(trees, np.int64), np.full(trees, -1)
-    return Odds(np.zeros(phases), np.zeros(trees), *lists)
+def new_chance_sums(rates: Rates) -> ChanceSums:
+    phases, trees = rates.resting.shape
+    listed, activated = np.zeros(phases, np.int64), np.zeros(trees, np.int64)
+    return ChanceSums(np.zeros(phases), np.zeros(trees), listed, activated, ranked_for=np.full(trees, -1))
 
 
 @step
-def _weigh(
-    layout: Layout,
-    rates: Rates,
-    history: History,
-    awake: Awake,
-    odds: Odds,
-    factor: float,
-    levels: Floats,
-    seconds: Floats,
-) -> int:
-    """Walk on while an event may yet come, filling in the odds and the seconds to each level. Gives how many phases."""
+def _weigh(walk: Walk, sums: ChanceSums, factor: float, levels: Floats, seconds: Floats) -> int:
+    """Walk on while an event may yet come, filling in the sums and the seconds to each level. Gives how many phases."""
+    forest, rates, history, active = walk
     start = now = history.head[INSTANT]
     survival, integral, reached, phases = 1.0, 0.0, 0, 0
     week_end, resume, resumed_integral = FOREVER, 0, 0.0
     while now < FOREVER and survival > _NEGLIGIBLE:
         unseen = FOREVER if week_end == FOREVER and now - start >= WEEK else now
-        until, total, phase = stretch(layout, rates, history, awake, now, unseen)
+        until, total, phase = stretch(walk, now, unseen)
         until = min(until, week_end)
         amount = factor * total * (until - now) * SECONDS
-        if phase == len(layout.shares):
+        if phase == len(forest.shares):
             # These weeks are all alike, so walk through the first and sum the geometric series.
             survival *= math.expm1(-amount) / math.expm1(-factor * total * WEEK * SECONDS)
             week_end, resume, resumed_integral = now + WEEK, until, integral + amount
@@ -99,11 +92,11 @@ def _weigh(
             reached += 1
         arrival = survival if amount > 40 else -survival * math.expm1(-amount)
         weight = max(arrival / total, _TINY)
-        if odds.weights[phase] == 0:
-            odds.phases[phases], phases = phase, phases + 1
-        odds.weights[phase] += weight
-        for place in range(awake.size[0]):
-            odds.extras[awake.trees[place, TREE]] += weight * excess(rates, awake, phase, place)
+        if sums.weights[phase] == 0:
+            sums.phases[phases], phases = phase, phases + 1
+        sums.weights[phase] += weight
+        for place in range(active.size[0]):
+            sums.extras[active.trees[place, TREE]] += weight * excess(rates, active, phase, place)
         now, survival, integral = until, survival - arrival, integral + amount
         if now == week_end and now < FOREVER:
             now, survival, integral, week_end = resume, math.exp(-resumed_integral), resumed_integral, FOREVER
@@ -111,12 +104,12 @@ def _weigh(
 
 
 @step
-def _rank(rates: Rates, odds: Odds, phases: int, label: int, row: int, labels: Ints, chances: Floats) -> None:
+def _rank(rates: Rates, sums: ChanceSums, phases: int, label: int, row: int, labels: Ints, chances: Floats) -> None:
     """Put a label in its place among a row's likeliest, if it has one."""
-    chance, place = odds.extras[label], labels.shape[1] - 1
-    odds.extras[label], odds.ranked_for[label] = 0.0, row
+    chance, place = sums.extras[label], labels.shape[1] - 1
+    sums.extras[label], sums.ranked_for[label] = 0.0, row
     for i in range(phases):
-        chance += odds.weights[odds.phases[i]] * rates.resting[odds.phases[i], label]
+        chance += sums.weights[sums.phases[i]] * rates.resting[sums.phases[i], label]
     chance = max(chance, 0.0)
     if chance > chances[row, place]:
         while place > 0 and chance > chances[row, place - 1]:
@@ -126,78 +119,58 @@ def _rank(rates: Rates, odds: Odds, phases: int, label: int, row: int, labels: I
 
 
 @kernel
-def forecast(
-    layout: Layout,
-    rates: Rates,
-    history: History,
-    awake: Awake,
-    odds: Odds,
-    state: Ints,
-    factors: Floats,
-    levels: Floats,
-    labels: Ints,
-    chances: Floats,
-    seconds: Floats,
-) -> None:
-    """Fill in `labels`, `chances` (which starts below zero) and those `seconds` that the walk reaches.
+def forecast(walk: Walk, sums: ChanceSums, state: Ints, factors: Floats, levels: Floats, found: Forecast) -> None:
+    """Fill in the labels, the chances (which start below zero) and those waits that the walk reaches.
 
     Labels at rest are read from the top of each phase's ranking, until none further down could be
     among the likeliest (Fagin's threshold algorithm). So most of a large vocabulary is never looked at.
     """
+    (forest, rates, history, active), (labels, chances, seconds) = walk, found
     for row in range(len(state)):
         load(history, state, row)
-        wake(layout, history, awake, history.head[INSTANT])
-        woken = awake.size[0]
-        for place in range(woken):
-            odds.woken[place] = awake.trees[place, TREE]
-        phases = _weigh(layout, rates, history, awake, odds, factors[row], levels, seconds[row])
-        for place in range(woken):
-            _rank(rates, odds, phases, odds.woken[place], row, labels, chances)
+        activate(forest, history, active, history.head[INSTANT])
+        activated = active.size[0]
+        for place in range(activated):
+            sums.activated[place] = active.trees[place, TREE]
+        phases = _weigh(walk, sums, factors[row], levels, seconds[row])
+        for place in range(activated):
+            _rank(rates, sums, phases, sums.activated[place], row, labels, chances)
         for depth in range(rates.ranked.shape[1]):
             ceiling = 0.0
             for i in range(phases):
-                phase = odds.phases[i]
+                phase = sums.phases[i]
                 label = rates.ranked[phase, depth]
-                ceiling += odds.weights[phase] * rates.resting[phase, label]
-                if odds.ranked_for[label] != row:
-                    _rank(rates, odds, phases, label, row, labels, chances)
+                ceiling += sums.weights[phase] * rates.resting[phase, label]
+                if sums.ranked_for[label] != row:
+                    _rank(rates, sums, phases, label, row, labels, chances)
             if ceiling <= chances[row, -1]:
                 break
         for i in range(phases):
-            odds.weights[odds.phases[i]] = 0.0
+            sums.weights[sums.phases[i]] = 0.0
 
 
 @kernel
 def simulate(
-    layout: Layout,
-    rates: Rates,
-    history: History,
-    awake: Awake,
-    state: Ints,
-    until: Ints,
-    allowed: Ints,
-    row: int,
-    levels: Floats,
-    picks: Floats,
-    drawn: Batch,
+    walk: Walk, state: Ints, limits: tuple[Ints, Ints], row: int, numbers: tuple[Floats, Floats], drawn: Batch
 ) -> tuple[int, int]:
     """Draw from `row` on, until the random numbers run out. Gives the row to resume at, and the events drawn."""
-    size, unknown = 0, len(layout.roots) - 1
+    (forest, rates, history, active), (until, allowed), (levels, picks) = walk, limits, numbers
+    size, unknown = 0, len(forest.roots) - 1
     for draw in range(len(levels)):
         if row == len(state):
             break
         load(history, state, row)
-        _, time, total, phase = _wait(layout, rates, history, awake, levels[draw])
+        _, time, total, phase = _wait(walk, levels[draw])
         if time > until[row] or time == FOREVER or allowed[row] <= 0:
             row += 1
             continue
         label, pick = 0, picks[draw] * (total - rates.resting[phase, unknown])
         while label < unknown - 1:
-            pick -= rates.situations[phase, situation_of(layout, awake, label)]
+            pick -= rates.situations[phase, situation_of(forest, active, label)]
             if pick < 0:
                 break
             label += 1
-        remember(history, layout.needs, label, time)
+        remember(history, forest.needs, label, time)
         store(history, state, row)
         drawn.rows[size], drawn.labels[size], drawn.times[size] = row, label, time
         size += 1

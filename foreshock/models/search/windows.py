@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from foreshock.compiled import Floats, Ints
-from foreshock.models.rules.rates import log_likelihoods
-from foreshock.models.rules.timeline import CELL, ENDING, OLDEST, PHASE, SEGMENT, YOUNGEST, Timeline
-from foreshock.models.rules.trees import EVER
+from foreshock.models.search.rates import log_likelihoods
+from foreshock.models.search.timeline import CELL, ENDING, OLDEST, PHASE, SEGMENT, YOUNGEST, Timeline
+from foreshock.models.search.trees import EVER
 
 _FIRST_LOOK, _BRANCHES = 256, 8
 
 
-class Cut(NamedTuple):
+class WindowSplit(NamedTuple):
     window: int
     gain: float
     """In log-likelihood."""
@@ -41,7 +41,9 @@ class _Curve:
         return np.array([np.searchsorted(self.lags, windows, "right"), np.interp(windows, self._ages, self._exposures)])
 
 
-def best_window(timeline: Timeline, pieces: Ints, cells: range, resolution: int, least: int, slack: float) -> Cut:
+def best_window(
+    timeline: Timeline, pieces: Ints, cells: range, resolution: int, least: int, slack: float
+) -> WindowSplit:
     """The window, of at least `least`, that gains most when it splits every one of the cells.
 
     The likelihood is convex in the counts and exposures inside. So it peaks at an event's lag, one
@@ -85,4 +87,4 @@ def best_window(timeline: Timeline, pieces: Ints, cells: range, resolution: int,
     if len(pieces) and (whole_fit := fits(whole[0], whole[1]).sum()) > max(best_fit - slack, unsplit + slack):
         window, best_fit = EVER, whole_fit
     inside = np.hstack([curve(np.array([window])) for curve in curves])
-    return Cut(window, float(best_fit - unsplit), inside, np.maximum(totals[..., 0] - inside, 0))
+    return WindowSplit(window, float(best_fit - unsplit), inside, np.maximum(totals[..., 0] - inside, 0))

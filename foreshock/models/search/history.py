@@ -1,7 +1,7 @@
 """A key's state: the few recent events that can still matter, and what a tree makes of them.
 
 A row holds the latest instant, the number of events, and then the events, oldest first, in blocks
-of four: one word of 16-bit labels and four times. Kernels unpack a row into a `History`.
+of four: one word of 16-bit labels and four times. Kernels unpack a row into a `RecentEvents`.
 
 Everything is asked about the moment just after `now`, and answered with the time up to which the
 answer holds. So a stretch of constant rates is `(now, until]`, and sees only the strict past.
@@ -13,7 +13,7 @@ import numpy as np
 
 from foreshock.compiled import Ints, step
 from foreshock.durations import FOREVER
-from foreshock.models.rules.trees import (
+from foreshock.models.search.trees import (
     CLOCK,
     COUNT,
     FIRST_BEFORE,
@@ -29,13 +29,13 @@ from foreshock.models.rules.trees import (
     YES,
 )
 
-# The columns of a row's head, and of `History.events`.
+# The columns of a row's head, and of `RecentEvents.events`.
 INSTANT, SIZE = range(2)
 TIME, CODE, OLDER = range(3)
 NO_CLOCK = -1
 
 
-class History(NamedTuple):
+class RecentEvents(NamedTuple):
     head: Ints
     events: Ints
     """One row more than the capacity. OLDER is the label's previous event, or -1."""
@@ -43,8 +43,8 @@ class History(NamedTuple):
     """Each label's last event. Never cleared: it counts only if that event has the label."""
 
 
-def new_history(capacity: int, labels: int) -> History:
-    return History(np.zeros(2, np.int64), np.zeros((capacity + 1, 3), np.int64), np.zeros(labels + 1, np.int64))
+def new_history(capacity: int, labels: int) -> RecentEvents:
+    return RecentEvents(np.zeros(2, np.int64), np.zeros((capacity + 1, 3), np.int64), np.zeros(labels + 1, np.int64))
 
 
 def row_width(capacity: int) -> int:
@@ -52,7 +52,7 @@ def row_width(capacity: int) -> int:
 
 
 @step
-def load(history: History, state: Ints, row: int) -> None:
+def load(history: RecentEvents, state: Ints, row: int) -> None:
     history.head[INSTANT], history.head[SIZE] = state[row, INSTANT], state[row, SIZE]
     for i in range(state[row, SIZE]):
         block = 2 + (i >> 2) * 5
@@ -61,7 +61,7 @@ def load(history: History, state: Ints, row: int) -> None:
 
 
 @step
-def store(history: History, state: Ints, row: int) -> None:
+def store(history: RecentEvents, state: Ints, row: int) -> None:
     state[row, INSTANT], state[row, SIZE] = history.head[INSTANT], history.head[SIZE]
     word = 0
     for i in range(history.head[SIZE]):
@@ -72,7 +72,7 @@ def store(history: History, state: Ints, row: int) -> None:
 
 
 @step
-def forget(history: History, event: int) -> None:
+def forget(history: RecentEvents, event: int) -> None:
     events = history.events
     history.head[SIZE] -= 1
     for i in range(event, history.head[SIZE]):
@@ -80,7 +80,7 @@ def forget(history: History, event: int) -> None:
 
 
 @step
-def _most_expendable(history: History) -> int:
+def _most_expendable(history: RecentEvents) -> int:
     """The oldest event whose label came again, or else the oldest of all."""
     for i in range(history.head[SIZE]):
         for j in range(i + 1, history.head[SIZE]):
@@ -90,7 +90,7 @@ def _most_expendable(history: History) -> int:
 
 
 @step
-def remember(history: History, needs: Ints, label: int, time: int) -> None:
+def remember(history: RecentEvents, needs: Ints, label: int, time: int) -> None:
     """Add an event, and drop those that no longer matter."""
     events, size, same, surplus = history.events, 0, 0, -1
     for i in range(history.head[SIZE]):
@@ -118,7 +118,7 @@ def remember(history: History, needs: Ints, label: int, time: int) -> None:
 
 
 @step
-def link(history: History) -> None:
+def link(history: RecentEvents) -> None:
     """Chain each label's events together, as `descend` needs."""
     events = history.events
     for i in range(history.head[SIZE]):
@@ -129,13 +129,13 @@ def link(history: History) -> None:
 
 
 @step
-def _last(history: History, label: int) -> int:
+def _last(history: RecentEvents, label: int) -> int:
     i: int = history.newest[label]
     return i if i < history.head[SIZE] and history.events[i, CODE] == label else -1
 
 
 @step
-def _first_time(history: History, label: int, after: int) -> int:
+def _first_time(history: RecentEvents, label: int, after: int) -> int:
     events, i = history.events, _last(history, label)
     while events[i, OLDER] >= 0 and events[events[i, OLDER], TIME] > after:
         i = events[i, OLDER]
@@ -144,7 +144,7 @@ def _first_time(history: History, label: int, after: int) -> int:
 
 
 @step
-def descend(history: History, nodes: Ints, node: int, now: int, clock: int) -> tuple[int, int]:
+def descend(history: RecentEvents, nodes: Ints, node: int, now: int, clock: int) -> tuple[int, int]:
     """The leaf just after `now`, and until when no answer about events changes. `NO_CLOCK` stops at a clock test."""
     events, until = history.events, FOREVER
     while nodes[node, KIND] != LEAF:

@@ -8,8 +8,8 @@ import numpy as np
 from foreshock.compiled import Floats, Ints, kernel, step
 from foreshock.durations import FOREVER
 from foreshock.models.clocks.calendar import Zone, time_of_week
-from foreshock.models.rules.history import INSTANT, SIZE, History, descend, link, remember
-from foreshock.models.rules.trees import LABEL, SLOT
+from foreshock.models.search.history import INSTANT, SIZE, RecentEvents, descend, link, remember
+from foreshock.models.search.trees import LABEL, SLOT
 
 # The columns of a segment, of a span and of a piece.
 END, CELL, HITS, PHASE = range(4)
@@ -20,7 +20,7 @@ _BINS_PER_DOUBLING = 4
 BINS = 64 * _BINS_PER_DOUBLING
 
 
-class Events(NamedTuple):
+class LogArrays(NamedTuple):
     """The arrays of an `EventLog`."""
 
     labels: Ints
@@ -30,7 +30,14 @@ class Events(NamedTuple):
     ends: Ints
 
 
-class Profile(NamedTuple):
+class FlatTree(NamedTuple):
+    nodes: Ints
+    needs: Ints
+    sees_all: bool
+    """Whether events of every label bear on it."""
+
+
+class CycleWeights(NamedTuple):
     """A weight for each phase of the week. Exposure is time multiplied by it."""
 
     slots: Ints
@@ -56,18 +63,23 @@ class Spans(NamedTuple):
     offsets: Ints
 
 
+class Screened(NamedTuple):
+    """For each age, the one window of a grid that best splits all of some cells."""
+
+    evidence: Floats
+    """The gain, less the cost of the new cells."""
+    windows: Floats
+    ratios: Floats
+    by_cell: Floats
+    """The gain of each cell with a window of its own."""
+
+
 @kernel
 def trace(
-    events: Events,
-    target: int,
-    nodes: Ints,
-    needs: Ints,
-    sees_all: bool,
-    profile: Profile,
-    history: History,
-    timeline: Timeline,
+    events: LogArrays, target: int, tree: FlatTree, profile: CycleWeights, history: RecentEvents, timeline: Timeline
 ) -> int:
     """Fill in the timeline of one tree. Gives the number of segments, which may be more than there was room for."""
+    nodes, needs, sees_all = tree
     segments, size, room = timeline.segments, 0, len(timeline.segments) - 1
     for sequence in range(len(events.starts)):
         now, last, cell, phase, joins = events.starts[sequence], events.offsets[sequence + 1], 0, 0, False
@@ -155,19 +167,13 @@ def screen(
     timeline: Timeline,
     ages: Spans,
     chosen: Ints,
-    resolution: int,
-    windows: Floats,
+    grid: tuple[int, Floats],
     cell_cost: float,
-    pieces: Ints,
-    sums: Floats,
-    jointly: Floats,
-    by_cell: Floats,
+    scratch: tuple[Ints, Floats],
+    found: Screened,
 ) -> None:
-    """For each chosen age, the best of a grid of windows at which to split the first few cells.
-
-    `jointly` gets (gain less the new cells' cost, window, rate ratio) for one window in all of
-    them, and `by_cell` the gain of each with a window of its own. `sums` is [BINS, cells, 3] zeros.
-    """
+    """Fill in `found` for the first few cells. The scratch space is for pieces, and [BINS, cells, 3] zeros."""
+    (resolution, windows), (pieces, sums), by_cell = grid, scratch, found.by_cell
     cells, tallies, per_step = by_cell.shape[1], timeline.tallies, 1 / resolution
     for row in range(len(chosen)):
         spans = ages.spans[ages.offsets[chosen[row]] : ages.offsets[chosen[row] + 1]]
@@ -183,7 +189,7 @@ def screen(
             sums[last, cell, 1] -= weight
             sums[last, cell, 2] += weight * old
             top = max(top, last)
-        jointly[row, 0], jointly[row, 1], jointly[row, 2] = -cell_cost, resolution, 1.0
+        found.evidence[row], found.windows[row], found.ratios[row] = -cell_cost, resolution, 1.0
         for place in range(top + 1):
             # Between two events the likelihood is convex in the window, so only their sides can be best.
             beside_event = place == top
@@ -204,8 +210,8 @@ def screen(
                     net += gain - cell_cost
                     above += count * (1 - inside / exposure)
                     below += (events - count) * inside / exposure
-            if net != 0 and net > jointly[row, 0]:
-                jointly[row, 0], jointly[row, 1], jointly[row, 2] = net, windows[place], above / below
+            if net != 0 and net > found.evidence[row]:
+                found.evidence[row], found.windows[row], found.ratios[row] = net, windows[place], above / below
         for place in range(top + 1):
             for cell in range(cells):
                 sums[place, cell, 0] = sums[place, cell, 1] = sums[place, cell, 2] = 0.0

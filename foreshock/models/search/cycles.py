@@ -9,10 +9,10 @@ from foreshock.compiled import Flags, Floats
 from foreshock.durations import DAY
 from foreshock.models.clocks.calendar import WEEK, Zone
 from foreshock.models.log import EventLog
-from foreshock.models.rules.forest import clock_holds
-from foreshock.models.rules.rates import log_likelihoods
-from foreshock.models.rules.timeline import CELL, END, HITS, Timeline
-from foreshock.models.rules.trees import CLOCK, SLOT, Condition, Split, Tree
+from foreshock.models.search.phases import clock_holds
+from foreshock.models.search.rates import log_likelihoods
+from foreshock.models.search.timeline import CELL, END, HITS, Timeline
+from foreshock.models.search.trees import CLOCK, SLOT, Condition, Split, Tree
 
 DEPTH = 4
 _CLOCKS = np.arange(0, 2 * WEEK, SLOT)

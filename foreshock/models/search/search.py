@@ -1,4 +1,4 @@
-"""What every learner of rules shares: the log's ages, the penalties, the user's constraints and the cycles."""
+"""What every search for causes shares: the log's ages, the penalties, the user's constraints and the cycles."""
 
 import math
 import os
@@ -15,15 +15,24 @@ from foreshock.errors import InputError
 from foreshock.models.clocks.calendar import WEEK, zone_table
 from foreshock.models.contract import FitOptions
 from foreshock.models.log import EventLog
-from foreshock.models.rules import timeline as loops
-from foreshock.models.rules.ages import any_event_age, last_event_ages, latest_event_ages, one_age
-from foreshock.models.rules.cycles import DEPTH, Cycles
-from foreshock.models.rules.forest import cells_by_phase, cut_week
-from foreshock.models.rules.history import new_history
-from foreshock.models.rules.patience import longest_waits
-from foreshock.models.rules.rates import smoothed
-from foreshock.models.rules.timeline import BINS, Events, Profile, Spans, Timeline, bin_windows
-from foreshock.models.rules.trees import (
+from foreshock.models.search import timeline as loops
+from foreshock.models.search.ages import any_event_age, last_event_ages, one_age
+from foreshock.models.search.cycles import DEPTH, Cycles
+from foreshock.models.search.history import new_history
+from foreshock.models.search.overdue import longest_waits
+from foreshock.models.search.phases import cells_by_phase, cut_week
+from foreshock.models.search.rates import smoothed
+from foreshock.models.search.timeline import (
+    BINS,
+    CycleWeights,
+    FlatTree,
+    LogArrays,
+    Screened,
+    Spans,
+    Timeline,
+    bin_windows,
+)
+from foreshock.models.search.trees import (
     COUNT,
     KIND,
     LATEST,
@@ -38,7 +47,7 @@ from foreshock.models.rules.trees import (
     memory_needs,
     not_overdue,
 )
-from foreshock.models.rules.windows import Cut, best_window
+from foreshock.models.search.windows import WindowSplit, best_window
 
 SHORTLIST = 40
 """Only this many of a label's candidate causes, the best on their own, are tried together."""
@@ -54,16 +63,7 @@ class Structure(NamedTuple):
     links: tuple[Link, ...]
 
 
-Learner = Callable[["Target"], Structure]
-
-
-class Screened(NamedTuple):
-    """For each age screened; see `timeline.screen`."""
-
-    evidence: Floats
-    windows: Floats
-    ratios: Floats
-    by_cell: Floats
+Learner = Callable[["LabelSearch"], Structure]
 
 
 class Search:
@@ -71,12 +71,11 @@ class Search:
 
     def __init__(self, log: EventLog, options: FitOptions) -> None:
         self.log, self.options = log, options
-        arrays = (log.labels, log.times, log.offsets, log.starts, log.ends)
-        self.events = Events(*map(plain, arrays))
+        self._arrays = LogArrays._make(plain(getattr(log, name)) for name in LogArrays._fields)
         self.zone = zone_table(options.timezone if log.dated else "UTC")
-        self.flat = Profile(np.tile([0, WEEK], (1, 1)), np.ones(1), self.zone)
+        self.flat = CycleWeights(np.tile([0, WEEK], (1, 1)), np.ones(1), self.zone)
         self.cycles = Cycles(log, self.zone)
-        self.windows = bin_windows(log.resolution)
+        self.grid = log.resolution, bin_windows(log.resolution)
         self.cell_cost = 0.5 * math.log(log.counts.sum() + 1)
         self.parent_cost = math.log(_EFFECTIVE_WINDOWS * len(log.names) ** 2)
         self.forbidden, self.required = self._by_effect(options.forbidden), self._by_effect(options.required)
@@ -89,7 +88,7 @@ class Search:
 
     @cached_property
     def latest_ages(self) -> Spans:
-        return latest_event_ages(self.log)
+        return last_event_ages(self.log, only_latest=True)
 
     @cached_property
     def any_age(self) -> Spans:
@@ -102,24 +101,26 @@ class Search:
         marks = np.random.default_rng(0).random(len(ends))[np.cumsum(ends) - ends]
         return np.bincount(self.log.labels, marks, len(self.log.names)).astype(np.float64)
 
-    def each_label(self, work: Callable[["Target"], _Result], stage: str) -> list[_Result]:
+    def each_label(self, work: Callable[["LabelSearch"], _Result], stage: str) -> list[_Result]:
         """Labels are learned apart, so the number of threads changes nothing."""
         labels, results = len(self.log.names), []
         pool = ThreadPoolExecutor(min(_cores(), _MOST_THREADS))
         try:
-            for result in pool.map(lambda label: work(Target(self, label)), range(labels)):
+            for result in pool.map(lambda label: work(LabelSearch(self, label)), range(labels)):
                 results.append(result)
                 self.options.feedback.progress(stage, len(results) / labels)
         finally:
             pool.shutdown(cancel_futures=True)
         return results
 
-    def trace(self, label: int, tree: Tree, cells: int, profile: Profile | None = None, kept: bool = True) -> Timeline:
+    def trace(
+        self, label: int, tree: Tree, cells: int, profile: CycleWeights | None = None, kept: bool = True
+    ) -> Timeline:
         """Follow a tree through the log. Unless the segments are `kept`, only the tallies are of use."""
         log, nodes = self.log, flatten([tree], [0])[0]
         if profile is None:
             slots, phases = cut_week(nodes)
-            profile = Profile(slots, np.ones(len(phases)), self.zone)
+            profile = CycleWeights(slots, np.ones(len(phases)), self.zone)
         needs, sees_all = memory_needs(nodes, len(log.names)), bool({LATEST, RECENT} & set(nodes[:, KIND].tolist()))
         history = new_history(int(needs[:, 1].sum()), len(log.names))
         watched = len(log.times) if sees_all else int(log.counts @ (needs[:-1, 1] > 0))
@@ -127,14 +128,14 @@ class Search:
         while True:
             segments, offsets = np.empty((room + 1, 4), np.int64), np.zeros(log.sequences + 1, np.int64)
             timeline = Timeline(segments, offsets, profile.weights, np.zeros((2, cells)))
-            size = loops.trace(self.events, label, nodes, needs, sees_all, profile, history, timeline)
+            size = loops.trace(self._arrays, label, FlatTree(nodes, needs, sees_all), profile, history, timeline)
             if size <= room or not kept:
                 return timeline._replace(segments=segments[:size])
             room = size
 
-    def profile(self, fortnights: Floats) -> Profile:
+    def profile(self, timeline: Timeline) -> CycleWeights:
         """The cycle that the cells' rates leave unexplained, as finely as the log's size can afford."""
-        counts, exposures = fortnights
+        counts, exposures = self.cycles.fortnights(timeline)
         rates = counts.sum(axis=1) / np.maximum(exposures.sum(axis=1), 1)
         residual = np.array([counts.sum(axis=0), (rates[:, None] * exposures).sum(axis=0)])
         for depth in range(DEPTH, 0, -1):
@@ -144,14 +145,14 @@ class Search:
                 break
             slots, clocks = cut_week(nodes)
             observed, expected = np.transpose(cells)
-            profile = Profile(
+            profile = CycleWeights(
                 slots, smoothed(observed, expected, 1)[cells_by_phase(nodes, roots, clocks)[:, 0]], self.zone
             )
             if self._boundaries(profile) <= max(50_000, len(self.log.times) // 4):
                 return profile
         return self.flat
 
-    def _boundaries(self, profile: Profile) -> int:
+    def _boundaries(self, profile: CycleWeights) -> int:
         """About how often the log's sequences pass from one phase to another."""
         weekly = np.count_nonzero(np.diff(profile.slots[:, 0]))
         return int(weekly * self.log.exposure * SECOND / WEEK)
@@ -165,7 +166,7 @@ class Search:
         return causes
 
 
-class Target:
+class LabelSearch:
     """The search for one label's rule."""
 
     def __init__(self, search: Search, label: int) -> None:
@@ -185,7 +186,7 @@ class Target:
         timeline = search.trace(self.label, tree, cells, search.flat)
         if cells > 1 and self._profile is not search.flat:
             # The cycle may have come from a cause, and then it should not weigh on the search.
-            self._profile = search.profile(cycles.fortnights(timeline))
+            self._profile = search.profile(timeline)
             tree, cells, links = learner(self)
             timeline = search.trace(self.label, tree, cells, search.flat)
         tallies: list[Floats] = []
@@ -224,11 +225,12 @@ class Target:
         """Try each chosen age on a grid of windows, in the first `cells` cells or in all."""
         search, cells, chosen = self.search, cells or timeline.tallies.shape[1], np.asarray(chosen, np.int64)
         longest = int((ages.offsets[chosen + 1] - ages.offsets[chosen]).max(initial=0))
-        scratch = np.empty((len(timeline.segments) + longest + 1, 4), np.int64), np.zeros((BINS + 1, cells, 3))
-        jointly, by_cell = np.empty((len(chosen), 3)), np.zeros((len(chosen), cells))
-        grid = search.log.resolution, search.windows
-        loops.screen(timeline, ages, chosen, *grid, search.cell_cost, *scratch, jointly, by_cell)
-        return Screened(jointly[:, 0], jointly[:, 1], jointly[:, 2], by_cell)
+        pieces, sums = np.empty((len(timeline.segments) + longest + 1, 4), np.int64), np.zeros((BINS + 1, cells, 3))
+        found = Screened(
+            np.empty(len(chosen)), np.empty(len(chosen)), np.empty(len(chosen)), np.zeros((len(chosen), cells))
+        )
+        loops.screen(timeline, ages, chosen, search.grid, search.cell_cost, (pieces, sums), found=found)
+        return found
 
     def ages(self, subject: Condition) -> tuple[Spans, int]:
         """Where to find the age that a test compares with its window."""
@@ -240,7 +242,7 @@ class Target:
             return self.search.last_ages, subject.label
         return one_age(self.search.log, subject), 0
 
-    def cut(self, timeline: Timeline, subject: Condition, cell: int | None = None) -> Cut:
+    def cut(self, timeline: Timeline, subject: Condition, cell: int | None = None) -> WindowSplit:
         """The exact best window for a test, in one cell or in all."""
         ages, index = self.ages(subject)
         spans, resolution = ages.spans[ages.offsets[index] : ages.offsets[index + 1]], self.search.log.resolution
@@ -257,12 +259,13 @@ class Target:
         return sorted(links, key=lambda link: -link.evidence)
 
     @cached_property
-    def own_cycle(self) -> Profile:
+    def own_cycle(self) -> CycleWeights:
         """The label's cycle before any cause explains it."""
-        search = self.search
-        if not search.cycles.possible:
-            return search.flat
-        return search.profile(search.cycles.fortnights(search.trace(self.label, 0, 1, search.flat)))
+        return self.cycle_given(0, 1) if self.search.cycles.possible else self.search.flat
+
+    def cycle_given(self, tree: Tree, cells: int) -> CycleWeights:
+        """The label's cycle that a tree leaves unexplained."""
+        return self.search.profile(self.search.trace(self.label, tree, cells, self.search.flat))
 
 
 def _cores() -> int:

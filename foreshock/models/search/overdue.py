@@ -10,11 +10,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from foreshock.compiled import Floats
-from foreshock.models.rules.rates import smoothed
-from foreshock.models.rules.timeline import CELL, OLDEST, SEGMENT, Spans, Timeline, pieces_of
-from foreshock.models.rules.trees import COUNT, EVER, LATEST, RECENT, Split, Tree
+from foreshock.models.search.rates import smoothed
+from foreshock.models.search.timeline import CELL, OLDEST, SEGMENT, Spans, Timeline, pieces_of
+from foreshock.models.search.trees import COUNT, EVER, LATEST, RECENT, Split, Tree
 
-_PATIENCE = 50
+_MISSED_EVENTS = 50
 """Events that must fail to come first, beyond the longest silence seen. A silence alert needs far fewer."""
 _INTENSE = 10
 """Times the label's mean rate."""
@@ -27,11 +27,11 @@ def longest_waits(tree: Tree, timeline: Timeline, silences: Spans) -> dict[int, 
     rates, possible = smoothed(counts, exposures, mean), np.zeros(len(counts))
     for cell, silence in _possible_silences(tree, EVER):
         possible[cell] = max(possible[cell], silence)
-    risky = (rates > _INTENSE * mean) & (rates * possible > 2 * _PATIENCE)
+    risky = (rates > _INTENSE * mean) & (rates * possible > 2 * _MISSED_EVENTS)
     if not risky.any():
         return {}
-    limits = _longest_silences(timeline, silences) + _PATIENCE / rates
-    needed = risky & (rates * (possible - limits) > _PATIENCE)
+    limits = _longest_silences(timeline, silences) + _MISSED_EVENTS / rates
+    needed = risky & (rates * (possible - limits) > _MISSED_EVENTS)
     return {cell: int(limits[cell]) for cell in np.flatnonzero(needed).tolist()}
 
 

@@ -43,7 +43,7 @@ def instant_end(batch: Batch, first: int) -> int:
     return end
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class EventLog:
     """Sequences of events, each sorted by time and then label.
 
@@ -86,8 +86,17 @@ class EventLog:
         ends = times[offsets[1:] - 1]
         if open_ended:
             ends[:] = times.max() if end is None else end
-        resolution = resolution or clock_resolution(times)
-        return cls(names, labels, times, offsets, times[offsets[:-1]], ends, resolution, dated, open_ended)
+        return cls(
+            names=names,
+            labels=labels,
+            times=times,
+            offsets=offsets,
+            starts=times[offsets[:-1]],
+            ends=ends,
+            resolution=resolution or clock_resolution(times),
+            dated=dated,
+            open_ended=open_ended,
+        )
 
     @property
     def sequences(self) -> int:

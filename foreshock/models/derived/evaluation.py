@@ -45,13 +45,13 @@ def evaluate(model: Model, log: EventLog) -> Evaluation:
     rescaled = stats.kstest(fit.integrals[fit.integrals > 0], "expon")
     wait_error = float(np.quantile(misses, 0.5, method="lower"))
     return Evaluation(
-        events,
-        fit.per_event,
-        float(fit.per_event - baseline),
-        hits / events,
-        wait_error if np.isfinite(wait_error) else None,
-        float(rescaled.statistic),
-        float(rescaled.pvalue),
+        events=events,
+        log_likelihood=fit.per_event,
+        gain_over_poisson=float(fit.per_event - baseline),
+        accuracy=hits / events,
+        wait_error=wait_error if np.isfinite(wait_error) else None,
+        rescaling_distance=float(rescaled.statistic),
+        rescaling_p=float(rescaled.pvalue),
     )
 
 

@@ -6,8 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import polars as pl
 import pytest
 
-from foreshock.connectors.sinks import dispatch, open_sinks
-from foreshock.connectors.sinks import sender
+from foreshock.connectors.sinks import dispatch, open_sinks, sender
 from foreshock.connectors.store import Store
 from foreshock.records import ALERTS
 from foreshock.settings import make_settings

@@ -40,7 +40,7 @@ def after(times: Ints, waits: Floats) -> Ints:
     return later
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FitOptions:
     seed: int = 0
     device: str = "auto"

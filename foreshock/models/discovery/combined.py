@@ -15,7 +15,7 @@ import numpy as np
 from foreshock.compiled import Floats
 from foreshock.durations import SECOND
 from foreshock.models.contract import Edge, FitOptions
-from foreshock.models.discovery.additive import WORTH_KEEPING, Additive, Candidate
+from foreshock.models.discovery.hawkes_evidence import WORTH_KEEPING, Candidate, HawkesEvidence
 from foreshock.models.hawkes.solver import one_blas_thread
 from foreshock.models.log import EventLog
 from foreshock.models.rules.pgem import learn_windows
@@ -55,12 +55,12 @@ class CombinedMethod:
         required = max(Counter(effect for _, effect in options.required).values(), default=0)
         most = max(_MOST_WINDOWS, required) if options.max_parents is None else options.max_parents
         search = Search(log, replace(options, max_parents=most))
-        additive = Additive(search)
+        hawkes = HawkesEvidence(search)
 
         def explain(target: LabelSearch) -> _Findings:
             if among is not None:
                 target.candidates = among[target.label]
-            return _explain(target, additive, among is None or target.label in self._windowed)
+            return _explain(target, hawkes, among is None or target.label in self._windowed)
 
         found = search.each_label(explain, "Finding causes")
         if among is None:
@@ -73,17 +73,17 @@ class CombinedMethod:
         return _capped(_oriented(edges, options) + [edge for each in found for edge in each.windowed], options)
 
 
-def _explain(target: LabelSearch, additive: Additive, with_windows: bool) -> _Findings:
-    search, explained = target.search, additive.explain(target)
+def _explain(target: LabelSearch, hawkes: HawkesEvidence, with_windows: bool) -> _Findings:
+    search, label_fit = target.search, hawkes.explain(target)
     if not with_windows:
-        return _Findings([], explained.candidates)
+        return _Findings([], label_fit.candidates)
     edges, fitness, rates = _fit_windows(target)
-    price, lead = search.parent_cost + search.cell_cost, fitness - explained.fitness
-    gain = additive.gain_over(explained, target.label, rates) if lead > -price and len(rates) else math.inf
+    price, lead = search.parent_cost + search.cell_cost, fitness - label_fit.fitness
+    gain = hawkes.gain_over(label_fit, target.label, rates) if lead > -price and len(rates) else math.inf
     if gain > price + _SLACK * lead:
-        return _Findings([], explained.candidates)
+        return _Findings([], label_fit.candidates)
     taken = {edge.cause for edge in edges}
-    others = (edge for edge, _ in explained.candidates if edge.cause not in taken)
+    others = (edge for edge, _ in label_fit.candidates if edge.cause not in taken)
     return _Findings(edges, [Candidate(edge._replace(score=min(edge.score, gain)), 0) for edge in others])
 
 

@@ -104,7 +104,7 @@ class Design:
             return events, 1.0
         return np.sort(rng.choice(events, _MOST_EVENTS, replace=False)), _MOST_EVENTS / len(events)
 
-    def companions(self, events: Ints) -> Flags:
+    def cooccurring(self, events: Ints) -> Flags:
         """The labels that occur in a sequence with one of these events."""
         chosen = np.zeros(self.log.sequences, np.bool_)
         chosen[self.log.rows[events]] = True

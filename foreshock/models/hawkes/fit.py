@@ -112,7 +112,7 @@ def effect_of(design: Design, cycles: WeeklyShapes | None, target: LabelSearch) 
 
 def causes_of(design: Design, effect: Effect, target: LabelSearch) -> Ints:
     """The candidates that ever share a key with the label, and those required."""
-    met = design.companions(effect.events)
+    met = design.cooccurring(effect.events)
     return np.array([cause for cause in target.candidates if met[cause] or cause in target.required], np.int64)
 
 

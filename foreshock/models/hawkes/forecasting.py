@@ -32,7 +32,7 @@ class Grid(NamedTuple):
 
 
 @step
-def later(time: int, seconds: float) -> int:
+def add_seconds(time: int, seconds: float) -> int:
     """At least a nanosecond later, and `FOREVER` at most."""
     return min(time + max(math.ceil(min(seconds * SECOND, 2.0**62)), 1), FOREVER)
 
@@ -73,14 +73,14 @@ def waits(process: Process, grid: Grid, pooled: Floats, view: StateView, levels:
             level = levels[row, column]
             while above <= level and node + 1 < len(grid.waits):
                 node += 1
-                time = later(latest, grid.waits[node])
+                time = add_seconds(latest, grid.waits[node])
                 below, above = above, _integral_to(baselines, pooled, grid.passed[node], latest, time)
             if above <= level:
                 break
             low, high = grid.waits[node - 1], grid.waits[node]
             wait = low + (high - low) * (level - below) / (above - below)
             for _ in range(40):
-                time = later(latest, wait)
+                time = add_seconds(latest, wait)
                 set_wait(shares, wait)
                 excess = _integral_to(baselines, pooled, shares.passed, latest, time) - level
                 rate = baseline_at(baselines, len(baselines.rates) - 1, time)
@@ -105,7 +105,7 @@ def chances(process: Process, grid: Grid, view: StateView, factors: Floats, cycl
         latest = previous = instants[row]
         before, surviving, seconds = 0.0, 1.0, 0.0
         for node in range(1, len(grid.waits)):
-            time = later(latest, grid.waits[node])
+            time = add_seconds(latest, grid.waits[node])
             now = _integral_to(baselines, pooled, grid.passed[node], latest, time)
             if now <= before:
                 continue

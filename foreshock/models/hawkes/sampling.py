@@ -9,7 +9,7 @@ import numpy as np
 from foreshock.compiled import Floats, Ints, compiled
 from foreshock.durations import FOREVER
 from foreshock.models.hawkes.baselines import BaselineRates, baseline_at
-from foreshock.models.hawkes.forecasting import later
+from foreshock.models.hawkes.forecasting import add_seconds
 from foreshock.models.hawkes.scoring import Process, StateView, Terms, Traces
 
 _UNCAUSED = -1
@@ -50,7 +50,7 @@ def simulate(
     drawn, count, position = np.empty((1024, 3), np.int64), 0, _exponential(rng)
     for row in range(len(mass)):
         time, stop = instants[row], count + limit
-        pending = [(later(time, _exponential(rng) / ceilings[-1]), _UNCAUSED)]
+        pending = [(add_seconds(time, _exponential(rng) / ceilings[-1]), _UNCAUSED)]
         first, last, inherited = 0, len(traces.scale), True
         while count < stop:
             for trace in range(first, last):
@@ -65,7 +65,7 @@ def simulate(
                         delay = 0.0
                         for _ in range(steps + 1):
                             delay += _exponential(rng) / traces.speed[trace]
-                        birth = later(time, delay)
+                        birth = add_seconds(time, delay)
                         if birth <= until[row]:
                             heapq.heappush(pending, (birth, offspring.effect[term]))
                         position += _exponential(rng)
@@ -75,7 +75,7 @@ def simulate(
             if max(due, time + 1) > until[row] or due >= FOREVER:
                 break
             if label == _UNCAUSED:
-                heapq.heappush(pending, (later(due, _exponential(rng) / ceilings[-1]), _UNCAUSED))
+                heapq.heappush(pending, (add_seconds(due, _exponential(rng) / ceilings[-1]), _UNCAUSED))
                 label, share = 0, rng.random() * ceilings[-1]
                 while ceilings[label] < share:
                     label += 1

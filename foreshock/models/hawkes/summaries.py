@@ -37,7 +37,8 @@ def summarise(waits: Floats, passed: Floats, cause_rate: float, effect_rate: flo
     caused, expected = np.interp(windows, waits, passed), otherwise * windows
     best = ((expected + caused) * np.log1p(caused / expected) - caused).argmax()
     onset = np.interp(caused[best] / 10, passed, waits)
-    return Kernel(*map(float, (windows[best], caused[best], onset, 1 + caused[best] / expected[best])))
+    events = float(caused[best])
+    return Kernel(float(windows[best]), events, float(onset), ratio=float(1 + events / expected[best]))
 
 
 def describe_cycle(hourly: Floats, timezone: str) -> str:

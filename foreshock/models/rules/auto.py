@@ -71,13 +71,13 @@ class Auto(RuleModel):
     @classmethod
     def _learn(cls, log: EventLog, options: FitOptions, choices: dict[str, str]) -> "Auto":
         def learn(target: LabelSearch) -> Rule:
-            able = _able(target)
-            return target.learn(able.get(choices.get(log.names[target.label], _SIMPLEST)) or next(iter(able.values())))
+            eligible, chosen = _eligible(target), choices.get(log.names[target.label], _SIMPLEST)
+            return target.learn(eligible.get(chosen) or next(iter(eligible.values())))
 
         return cls.of(log, options, Search(log, options).each_label(learn, "Learning rules"), learners=choices)
 
 
-def _able(target: LabelSearch) -> dict[str, Learner]:
+def _eligible(target: LabelSearch) -> dict[str, Learner]:
     """The learners that can hold as many causes as the user requires."""
     return {name: learner for name, (learner, most) in _LEARNERS.items() if len(target.required) <= most}
 
@@ -120,8 +120,8 @@ def _compare_rules(
         return float(counts @ np.log(rates) - exposures @ rates / SECOND)
 
     def compare(target: LabelSearch) -> Floats:
-        able = _able(target)
-        rules = [target.learn(able[name]) if name in able else None for name in _LEARNERS]
+        eligible = _eligible(target)
+        rules = [target.learn(eligible[name]) if name in eligible else None for name in _LEARNERS]
         rules.insert(0, constant_rule(training, target.label))
         return np.array([-np.inf if rule is None else score(target.label, rule) for rule in rules])
 

@@ -70,7 +70,7 @@ def new_chance_sums(rates: Rates) -> ChanceSums:
 
 
 @step
-def _weigh(walk: Walk, sums: ChanceSums, factor: float, levels: Floats, seconds: Floats) -> int:
+def _sum_chances(walk: Walk, sums: ChanceSums, factor: float, levels: Floats, seconds: Floats) -> int:
     """Walk on while an event may yet come, filling in the sums and the seconds to each level. Gives how many phases."""
     forest, rates, history, active = walk
     start = now = history.head[INSTANT]
@@ -132,7 +132,7 @@ def forecast(walk: Walk, sums: ChanceSums, state: Ints, factors: Floats, levels:
         activated = active.size[0]
         for place in range(activated):
             sums.activated[place] = active.trees[place, TREE]
-        phases = _weigh(walk, sums, factors[row], levels, seconds[row])
+        phases = _sum_chances(walk, sums, factors[row], levels, seconds[row])
         for place in range(activated):
             _rank(rates, sums, phases, sums.activated[place], row, labels, chances)
         for depth in range(rates.ranked.shape[1]):

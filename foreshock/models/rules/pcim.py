@@ -69,7 +69,7 @@ def learn_tree(target: LabelSearch) -> Structure:
     for depth in range(_MOST_DEPTH):
         if growth.open:
             growth.deepen(depth in _FULL_SCREENS)
-    growth.drop_stand_ins()
+    growth.drop_proxies()
     rejected = target.rejected(target.trace(growth.tree, growth.cells), growth.links)
     return Structure(growth.tree, growth.cells, (*growth.links.values(), *rejected))
 
@@ -110,7 +110,7 @@ class _Growth:
                 if self._pays(cut):
                     self.open += self._split(leaves[place], subjects[row], cut)
 
-    def drop_stand_ins(self) -> None:
+    def drop_proxies(self) -> None:
         """Drop each cause that the tree does as well without: an early split often stands in for a later one."""
         best = self._score(self.tree)
         for cause in sorted(self.links, key=lambda cause: self.links[cause].evidence):
@@ -150,9 +150,9 @@ class _Growth:
 
     def _pays(self, cut: WindowSplit) -> bool:
         whole = (cut.inside + cut.outside)[:, 0]
-        prior = _PRIOR_EVENTS, _PRIOR_EVENTS * whole[1] / whole[0], -self._target.search.parent_cost
+        alpha, beta, log_kappa = _PRIOR_EVENTS, _PRIOR_EVENTS * whole[1] / whole[0], -self._target.search.parent_cost
         sides = cut.inside[:, 0], cut.outside[:, 0], whole
-        yes, no, unsplit = (leaf_score(count, exposure, *prior) for count, exposure in sides)
+        yes, no, unsplit = (leaf_score(count, exposure, alpha, beta, log_kappa) for count, exposure in sides)
         return yes + no > unsplit
 
     def _split(self, cell: int, subject: Condition, cut: WindowSplit) -> list[int]:
@@ -165,10 +165,10 @@ class _Growth:
             link = self.links.get(subject.label, link)
             evidence = link.evidence + cut.gain - self._target.search.cell_cost
             self.links[subject.label] = link._replace(evidence=evidence)
-        for follower in _followers(subject, cut.window):
-            if follower not in self._subjects:
-                self._subjects.append(follower)
-                self._promising.append(follower)
+        for test in _next_tests(subject, cut.window):
+            if test not in self._subjects:
+                self._subjects.append(test)
+                self._promising.append(test)
         return [cell, self.cells - 1]
 
 
@@ -185,7 +185,7 @@ def _causes(tree: Tree) -> set[int]:
     return {tree.condition.label} | _causes(tree.yes) | _causes(tree.no) if isinstance(tree, Split) else set()
 
 
-def _followers(subject: Condition, window: int) -> Iterator[Condition]:
+def _next_tests(subject: Condition, window: int) -> Iterator[Condition]:
     """Tests that become worth trying once this one has paid: of a higher count, and of events beyond its window."""
     if subject.kind == COUNT and not subject.low:
         if subject.other in _NEXT_COUNT:

@@ -50,7 +50,7 @@ def learn_windows(target: LabelSearch) -> Structure:
         parents[cause] = _link(target, _trace(target, parents), cause)
     parents, others = _grown(target, parents)
     for _ in range(_ROUNDS if len(parents) > 1 else 0):
-        settled = _without_stand_in(target, _refitted(target, parents))
+        settled = _without_proxy(target, _refitted(target, parents))
         parents, others = _grown(target, settled)
         if len(parents) == len(settled):
             break
@@ -63,7 +63,7 @@ def _grown(target: LabelSearch, parents: dict[int, Link]) -> tuple[dict[int, Lin
     while True:
         timeline = _trace(target, parents)
         others = target.rejected(timeline, parents)
-        if len(parents) >= most or _beyond_improving(target, timeline):
+        if len(parents) >= most or _cannot_improve(target, timeline):
             return parents, others
         hopeful = [_link(target, timeline, link.cause) for link in others[:_REFINED] if link.evidence > cost / 3]
         best = max(hopeful, key=lambda link: link.evidence, default=None)
@@ -82,7 +82,7 @@ def _refitted(target: LabelSearch, parents: dict[int, Link]) -> dict[int, Link]:
     return parents
 
 
-def _without_stand_in(target: LabelSearch, parents: dict[int, Link]) -> dict[int, Link]:
+def _without_proxy(target: LabelSearch, parents: dict[int, Link]) -> dict[int, Link]:
     """A much weaker cause may only fill the gaps that the others' windows left for it, so try refitting them alone."""
     strongest = max((link.evidence for link in parents.values()), default=0)
     weak = [z for z, link in parents.items() if link.evidence < strongest / 4 and z not in target.required]
@@ -116,7 +116,7 @@ def _link(target: LabelSearch, timeline: Timeline, cause: int) -> Link:
     return Link(cause, evidence, True, cut.window, rate_ratio(cut.inside, cut.outside))
 
 
-def _beyond_improving(target: LabelSearch, timeline: Timeline) -> bool:
+def _cannot_improve(target: LabelSearch, timeline: Timeline) -> bool:
     """Whether no larger set of causes can pay for itself, since no cell counts as shorter than a step of the clock."""
     search, events = target.search, timeline.tallies[0].sum()
     ceiling = events * (math.log(max(events, 1) / search.log.resolution) - 1)

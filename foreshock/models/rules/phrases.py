@@ -41,7 +41,7 @@ def describe(path: Path, names: Sequence[str]) -> str:
     phrases = [_age(subject, above, most, names) for subject, (above, most) in ages.items() if most]
     if ordered:
         window = next(condition.high for condition, _ in path if condition.kind in (LAST_BEFORE, FIRST_BEFORE))
-        phrases.append(f"after {', then '.join(names[z] for z in ordered)}{_lately(window)}")
+        phrases.append(f"after {', then '.join(names[z] for z in ordered)}{_within(window)}")
     latest_is_known = any(subject.kind == LATEST and most for subject, (_, most) in ages.items())
     absent = defaultdict(list)
     for subject, (above, most) in ages.items():
@@ -75,7 +75,7 @@ def _order(path: Path) -> list[int]:
     return sorted(labels, key=cmp_to_key(lambda a, b: -1 if (a, b) in before else 1))
 
 
-def _lately(window: int) -> str:
+def _within(window: int) -> str:
     return f" in the last {describe_duration(window)}" if window < EVER else ""
 
 
@@ -101,11 +101,11 @@ def _age(subject: Condition, above: int, most: int, names: Sequence[str]) -> str
 def _absence(subject: Condition, name: str) -> str:
     window = subject.high
     if subject.kind == RECENT:
-        return f"with no event{_lately(window)}"
+        return f"with no event{_within(window)}"
     if subject.kind == LATEST:
-        return f"with no {name} as the latest event{_lately(window)}"
+        return f"with no {name} as the latest event{_within(window)}"
     few = f"with no {name}" if subject.other == 1 else f"with fewer than {subject.other} of {name}"
-    return f"{few} {_between(subject.low, window)} before" if subject.low else few + (_lately(window) or " so far")
+    return f"{few} {_between(subject.low, window)} before" if subject.low else few + (_within(window) or " so far")
 
 
 def _clock_phrases(path: Path) -> list[str]:

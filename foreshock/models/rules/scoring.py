@@ -138,7 +138,7 @@ def situation_of(forest: Forest, active: ActiveTrees, label: int) -> int:
 
 
 @step
-def _spend(forest: Forest, active: ActiveTrees, phase: int, seconds: float, sums: Ints) -> None:
+def _tally_exposure(forest: Forest, active: ActiveTrees, phase: int, seconds: float, sums: Ints) -> None:
     """Time goes to the phase's column, which stands for every resting cell; an active tree takes its own back."""
     add(sums, EXPOSURES, sums.shape[1] - len(forest.shares) + phase, seconds, 1)
     for place in range(active.size[0]):
@@ -160,7 +160,8 @@ def _integrate(walk: Walk, now: int, end: int, since: int, sums: Ints) -> tuple[
         if until > since:
             seconds = (until - max(now, since)) * SECONDS
             for part in range(phase if phase < phases else 0, min(phase + 1, phases)):
-                _spend(forest, active, part, seconds if phase < phases else seconds * forest.shares[part], sums)
+                spent = seconds if phase < phases else seconds * forest.shares[part]
+                _tally_exposure(forest, active, part, spent, sums)
         now = until
     if integral == 0:
         active.size[0] = 0

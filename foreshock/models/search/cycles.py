@@ -39,7 +39,7 @@ class Cycles:
     def possible(self) -> bool:
         return bool(self._grids)
 
-    def fortnights(self, timeline: Timeline) -> Floats:
+    def by_local_time(self, timeline: Timeline) -> Floats:
         """[2, cells, slots]: the timeline's events and exposure by local time."""
         cells, slots = timeline.tallies.shape[1], len(_CLOCKS)
         ends, owners = timeline.segments[:, END], timeline.segments[:, CELL]

@@ -1,7 +1,7 @@
 """A key's state: the few recent events that can still matter, and what a tree makes of them.
 
 A row holds the latest instant, the number of events, and then the events, oldest first, in blocks
-of four: one word of 16-bit labels and four times. Kernels unpack a row into a `RecentEvents`.
+of four: one word of 16-bit labels and four times. Kernels unpack a row into `RecentEvents`.
 
 Everything is asked about the moment just after `now`, and answered with the time up to which the
 answer holds. So a stretch of constant rates is `(now, until]`, and sees only the strict past.

@@ -135,7 +135,7 @@ class Search:
 
     def profile(self, timeline: Timeline) -> CycleWeights:
         """The cycle that the cells' rates leave unexplained, as finely as the log's size can afford."""
-        counts, exposures = self.cycles.fortnights(timeline)
+        counts, exposures = self.cycles.by_local_time(timeline)
         rates = counts.sum(axis=1) / np.maximum(exposures.sum(axis=1), 1)
         residual = np.array([counts.sum(axis=0), (rates[:, None] * exposures).sum(axis=0)])
         for depth in range(DEPTH, 0, -1):
@@ -191,7 +191,7 @@ class LabelSearch:
             timeline = search.trace(self.label, tree, cells, search.flat)
         tallies: list[Floats] = []
         if cycles.possible:
-            leaves = [cycles.grow(fortnight, tallies) for fortnight in cycles.fortnights(timeline).swapaxes(0, 1)]
+            leaves = [cycles.grow(fortnight, tallies) for fortnight in cycles.by_local_time(timeline).swapaxes(0, 1)]
         else:
             leaves, tallies = list(range(cells)), list(timeline.tallies.T)
         for cell, silence in longest_waits(tree, timeline, search.any_age).items():

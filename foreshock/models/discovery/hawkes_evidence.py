@@ -29,7 +29,7 @@ class Candidate(NamedTuple):
     """Within a key."""
 
 
-class Explained(NamedTuple):
+class LabelFit(NamedTuple):
     candidates: list[Candidate]
     fitness: float
     """The log-likelihood, less the price of each cause and kernel."""
@@ -37,19 +37,19 @@ class Explained(NamedTuple):
     regression: Regression
 
 
-class Additive:
+class HawkesEvidence:
     def __init__(self, search: Search) -> None:
         self._search, log = search, search.log
         self._design = Design(with_neighbours(log), time_scales(log), np.array([0]))
         self._cycles = WeeklyShapes(self._design.log, search.zone) if log.dated else None
         self._grid = Grid.over(self._design.scales, 1)
 
-    def explain(self, target: LabelSearch) -> Explained:
+    def explain(self, target: LabelSearch) -> LabelFit:
         """Only required edges are selected."""
         search, log, design = self._search, self._search.log, self._design
         labels, label = len(log.names), target.label
         effect = _with_key_rates(design.log, label, effect_of(design, self._cycles, target)[0])
-        causes, met = causes_of(design, effect, target), design.companions(effect.events)
+        causes, met = causes_of(design, effect, target), design.cooccurring(effect.events)
         nearby = np.array([cause + labels for cause in target.candidates if met[cause + labels]], np.int64)
         selection = Selection(target.required, 2 * labels, WORTH_KEEPING)
         fit, kept, evidence = select(design, effect, np.r_[causes, nearby], selection)
@@ -67,11 +67,11 @@ class Additive:
         likelihood = (np.log(fit.best.rates[:-1]).sum() - fit.best.weights @ fit.costs) / effect.share
         prices = (search.parent_cost + search.cell_cost * np.count_nonzero(fit.causes == cause) for cause in kept)
         fitness = likelihood - sum(min(price, evidence[cause]) for price, cause in zip(prices, kept, strict=True))
-        return Explained(candidates, float(fitness), effect, fit)
+        return LabelFit(candidates, float(fitness), effect, fit)
 
-    def gain_over(self, explained: Explained, label: int, rates: Floats) -> float:
+    def gain_over(self, label_fit: LabelFit, label: int, rates: Floats) -> float:
         """The nats that the kernels add to another fit, given as its rate at each of the label's scored events."""
-        log, (events, *_), fit = self._design.log, explained.effect, explained.regression
+        log, (events, *_), fit = self._design.log, label_fit.effect, label_fit.regression
         rates = rates[np.searchsorted(np.flatnonzero((log.labels == label) & log.scored), events)]
         values, costs = np.vstack([rates, fit.values[:, :-1]]), np.r_[len(rates), fit.costs]
         both = maximise(values, costs, np.eye(len(costs))[0], np.ones(len(costs), np.bool_))

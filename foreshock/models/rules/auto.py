@@ -14,12 +14,12 @@ from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.log import EventLog
 from foreshock.models.registry import is_available, model_class
 from foreshock.models.rules import ogem, pgem
-from foreshock.models.rules.engine import RuleModel
+from foreshock.models.rules.model import RuleModel
 from foreshock.models.rules.pcim import learn_tree
 from foreshock.models.rules.poisson import constant_rule
-from foreshock.models.rules.rates import smoothed
-from foreshock.models.rules.search import Learner, Search, Target
-from foreshock.models.rules.trees import Rule
+from foreshock.models.search.rates import smoothed
+from foreshock.models.search.search import LabelSearch, Learner, Search
+from foreshock.models.search.trees import Rule
 
 # The simplest first. A label takes a later one only for a clear gain.
 _LEARNERS: dict[str, tuple[Learner, int]] = {
@@ -70,14 +70,14 @@ class Auto(RuleModel):
 
     @classmethod
     def _learn(cls, log: EventLog, options: FitOptions, choices: dict[str, str]) -> "Auto":
-        def learn(target: Target) -> Rule:
-            able = _able(target)
-            return target.learn(able.get(choices.get(log.names[target.label], _SIMPLEST)) or next(iter(able.values())))
+        def learn(target: LabelSearch) -> Rule:
+            eligible, chosen = _eligible(target), choices.get(log.names[target.label], _SIMPLEST)
+            return target.learn(eligible.get(chosen) or next(iter(eligible.values())))
 
         return cls.of(log, options, Search(log, options).each_label(learn, "Learning rules"), learners=choices)
 
 
-def _able(target: Target) -> dict[str, Learner]:
+def _eligible(target: LabelSearch) -> dict[str, Learner]:
     """The learners that can hold as many causes as the user requires."""
     return {name: learner for name, (learner, most) in _LEARNERS.items() if len(target.required) <= most}
 
@@ -119,9 +119,9 @@ def _compare_rules(
         rates = smoothed(rule.tallies[0], rule.tallies[1], (training.counts[label] + 0.5) / training.exposure)
         return float(counts @ np.log(rates) - exposures @ rates / SECOND)
 
-    def compare(target: Target) -> Floats:
-        able = _able(target)
-        rules = [target.learn(able[name]) if name in able else None for name in _LEARNERS]
+    def compare(target: LabelSearch) -> Floats:
+        eligible = _eligible(target)
+        rules = [target.learn(eligible[name]) if name in eligible else None for name in _LEARNERS]
         rules.insert(0, constant_rule(training, target.label))
         return np.array([-np.inf if rule is None else score(target.label, rule) for rule in rules])
 

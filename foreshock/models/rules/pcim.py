@@ -10,11 +10,11 @@ import numpy as np
 from foreshock.compiled import Floats
 from foreshock.models.contract import FitOptions
 from foreshock.models.log import EventLog
-from foreshock.models.rules.engine import RuleModel
-from foreshock.models.rules.rates import log_likelihoods, rate_ratio
-from foreshock.models.rules.search import Search, Structure, Target
-from foreshock.models.rules.timeline import Timeline
-from foreshock.models.rules.trees import (
+from foreshock.models.rules.model import RuleModel
+from foreshock.models.search.rates import log_likelihoods, rate_ratio
+from foreshock.models.search.search import LabelSearch, Search, Structure
+from foreshock.models.search.timeline import Timeline
+from foreshock.models.search.trees import (
     COUNT,
     EVER,
     KIND,
@@ -29,7 +29,7 @@ from foreshock.models.rules.trees import (
     flatten,
     graft,
 )
-from foreshock.models.rules.windows import Cut
+from foreshock.models.search.windows import WindowSplit
 
 _MOST_LEAVES, _MOST_DEPTH = 64, 12
 _NEXT_COUNT = {1: 2, 2: 3, 3: 5, 5: 8, 8: 13}
@@ -39,7 +39,7 @@ _FULL_SCREENS = (0, 1, 3, 6)
 """The depths at which every age is tried. In between, only the `_KEPT_AGES` that did best are."""
 _KEPT_AGES = 12
 _MOST_LABELS_FOR_RECENT = 100
-"""A test of any event wakes its tree at every event, which costs too much in a large vocabulary."""
+"""A test of any event activates its tree at every event, which costs too much in a large vocabulary."""
 
 
 class Pcim(RuleModel):
@@ -62,14 +62,14 @@ def leaf_score(count: float, exposure: float, alpha: float, beta: float, log_kap
     return log_kappa + prior + math.lgamma(alpha + count) - (alpha + count) * math.log(beta + exposure)
 
 
-def learn_tree(target: Target) -> Structure:
+def learn_tree(target: LabelSearch) -> Structure:
     growth = _Growth(target)
     for cause in target.required:
         growth.force(cause)
     for depth in range(_MOST_DEPTH):
         if growth.open:
             growth.deepen(depth in _FULL_SCREENS)
-    growth.drop_stand_ins()
+    growth.drop_proxies()
     rejected = target.rejected(target.trace(growth.tree, growth.cells), growth.links)
     return Structure(growth.tree, growth.cells, (*growth.links.values(), *rejected))
 
@@ -77,7 +77,7 @@ def learn_tree(target: Target) -> Structure:
 class _Growth:
     """A tree that grows a level at a time, so that one pass over an age serves all its open leaves."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: LabelSearch) -> None:
         self.tree: Tree = 0
         self.cells, self.open = 1, [0]
         self.links: dict[int, Link] = {}
@@ -110,7 +110,7 @@ class _Growth:
                 if self._pays(cut):
                     self.open += self._split(leaves[place], subjects[row], cut)
 
-    def drop_stand_ins(self) -> None:
+    def drop_proxies(self) -> None:
         """Drop each cause that the tree does as well without: an early split often stands in for a later one."""
         best = self._score(self.tree)
         for cause in sorted(self.links, key=lambda cause: self.links[cause].evidence):
@@ -148,14 +148,14 @@ class _Growth:
     def _allows(self, subject: Condition) -> bool:
         return subject.kind == RECENT or subject.label in self.links or len(self.links) < self._most
 
-    def _pays(self, cut: Cut) -> bool:
+    def _pays(self, cut: WindowSplit) -> bool:
         whole = (cut.inside + cut.outside)[:, 0]
-        prior = _PRIOR_EVENTS, _PRIOR_EVENTS * whole[1] / whole[0], -self._target.search.parent_cost
+        alpha, beta, log_kappa = _PRIOR_EVENTS, _PRIOR_EVENTS * whole[1] / whole[0], -self._target.search.parent_cost
         sides = cut.inside[:, 0], cut.outside[:, 0], whole
-        yes, no, unsplit = (leaf_score(count, exposure, *prior) for count, exposure in sides)
+        yes, no, unsplit = (leaf_score(count, exposure, alpha, beta, log_kappa) for count, exposure in sides)
         return yes + no > unsplit
 
-    def _split(self, cell: int, subject: Condition, cut: Cut) -> list[int]:
+    def _split(self, cell: int, subject: Condition, cut: WindowSplit) -> list[int]:
         leaves: list[Tree] = list(range(self.cells))
         leaves[cell] = Split(subject._replace(high=cut.window), self.cells, cell)
         self.tree, self.cells = graft(self.tree, leaves), self.cells + 1
@@ -165,10 +165,10 @@ class _Growth:
             link = self.links.get(subject.label, link)
             evidence = link.evidence + cut.gain - self._target.search.cell_cost
             self.links[subject.label] = link._replace(evidence=evidence)
-        for follower in _followers(subject, cut.window):
-            if follower not in self._subjects:
-                self._subjects.append(follower)
-                self._promising.append(follower)
+        for test in _next_tests(subject, cut.window):
+            if test not in self._subjects:
+                self._subjects.append(test)
+                self._promising.append(test)
         return [cell, self.cells - 1]
 
 
@@ -185,7 +185,7 @@ def _causes(tree: Tree) -> set[int]:
     return {tree.condition.label} | _causes(tree.yes) | _causes(tree.no) if isinstance(tree, Split) else set()
 
 
-def _followers(subject: Condition, window: int) -> Iterator[Condition]:
+def _next_tests(subject: Condition, window: int) -> Iterator[Condition]:
     """Tests that become worth trying once this one has paid: of a higher count, and of events beyond its window."""
     if subject.kind == COUNT and not subject.low:
         if subject.other in _NEXT_COUNT:

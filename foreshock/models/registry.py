@@ -28,7 +28,7 @@ MODELS = {
     "thp": "neural.thp:Thp",
     "latent-graph": "neural.latent_graph:LatentGraph",
     "cause": "neural.cause:CauseModel",
-    "neural": "neural.best:Neural",
+    "neural": "neural.gru_mixture:Neural",
     "lantern": "lantern.model:Lantern",
     "lantern-rnn": "lantern.model:LanternRnn",
     "lantern-pr": "lantern.model:LanternPr",

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from foreshock.compiled import Flags, Ints
-from foreshock.models.lantern.encoders import WIDTH, Packing, Windows
-from foreshock.models.lantern.generator import Generator, Shape
+from foreshock.models.lantern.encoders import WIDTH, EventWindows, Packing
+from foreshock.models.lantern.generator import Generator, GeneratorSpec
 from foreshock.models.lantern.leaves import Branches, Leaves
-from foreshock.models.lantern.markers import NOBODY, Markers
+from foreshock.models.lantern.markers import NO_MARKER, MarkerTables
 from foreshock.models.lantern.parents import ranks_within
 from foreshock.models.log import EventLog
 from foreshock.models.neural.devices import upload
@@ -19,7 +19,7 @@ _PIECE = 20
 """A longer sequence is cut into pieces. Each reads a window of earlier events first."""
 
 
-class Outcomes(NamedTuple):
+class NextEvents(NamedTuple):
     """What followed each event. Times are in the generator's unit, and are 1 where they mean nothing."""
 
     markers: Tensor
@@ -33,14 +33,14 @@ class Outcomes(NamedTuple):
     entered: Tensor
 
 
-class Minibatch(NamedTuple):
+class CascadeBatch(NamedTuple):
     """Packed pieces of cascades."""
 
     sizes: list[int]
-    windows: Windows
+    windows: EventWindows
     elapsed: Tensor
     """Since each piece's first event."""
-    outcomes: Outcomes
+    outcomes: NextEvents
     counted: Tensor
     """False for the events that only lead up to a piece."""
 
@@ -48,10 +48,10 @@ class Minibatch(NamedTuple):
 class Cascades:
     """The log stays on the device, and a minibatch uploads only its indices."""
 
-    def __init__(self, log: EventLog, shape: Shape, device: torch.device, rng: np.random.Generator) -> None:
+    def __init__(self, log: EventLog, shape: GeneratorSpec, device: torch.device, rng: np.random.Generator) -> None:
         self._shape, self._device = shape, device
         self._markers, self._times = upload(log.labels.copy(), device), upload(log.times.copy(), device)
-        self._outcomes, informative = _outcomes(log, shape.unit, device, rng)
+        self._next_events, informative = _next_events(log, shape.unit, device, rng)
         places = ranks_within(log.rows)
         self._firsts = np.flatnonzero(places % _PIECE == 0)
         self._leads = np.minimum(places[self._firsts], shape.window - 1)
@@ -67,7 +67,7 @@ class Cascades:
         groups = int(np.clip(round(self.lengths[pieces].sum() / events), 1, max(len(pieces), 1)))
         return np.array_split(pieces, groups) if len(pieces) else []
 
-    def minibatch(self, pieces: Ints) -> Minibatch:
+    def minibatch(self, pieces: Ints) -> CascadeBatch:
         packing = Packing.of((self._leads + self.lengths)[pieces])
         members = pieces[packing.members]
         sources = self._firsts[members] - self._leads[members]
@@ -77,13 +77,13 @@ class Cascades:
         earlier = events[:, None] - torch.arange(self._shape.window, device=self._device)
         empty, earlier = earlier < origins[:, None], earlier.clamp(min=0)
         ages = (self._times[events, None] - self._times[earlier]).masked_fill(empty, 0) / self._shape.unit
-        windows = Windows(self._markers[earlier].masked_fill(empty, NOBODY), ages)
+        windows = EventWindows(self._markers[earlier].masked_fill(empty, NO_MARKER), ages)
         elapsed = (self._times[events] - self._times[origins]) / self._shape.unit
-        outcomes = Outcomes(*(column[events] for column in self._outcomes))
-        return Minibatch(packing.sizes, windows, elapsed, outcomes, events >= firsts)
+        outcomes = NextEvents(*(column[events] for column in self._next_events))
+        return CascadeBatch(packing.sizes, windows, elapsed, outcomes, events >= firsts)
 
 
-def log_likelihood(generator: Generator, markers: Markers, batch: Minibatch) -> tuple[Tensor, Tensor]:
+def log_likelihood(generator: Generator, markers: MarkerTables, batch: CascadeBatch) -> tuple[Tensor, Tensor]:
     """Summed over what followed the batch's events, and how many outcomes that is."""
     windows, outcomes, sizes = batch.windows, batch.outcomes, batch.sizes
     hidden = generator.encode(windows, markers, sizes, windows.ages.new_zeros(sizes[0], WIDTH))
@@ -100,13 +100,13 @@ def log_likelihood(generator: Generator, markers: Markers, batch: Minibatch) -> 
 
     timing = generator.timing(hidden)
     log_density, stray = timing.arrival(outcomes.waits)
-    event = timing.log_going_on + log_density + torch.lerp(torch.cat(walked), background, stray).log()
+    event = timing.log_continuing + log_density + torch.lerp(torch.cat(walked), background, stray).log()
     total = outcomes.followed * event + outcomes.cut_off * timing.log_survival(outcomes.waits)
     total = total - outcomes.entered * timing.log_survival(outcomes.entries)
     return (total * batch.counted).sum(), ((outcomes.followed | outcomes.cut_off) & batch.counted).sum()
 
 
-def _outcomes(log: EventLog, unit: int, device: torch.device, rng: np.random.Generator) -> tuple[Outcomes, Flags]:
+def _next_events(log: EventLog, unit: int, device: torch.device, rng: np.random.Generator) -> tuple[NextEvents, Flags]:
     """An instant's last event predicts the next instant: its wait, and one of its markers, chosen at random."""
     count, closing = len(log.times), log.batch.instant_ends()
     last = np.isin(np.arange(count), log.offsets[1:] - 1)
@@ -121,4 +121,4 @@ def _outcomes(log: EventLog, unit: int, device: torch.device, rng: np.random.Gen
     entries = np.where(entered, (starts - log.times) / unit, 1).astype(np.float32)
     markers = log.labels[following + rng.integers(tied)]
     columns = markers, waits, entries, informative & ~last, informative & last, entered
-    return Outcomes(*(upload(column, device) for column in columns)), informative
+    return NextEvents(*(upload(column, device) for column in columns)), informative

@@ -10,18 +10,18 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from foreshock.compiled import Ints
-from foreshock.models.lantern.markers import NOBODY
+from foreshock.models.lantern.markers import NO_MARKER
 
 WIDTH = 16
 LONGEST_WINDOW = 64
 _HEADS = 4
 
 
-class Windows(NamedTuple):
+class EventWindows(NamedTuple):
     """For each event, itself and those just before it. Both are [events, window], latest first."""
 
     markers: Tensor
-    """`NOBODY` before the source."""
+    """`NO_MARKER` before the source."""
     ages: Tensor
     """Counted back from the event itself, in the generator's unit; 0 before the source."""
 
@@ -51,20 +51,20 @@ class Encoder(nn.Module, ABC):
         self.length = nn.Parameter(0.5 * torch.randn(LONGEST_WINDOW, WIDTH))
 
     @abstractmethod
-    def forward(self, vectors: Tensor, windows: Windows, sizes: list[int], carried: Tensor) -> Tensor:
+    def forward(self, vectors: Tensor, windows: EventWindows, sizes: list[int], carried: Tensor) -> Tensor:
         """[events, WIDTH], for packed events.
 
         `vectors` are the windows' markers, embedded. `carried` is each run's vector before its first event.
         """
 
-    def newest(self, vectors: Tensor, windows: Windows) -> Tensor:
+    def newest(self, vectors: Tensor, windows: EventWindows) -> Tensor:
         """The event itself, its gap, and how long its cascade is, as far as the window shows."""
-        earlier = (windows.markers[:, 1:] != NOBODY).sum(1)
+        earlier = (windows.markers[:, 1:] != NO_MARKER).sum(1)
         event: Tensor = vectors[:, 0] + self.gap(_features(windows)[:, 1]) + self.length.index_select(0, earlier)
         return event
 
 
-class Attention(Encoder):
+class AttentionEncoder(Encoder):
     """Causal multi-head attention, with heads as wide as the model, as in the paper.
 
     Only the latest event asks, so each head's key matrix is folded into its query matrix, and its
@@ -78,21 +78,21 @@ class Attention(Encoder):
         self.queries = nn.Linear(WIDTH, _HEADS * WIDTH)
         self.output = nn.Linear(_HEADS * WIDTH, WIDTH)
 
-    def forward(self, vectors: Tensor, windows: Windows, sizes: list[int], carried: Tensor) -> Tensor:
+    def forward(self, vectors: Tensor, windows: EventWindows, sizes: list[int], carried: Tensor) -> Tensor:
         newest = self.newest(vectors, windows)
         events = vectors + self.age(_features(windows)) + self.rank[: vectors.shape[1]]
         scores = self.queries(newest / math.sqrt(WIDTH)).unflatten(1, (_HEADS, WIDTH)) @ events.mT
-        weights = scores.masked_fill((windows.markers == NOBODY)[:, None], -math.inf).softmax(-1)
+        weights = scores.masked_fill((windows.markers == NO_MARKER)[:, None], -math.inf).softmax(-1)
         hidden: Tensor = newest + self.output((weights @ events).flatten(1))
         return hidden
 
 
-class Recurrent(Encoder):
+class RecurrentEncoder(Encoder):
     def __init__(self) -> None:
         super().__init__()
         self.cell = nn.RNN(WIDTH, WIDTH)
 
-    def forward(self, vectors: Tensor, windows: Windows, sizes: list[int], carried: Tensor) -> Tensor:
+    def forward(self, vectors: Tensor, windows: EventWindows, sizes: list[int], carried: Tensor) -> Tensor:
         packed = PackedSequence(self.newest(vectors, windows), torch.tensor(sizes))
         hidden: Tensor = self.cell(packed, carried[None].contiguous())[0].data
         return hidden
@@ -108,7 +108,7 @@ class Perceptron(nn.Module):
         return outputs
 
 
-def _features(windows: Windows) -> Tensor:
+def _features(windows: EventWindows) -> Tensor:
     """[events, window, 3]: the age, on a scale that stays small from no time to months, and whether it is a repeat."""
     logs = (windows.ages + 1e-3).log()
     return torch.stack([logs / 4, logs.tanh(), (windows.markers == windows.markers[:, :1]).to(logs.dtype)], -1)

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, softplus
 
-from foreshock.models.lantern.cascades import Minibatch
-from foreshock.models.lantern.encoders import WIDTH, Perceptron, Windows
+from foreshock.models.lantern.cascades import CascadeBatch
+from foreshock.models.lantern.encoders import WIDTH, EventWindows, Perceptron
 from foreshock.models.lantern.generator import Generator
 from foreshock.models.lantern.leaves import Leaves
-from foreshock.models.lantern.markers import NOBODY, Markers
+from foreshock.models.lantern.markers import NO_MARKER, MarkerTables
 
 _DISCOUNT = 0.99
 _ENTROPY = 0.001
@@ -21,13 +21,13 @@ _DISCRIMINATOR_RATE = 0.005
 class Rollout(NamedTuple):
     """Generated cascades, with the sources, lengths and packing of the real ones."""
 
-    windows: Windows
+    windows: EventWindows
     elapsed: Tensor
     log_chances: Tensor
     """Of each event's marker and wait under the generator; 0 for a source."""
 
 
-Critic = Callable[[Rollout, Minibatch, Markers], Tensor]
+Reward = Callable[[Rollout, CascadeBatch, MarkerTables], Tensor]
 """Gives the reward for each generated event."""
 
 
@@ -41,7 +41,7 @@ class Discriminator(nn.Module):
         self.link = nn.Linear(1, WIDTH)
         self.head = Perceptron(1)
 
-    def forward(self, windows: Windows, sizes: list[int], markers: Markers) -> Tensor:
+    def forward(self, windows: EventWindows, sizes: list[int], markers: MarkerTables) -> Tensor:
         """The log-odds that each event is real."""
         with torch.no_grad():
             vectors = self._embed(windows, markers)
@@ -53,12 +53,12 @@ class Discriminator(nn.Module):
         return odds
 
 
-def adversary(generator: Generator) -> Critic:
+def discriminator_reward(generator: Generator) -> Reward:
     """A discriminator that takes a step whenever it is asked. The reward is -log(1 - its chance of real)."""
     discriminator = Discriminator(generator).to(generator.edge_terms.device)
     optimizer = torch.optim.Adam(discriminator.parameters(), _DISCRIMINATOR_RATE, betas=(0.9, 0.99), fused=True)
 
-    def critic(rollout: Rollout, real: Minibatch, markers: Markers) -> Tensor:
+    def reward(rollout: Rollout, real: CascadeBatch, markers: MarkerTables) -> Tensor:
         rewards = softplus(discriminator(rollout.windows, real.sizes, markers))
         missed = softplus(-discriminator(real.windows, real.sizes, markers))
         optimizer.zero_grad()
@@ -66,26 +66,29 @@ def adversary(generator: Generator) -> Critic:
         optimizer.step()
         return rewards.detach()
 
-    return critic
+    return reward
 
 
-def matcher(generator: Generator) -> Critic:
+def fixed_reward(generator: Generator) -> Reward:
     """A fixed reward, for the real cascade's marker and for being near its time."""
 
-    def critic(rollout: Rollout, real: Minibatch, markers: Markers) -> Tensor:
+    def reward(rollout: Rollout, real: CascadeBatch, markers: MarkerTables) -> Tensor:
         matches = rollout.windows.markers[:, 0] == real.windows.markers[:, 0]
         return matches.float() - (rollout.elapsed.log1p() - real.elapsed.log1p()).square()
 
-    return critic
+    return reward
 
 
-def roll_out(generator: Generator, markers: Markers, real: Minibatch) -> Rollout:
+def roll_out(generator: Generator, markers: MarkerTables, real: CascadeBatch) -> Rollout:
     """Algorithm 1, from each real source."""
-    windows, elapsed = Windows(*(column[: real.sizes[0]] for column in real.windows)), real.elapsed[: real.sizes[0]]
+    windows, elapsed = (
+        EventWindows(*(column[: real.sizes[0]] for column in real.windows)),
+        real.elapsed[: real.sizes[0]],
+    )
     hidden, leaves = elapsed.new_zeros(len(elapsed), WIDTH), None
     steps = [(*windows, elapsed, torch.zeros_like(elapsed))]
     for size in real.sizes[1:]:
-        windows = Windows(*(column[:size] for column in windows))
+        windows = EventWindows(*(column[:size] for column in windows))
         hidden, latest = generator.encode(windows, markers, [size], hidden[:size]), windows.markers[:, 0]
         branches, timing = generator.branches(hidden, windows.markers, markers), generator.timing(hidden)
         if leaves is None:
@@ -100,11 +103,11 @@ def roll_out(generator: Generator, markers: Markers, real: Minibatch) -> Rollout
         log_chance = log_density + torch.lerp(leaves.chance(marker, background), background, stray).log()
 
         shown = torch.cat([marker[:, None], windows.markers[:, :-1]], 1)
-        ages = pad(windows.ages[:, :-1] + waits[:, None], (1, 0)) * (shown != NOBODY)
-        windows, elapsed = Windows(shown, ages), elapsed[:size] + waits
+        ages = pad(windows.ages[:, :-1] + waits[:, None], (1, 0)) * (shown != NO_MARKER)
+        windows, elapsed = EventWindows(shown, ages), elapsed[:size] + waits
         steps.append((*windows, elapsed, log_chance))
     shown, ages, elapsed, log_chances = (torch.cat(column) for column in zip(*steps, strict=True))
-    return Rollout(Windows(shown, ages), elapsed, log_chances)
+    return Rollout(EventWindows(shown, ages), elapsed, log_chances)
 
 
 def policy_loss(log_chances: Tensor, rewards: Tensor, sizes: list[int]) -> Tensor:
@@ -117,6 +120,6 @@ def policy_loss(log_chances: Tensor, rewards: Tensor, sizes: list[int]) -> Tenso
     return -(log_chances * torch.cat(advantages[::-1])).mean()
 
 
-def imitation_loss(generator: Generator, critic: Critic, markers: Markers, real: Minibatch) -> Tensor:
+def imitation_loss(generator: Generator, reward: Reward, markers: MarkerTables, real: CascadeBatch) -> Tensor:
     rollout = roll_out(generator, markers, real)
-    return policy_loss(rollout.log_chances, critic(rollout, real, markers), real.sizes)
+    return policy_loss(rollout.log_chances, reward(rollout, real, markers), real.sizes)

@@ -9,14 +9,14 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from foreshock.models.lantern.markers import NOBODY, Markers
+from foreshock.models.lantern.markers import NO_MARKER, MarkerTables
 
 
 class Branches(NamedTuple):
     """What an event adds to its cascade. With `stay` and `restart` at 0, this is the paper's walk."""
 
     markers: Tensor
-    """[events, descendants + 1]. The last is `NOBODY`: any other marker, drawn from the background."""
+    """[events, descendants + 1]. The last is `NO_MARKER`: any other marker, drawn from the background."""
     chances: Tensor
     """[events, descendants + 1]: the walk's step from this event."""
     stay: Tensor
@@ -58,7 +58,7 @@ class Leaves(NamedTuple):
         """That a walk gives this marker, where `background` is the marker's chance once the walk ends elsewhere."""
         return self.mass_by_parent(marker).sum(1) + self.elsewhere * background
 
-    def draw(self, stray: Tensor, markers: Markers, uniforms: Tensor) -> Tensor:
+    def draw(self, stray: Tensor, markers: MarkerTables, uniforms: Tensor) -> Tensor:
         """A marker for each cascade: from the background with the chance `stray`, and else from a leaf, by mass.
 
         `uniforms` is [3, cascades].
@@ -66,4 +66,4 @@ class Leaves(NamedTuple):
         cumulative = self.masses.flatten(1).cumsum(1)
         leaves = (cumulative[:, :-1] <= uniforms[0, :, None] * cumulative[:, -1:]).sum(1, keepdim=True)
         drawn = self.markers.flatten(1).gather(1, leaves)[:, 0]
-        return torch.where((drawn == NOBODY) | (uniforms[1] < stray), markers.draw_background(uniforms[2]), drawn)
+        return torch.where((drawn == NO_MARKER) | (uniforms[1] < stray), markers.draw_background(uniforms[2]), drawn)

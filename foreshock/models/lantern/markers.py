@@ -7,21 +7,21 @@ import torch
 from torch import Tensor
 
 from foreshock.compiled import Ints
-from foreshock.models.lantern.parents import Influence, ranks_within
+from foreshock.models.lantern.parents import EdgeEstimates, ranks_within
 from foreshock.models.neural.devices import upload
 
-NOBODY = -1
+NO_MARKER = -1
 """An empty place, or the leaf that stands for all other markers. As an index it reads the unknown marker's row."""
 
 _FEWEST_CHILDREN = 0.05
 _COVERED = 0.99
 
 
-class Markers(NamedTuple):
+class MarkerTables(NamedTuple):
     """A row for each marker and one for the unknown. Nothing is wider than the pool of candidates."""
 
     candidates: Tensor
-    """[markers + 1, pool]: the likeliest descendants, then `NOBODY`."""
+    """[markers + 1, pool]: the likeliest descendants, then `NO_MARKER`."""
     children: Tensor
     """[markers + 1, pool]: the events that each of those edges is thought to have caused."""
     offspring: Tensor
@@ -31,17 +31,22 @@ class Markers(NamedTuple):
 
     @classmethod
     def of(
-        cls, influence: Influence, embedded: Ints, pool: int, device: torch.device, precision: type[np.floating[Any]]
+        cls,
+        estimates: EdgeEstimates,
+        embedded: Ints,
+        pool: int,
+        device: torch.device,
+        precision: type[np.floating[Any]],
     ) -> Self:
         """`embedded` lists the markers that have an embedding of their own. The rest share the row after theirs."""
-        rows, ranks = len(influence.background), ranks_within(influence.causes)
-        pooled = (ranks < pool) & (influence.children >= _FEWEST_CHILDREN)
-        places = influence.causes[pooled], ranks[pooled]
-        candidates, children = np.full((rows, pool), NOBODY), np.zeros((rows, pool))
-        candidates[places], children[places] = influence.effects[pooled], influence.children[pooled]
+        rows, ranks = len(estimates.background), ranks_within(estimates.causes)
+        pooled = (ranks < pool) & (estimates.children >= _FEWEST_CHILDREN)
+        places = estimates.causes[pooled], ranks[pooled]
+        candidates, children = np.full((rows, pool), NO_MARKER), np.zeros((rows, pool))
+        candidates[places], children[places] = estimates.effects[pooled], estimates.children[pooled]
         embeddings = np.full(rows, len(embedded))
         embeddings[embedded] = np.arange(len(embedded))
-        amounts = (amount.astype(precision) for amount in (children, influence.offspring, influence.background))
+        amounts = (amount.astype(precision) for amount in (children, estimates.offspring, estimates.background))
         return cls(*(upload(array, device) for array in (candidates, *amounts, embeddings)))
 
     def popularity(self, markers: Tensor) -> Tensor:
@@ -54,7 +59,7 @@ class Markers(NamedTuple):
         return torch.searchsorted(cumulative, uniforms * cumulative[-1]).clamp(max=len(cumulative) - 1)
 
 
-def descendants_needed(influence: Influence) -> int:
+def descendants_needed(estimates: EdgeEstimates) -> int:
     """How many descendants of each marker account for nearly all children."""
-    covered = np.cumsum(np.bincount(ranks_within(influence.causes), influence.children, 1))
+    covered = np.cumsum(np.bincount(ranks_within(estimates.causes), estimates.children, 1))
     return int(np.searchsorted(covered, _COVERED * covered[-1])) + 1

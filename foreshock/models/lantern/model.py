@@ -18,15 +18,15 @@ from foreshock.durations import FOREVER, NEVER, SECOND
 from foreshock.models.contract import Basis, Cause, Edge, Explanation, FitOptions, Forecast, Model, Parts, Scores, State
 from foreshock.models.derived import lookahead
 from foreshock.models.lantern import streaming
-from foreshock.models.lantern.encoders import WIDTH, Attention, Encoder, Packing, Recurrent, Windows
-from foreshock.models.lantern.fitting import LIMITS, Learned, learn
-from foreshock.models.lantern.generator import Generator, Shape
-from foreshock.models.lantern.imitation import Critic, adversary, matcher
+from foreshock.models.lantern.encoders import WIDTH, AttentionEncoder, Encoder, EventWindows, Packing, RecurrentEncoder
+from foreshock.models.lantern.fitting import LIMITS, LanternFit, learn
+from foreshock.models.lantern.generator import Generator, GeneratorSpec
+from foreshock.models.lantern.imitation import Reward, discriminator_reward, fixed_reward
 from foreshock.models.lantern.leaves import Leaves
-from foreshock.models.lantern.markers import NOBODY, Markers
-from foreshock.models.lantern.parents import Influence, ranks_within
-from foreshock.models.lantern.tempo import Tempo
-from foreshock.models.lantern.timing import Timing
+from foreshock.models.lantern.markers import NO_MARKER, MarkerTables
+from foreshock.models.lantern.parents import EdgeEstimates, ranks_within
+from foreshock.models.lantern.time_head import WaitDistribution
+from foreshock.models.lantern.time_warp import TimeWarp
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.neural.devices import serving
 from foreshock.models.neural.weights import for_serving, weights_of, with_weights
@@ -41,54 +41,56 @@ class Lantern(Model):
     name = "lantern"
     tunable = tuple(LIMITS)
     max_labels = 2_000_000
-    encoder: ClassVar[type[Encoder]] = Attention
+    encoder: ClassVar[type[Encoder]] = AttentionEncoder
 
     @staticmethod
-    def critic(generator: Generator) -> Critic:
-        return adversary(generator)
+    def reward(generator: Generator) -> Reward:
+        return discriminator_reward(generator)
 
-    def __init__(self, basis: Basis, learned: Learned, tempo: Tempo) -> None:
-        self._tempo = tempo
-        self.basis, self._influence, self._embedded = basis, learned.influence, learned.embedded
-        self._generator = generator = for_serving(learned.generator)
+    def __init__(self, basis: Basis, fitted: LanternFit, time_warp: TimeWarp) -> None:
+        self._time_warp = time_warp
+        self.basis, self._estimates, self._embedded = basis, fitted.estimates, fitted.embedded
+        self._generator = generator = for_serving(fitted.generator)
         shape = generator.shape
         self._unit = shape.unit / SECOND
-        self._layout = streaming.Layout(shape.window, shape.descendants + 1)
-        pools = Markers.of(self._influence, self._embedded, shape.pool, torch.device("cpu"), np.float64)
+        self._columns = streaming.StateColumns(shape.window, shape.descendants + 1)
+        pools = MarkerTables.of(self._estimates, self._embedded, shape.pool, torch.device("cpu"), np.float64)
         with serving():
             groups = torch.split(torch.arange(basis.unknown + 1), _CHUNK)
             chosen = [generator.descendants(causes, pools) for causes in groups]
             candidates, children = (torch.cat(column) for column in zip(*chosen, strict=True))
         self._markers = pools._replace(candidates=candidates, children=children)
-        self._descendants = pad(candidates, (0, 1), value=NOBODY).numpy()
+        self._descendants = pad(candidates, (0, 1), value=NO_MARKER).numpy()
         self._background = self._markers.background.numpy()
         self._commonest = np.argsort(-self._background[:-1], kind="stable")
 
     @classmethod
     def fit(cls, log: EventLog, options: FitOptions) -> Self:
-        tempo = Tempo.learn(log, options.timezone)
-        return cls(Basis.of(log), learn(tempo.warped(log), options, cls.encoder, cls.critic, None), tempo)
+        time_warp = TimeWarp.learn(log, options.timezone)
+        return cls(Basis.of(log), learn(time_warp.warped(log), options, cls.encoder, cls.reward, None), time_warp)
 
     def refit(self, log: EventLog, options: FitOptions) -> Self:
         """Edges are counted afresh, and the generator trains briefly from where it is."""
         kind, names = type(self), [self.basis.names[marker] for marker in self._embedded]
-        tempo = Tempo.learn(log, options.timezone)
-        learned = learn(tempo.warped(log), options, kind.encoder, kind.critic, (self._generator, names))
-        return kind(Basis.of(log), learned, tempo)
+        time_warp = TimeWarp.learn(log, options.timezone)
+        fitted = learn(time_warp.warped(log), options, kind.encoder, kind.reward, (self._generator, names))
+        return kind(Basis.of(log), fitted, time_warp)
 
     def to_parts(self) -> Parts:
-        arrays = weights_of(self._generator) | self._influence._asdict() | {"embedded": self._embedded}
-        return Parts(self._generator.shape._asdict(), arrays | self._tempo.arrays())
+        arrays = weights_of(self._generator) | self._estimates._asdict() | {"embedded": self._embedded}
+        return Parts(self._generator.shape._asdict(), arrays | self._time_warp.arrays())
 
     @classmethod
     def from_parts(cls, basis: Basis, parts: Parts) -> Self:
-        generator = with_weights(Generator(Shape(**parts.fields), cls.encoder), parts.arrays)
-        influence = Influence(*(parts.arrays[name] for name in Influence._fields))
-        return cls(basis, Learned(influence, parts.arrays["embedded"], generator), Tempo.from_arrays(parts.arrays))
+        generator = with_weights(Generator(GeneratorSpec(**parts.fields), cls.encoder), parts.arrays)
+        estimates = EdgeEstimates(*(parts.arrays[name] for name in EdgeEstimates._fields))
+        return cls(
+            basis, LanternFit(estimates, parts.arrays["embedded"], generator), TimeWarp.from_arrays(parts.arrays)
+        )
 
     @property
     def width(self) -> int:
-        return self._layout.width
+        return self._columns.width
 
     @serving()
     def advance(self, state: State, batch: Batch, keep: Flags | None = None) -> Scores:
@@ -111,9 +113,9 @@ class Lantern(Model):
         hazards, strays = self._hazards(self._timing(state), self._elapsed(state[:, 0], times))
         leaves = self._leaves(state)
         rates: Floats = np.outer(strays + (1 - strays) * leaves.elsewhere.numpy(), self._background)
-        masses = leaves.masses.numpy() * (leaves.markers.numpy() != NOBODY) * (1 - strays)[:, None, None]
+        masses = leaves.masses.numpy() * (leaves.markers.numpy() != NO_MARKER) * (1 - strays)[:, None, None]
         np.add.at(rates, (np.arange(len(state))[:, None, None], leaves.markers.numpy()), masses)
-        return rates * (hazards * self._tempo.speeds(times))[:, None]
+        return rates * (hazards * self._time_warp.speeds(times))[:, None]
 
     @serving()
     def integral(self, state: State, times: Ints) -> Floats:
@@ -157,7 +159,7 @@ class Lantern(Model):
         unexplained = (strays + (1 - strays) * leaves.elsewhere.numpy()) * self._background[labels]
         ratios = 1 + parts / (parts.sum(axis=1, keepdims=True) - parts + unexplained[:, None])
         strongest = np.argsort(-ratios, axis=1, kind="stable")[:, :_CAUSES]
-        columns = self._layout.markers(state), self._layout.times(state), ratios
+        columns = self._columns.markers(state), self._columns.times(state), ratios
         explanations = []
         for row in zip(*(np.take_along_axis(column, strongest, 1).tolist() for column in columns), strict=True):
             causes = tuple(Cause(*cause) for cause in zip(*row, strict=True) if cause[2] >= _LEAST_RATIO)
@@ -165,39 +167,39 @@ class Lantern(Model):
         return explanations
 
     def edges(self) -> list[Edge]:
-        return self._influence.edges(self.basis.names)
+        return self._estimates.edges(self.basis.names)
 
     def _advance(self, state: State, events: Batch, copies: Ints, kept: State) -> tuple[Floats, Floats, Floats]:
         """For whole instants, sorted by row."""
-        count, window = len(events.rows), self._layout.window
-        before = streaming.Before(np.zeros(count, np.int64), np.zeros((count, WIDTH)), *np.zeros((2, count)))
-        arrivals = self._arrivals(state, events)
+        count, window = len(events.rows), self._columns.window
+        before = streaming.PriorState(np.zeros(count, np.int64), np.zeros((count, WIDTH)), *np.zeros((2, count)))
+        outputs = self._generator_outputs(state, events)
         streaming.advance(
-            state, state.view(np.float64), window, self._descendants, events, arrivals, before, copies, kept
+            state, state.view(np.float64), window, self._descendants, events, outputs, before, copies, kept
         )
 
         timing = self._generator.timing(torch.from_numpy(before.hidden))
         waits = self._elapsed(before.times, events.times)
         hazards, strays = self._hazards(timing, waits)
-        hazards, background = hazards * self._tempo.speeds(events.times), self._background[events.labels]
+        hazards, background = hazards * self._time_warp.speeds(events.times), self._background[events.labels]
         chances = strays * background + (1 - strays) * (before.mass + before.elsewhere * background)
         waited = (before.times != NEVER) & (events.times > before.times)
         return hazards * chances, hazards, np.where(waited, timing.integral(waits).numpy(), 0)
 
-    def _arrivals(self, state: State, events: Batch) -> streaming.Arrivals:
+    def _generator_outputs(self, state: State, events: Batch) -> streaming.GeneratorOutputs:
         places = ranks_within(events.rows)
         firsts = np.flatnonzero(places == 0)
         packing = Packing.of(np.diff(firsts, append=len(places)))
         packed = firsts[packing.members] + packing.steps
-        markers, ages = streaming.windows(state, self._layout.window, events, places)
-        ages = self._tempo.warp(events.times)[:, None] - self._tempo.warp(events.times[:, None] - ages)
-        windows = Windows(
+        markers, ages = streaming.windows(state, self._columns.window, events, places)
+        ages = self._time_warp.warp(events.times)[:, None] - self._time_warp.warp(events.times[:, None] - ages)
+        windows = EventWindows(
             torch.from_numpy(markers[packed]), torch.from_numpy(ages[packed] / self._generator.shape.unit)
         )
-        carried = torch.from_numpy(self._layout.hidden(state)[events.rows[firsts[packing.runs]]])
+        carried = torch.from_numpy(self._columns.hidden(state)[events.rows[firsts[packing.runs]]])
         hidden = self._generator.encode(windows, self._markers, packing.sizes, carried)[np.argsort(packed)]
         _, *branches = self._generator.branches(hidden, torch.from_numpy(markers), self._markers)
-        return streaming.Arrivals(*(column.contiguous().numpy() for column in (hidden, *branches)))
+        return streaming.GeneratorOutputs(*(column.contiguous().numpy() for column in (hidden, *branches)))
 
     def _forecast(self, state: State, factors: Floats, top: int) -> Forecast:
         """Only the share of strays depends on the wait. It is averaged over equally likely waits."""
@@ -213,35 +215,35 @@ class Lantern(Model):
         )
         return Forecast(*ranked, self._seconds(state, timing.waits(lookahead.QUANTILE_LEVELS / factors)))
 
-    def _timing(self, state: State) -> Timing:
-        return self._generator.timing(torch.tensor(self._layout.hidden(state)))
+    def _timing(self, state: State) -> WaitDistribution:
+        return self._generator.timing(torch.tensor(self._columns.hidden(state)))
 
     def _leaves(self, state: State) -> Leaves:
-        markers = self._descendants[self._layout.markers(state)]
-        return Leaves(torch.from_numpy(markers), torch.tensor(self._layout.masses(state)))
+        markers = self._descendants[self._columns.markers(state)]
+        return Leaves(torch.from_numpy(markers), torch.tensor(self._columns.masses(state)))
 
-    def _hazards(self, timing: Timing, waits: Tensor) -> tuple[Floats, Floats]:
+    def _hazards(self, timing: WaitDistribution, waits: Tensor) -> tuple[Floats, Floats]:
         """The total intensity, and the share of it that is the background's."""
         log_density, strays = timing.arrival(waits)
-        hazards = (timing.log_going_on + log_density - timing.log_survival(waits)).exp() / self._unit
+        hazards = (timing.log_continuing + log_density - timing.log_survival(waits)).exp() / self._unit
         return hazards.numpy(), strays.numpy()
 
     def _elapsed(self, since: Ints, times: Ints) -> Tensor:
         """In the generator's unit; one unit where there is no wait to speak of."""
         waited = (since != NEVER) & (times > since)
-        elapsed = np.maximum(self._tempo.warp(times) - self._tempo.warp(np.where(waited, since, times)), 1)
+        elapsed = np.maximum(self._time_warp.warp(times) - self._time_warp.warp(np.where(waited, since, times)), 1)
         return torch.from_numpy(np.where(waited, elapsed / self._generator.shape.unit, 1))
 
     def _seconds(self, state: State, waits: Floats) -> Floats:
         seconds = np.where(waits * self._unit < FOREVER / SECOND, waits * self._unit, np.inf)
-        return self._tempo.real_waits(state[:, 0], seconds)
+        return self._time_warp.real_waits(state[:, 0], seconds)
 
 
 class LanternRnn(Lantern):
     """Recurrent encoders, in the generator and the discriminator."""
 
     name = "lantern-rnn"
-    encoder = Recurrent
+    encoder = RecurrentEncoder
 
 
 class LanternPr(Lantern):
@@ -250,5 +252,5 @@ class LanternPr(Lantern):
     name = "lantern-pr"
 
     @staticmethod
-    def critic(generator: Generator) -> Critic:
-        return matcher(generator)
+    def reward(generator: Generator) -> Reward:
+        return fixed_reward(generator)

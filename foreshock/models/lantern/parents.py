@@ -27,7 +27,7 @@ _EVIDENCE = 3.0
 """An edge is selected if it makes the log twenty times as likely."""
 
 
-class Influence(NamedTuple):
+class EdgeEstimates(NamedTuple):
     """Candidate edges, by cause and then most children first."""
 
     causes: Ints
@@ -54,7 +54,7 @@ class Influence(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Parentage:
+class CandidateParents:
     """The possible parents of each scored event. Matrices are [events, window], latest parent first."""
 
     log: EventLog
@@ -84,7 +84,7 @@ class Parentage:
         cells[possible] = 1 + rank * _LAG_BINS + np.searchsorted(bounds, log.times[child] - log.times[parent])
         return cls(log, events, latest, pairs, cells, codes // labels, codes % labels, options.max_parents)
 
-    def influence(self, used: Flags, rng: np.random.Generator) -> Influence:
+    def estimate_edges(self, used: Flags, rng: np.random.Generator) -> EdgeEstimates:
         """What the chosen ones among `events` show."""
         log, events, pairs, count = self.log, self.events[used], self.pairs[used], len(self.causes)
         frequencies = np.bincount(log.labels[events], minlength=len(log.names) + 1).astype(np.float64) + _PSEUDO_COUNT
@@ -101,10 +101,10 @@ class Parentage:
         lost = np.bincount(pair, -np.log1p(share / ratios[pair] - share), count) - children + by_chance
         scores = np.copysign(lost, ratios - 1)
 
-        kept = self._listed(children, scores)
+        kept = self._kept_edges(children, scores)
         delays = np.exp(np.bincount(pair, share * np.log(lags), count)[kept] / children[kept])
         columns = self.causes[kept], self.effects[kept], children[kept], delays, ratios[kept], scores[kept]
-        return Influence(*columns, offspring, background)
+        return EdgeEstimates(*columns, offspring, background)
 
     def _sample(
         self,
@@ -115,7 +115,7 @@ class Parentage:
         rng: np.random.Generator,
     ) -> tuple[Floats, Floats, float]:
         """Each possible parent's chance, the background distribution, and the process's concentration."""
-        chain = _Chain(
+        chain = _GibbsState(
             pairs=np.full(len(labels), -1),
             fresh=np.ones(len(labels)),
             children=np.zeros(len(self.causes)),
@@ -131,7 +131,7 @@ class Parentage:
             novelty = max(_sweep(labels, pairs, cells, self.causes, rng.random(len(labels)), chain, novelty, shares), 1)
         return shares / _SAMPLES, chain.background / chain.background.sum(), novelty
 
-    def _listed(self, children: Floats, scores: Floats) -> Ints:
+    def _kept_edges(self, children: Floats, scores: Floats) -> Ints:
         kept = np.flatnonzero(children)
         if self.max_parents is not None:
             kept = kept[np.lexsort((-scores[kept], self.effects[kept]))]
@@ -140,7 +140,7 @@ class Parentage:
         return kept[(ranks_within(self.causes[kept]) < _LISTED) | (children[kept] > 0.5)]
 
 
-class _Chain(NamedTuple):
+class _GibbsState(NamedTuple):
     """The sampler's state."""
 
     pairs: Ints
@@ -171,7 +171,7 @@ def _sweep(
     cells: NDArray[np.int32],
     causes: Ints,
     uniforms: Floats,
-    chain: _Chain,
+    chain: _GibbsState,
     novelty: float,
     shares: Floats,
 ) -> float:

@@ -11,11 +11,11 @@ import numpy as np
 from foreshock.compiled import Floats, Ints, compiled, step
 from foreshock.models.contract import State
 from foreshock.models.lantern.encoders import WIDTH
-from foreshock.models.lantern.markers import NOBODY
+from foreshock.models.lantern.markers import NO_MARKER
 from foreshock.models.log import Batch
 
 
-class Layout(NamedTuple):
+class StateColumns(NamedTuple):
     window: int
     branches: int
     """Leaves of one event."""
@@ -28,7 +28,7 @@ class Layout(NamedTuple):
         return state[:, : self.window]
 
     def markers(self, state: State) -> Ints:
-        """Stored plus one, so that a row of zeros is all `NOBODY`."""
+        """Stored plus one, so that a row of zeros is all `NO_MARKER`."""
         return state[:, self.window : 2 * self.window] - 1
 
     def hidden(self, state: State) -> Floats:
@@ -38,7 +38,7 @@ class Layout(NamedTuple):
         return state[:, 2 * self.window + WIDTH :].view(np.float64).reshape(len(state), self.window, self.branches)
 
 
-class Arrivals(NamedTuple):
+class GeneratorOutputs(NamedTuple):
     """The generator's outputs for each event of a batch."""
 
     hidden: Floats
@@ -47,7 +47,7 @@ class Arrivals(NamedTuple):
     restart: Floats
 
 
-class Before(NamedTuple):
+class PriorState(NamedTuple):
     """For each event of a batch, from its key's state before that instant."""
 
     times: Ints
@@ -69,7 +69,7 @@ def windows(state: State, window: int, batch: Batch, places: Ints) -> tuple[Ints
                 row, slot = batch.rows[event], rank - places[event] - 1
                 marker, time = state[row, window + slot] - 1, state[row, slot]
             markers[event, rank] = marker
-            if marker != NOBODY:
+            if marker != NO_MARKER:
                 ages[event, rank] = batch.times[event] - time
     return markers, ages
 
@@ -81,8 +81,8 @@ def advance(
     window: int,
     descendants: Ints,
     batch: Batch,
-    arrivals: Arrivals,
-    before: Before,
+    outputs: GeneratorOutputs,
+    before: PriorState,
     copies: Ints,
     kept: State,
 ) -> None:
@@ -105,7 +105,7 @@ def advance(
                         before.mass[stop] += floats[row, first + leaf]
             stop += 1
         for event in range(start, stop):
-            _grow(state[row], floats[row], window, descendants, batch.labels[event], time, arrivals, event)
+            _grow(state[row], floats[row], window, descendants, batch.labels[event], time, outputs, event)
         for event in range(start, stop):
             if copies[event] >= 0:
                 for column in range(state.shape[1]):
@@ -115,23 +115,30 @@ def advance(
 
 @step
 def _grow(
-    row: Ints, floats: Floats, window: int, descendants: Ints, marker: int, time: int, arrivals: Arrivals, event: int
+    row: Ints,
+    floats: Floats,
+    window: int,
+    descendants: Ints,
+    marker: int,
+    time: int,
+    outputs: GeneratorOutputs,
+    event: int,
 ) -> None:
     branches, masses, held = descendants.shape[1], 2 * window + WIDTH, 0.0
     for slot in range(window - 2, -1, -1):
         parent, first = row[window + slot] - 1, masses + slot * branches
         for leaf in range(branches):
-            mass = floats[first + leaf] * (1 - arrivals.restart[event])
+            mass = floats[first + leaf] * (1 - outputs.restart[event])
             if descendants[parent, leaf] == marker:
-                mass *= arrivals.stay[event]
+                mass *= outputs.stay[event]
             floats[first + branches + leaf] = mass
             held += mass
         row[slot + 1], row[window + slot + 1] = row[slot], row[window + slot]
     row[0], row[window] = time, marker + 1
     for leaf in range(branches):
-        floats[masses + leaf] = max(1 - held, 0.0) * arrivals.chances[event, leaf]
+        floats[masses + leaf] = max(1 - held, 0.0) * outputs.chances[event, leaf]
     for column in range(WIDTH):
-        floats[2 * window + column] = arrivals.hidden[event, column]
+        floats[2 * window + column] = outputs.hidden[event, column]
 
 
 @compiled
@@ -147,11 +154,11 @@ def likeliest(
     totals, ranked = np.zeros(len(background)), np.zeros(len(background), np.int64)
     for row in range(rows):
         for leaf in range(leaves):
-            if markers[row, leaf] != NOBODY:
+            if markers[row, leaf] != NO_MARKER:
                 totals[markers[row, leaf]] += masses[row, leaf]
         for candidate in range(leaves + top):
             marker = markers[row, candidate] if candidate < leaves else commonest[candidate - leaves]
-            if marker == NOBODY or ranked[marker] > row:
+            if marker == NO_MARKER or ranked[marker] > row:
                 continue
             chance, place = totals[marker] + strays[row] * background[marker], top
             totals[marker], ranked[marker] = 0, row + 1

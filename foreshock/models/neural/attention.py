@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
-from foreshock.models.neural.layers import LabelEmbedding, TimeEmbedding, recall, trailing
-from foreshock.models.neural.network import Memory, RateNetwork, Steps
+from foreshock.models.neural.layers import LabelEmbedding, TimeEmbedding, trailing, with_history
+from foreshock.models.neural.network import NetworkState, RateNetwork, Steps
 from foreshock.models.neural.spec import Spec
 
 _HEADS = 2
 
 
-class _Layer(nn.Module):
+class _AttentionLayer(nn.Module):
     def __init__(self, width: int, pairs: int) -> None:
         super().__init__()
         inner = _HEADS * 2 * pairs
@@ -50,7 +50,7 @@ class AttentionNetwork(RateNetwork):
         pairs = max(width // (2 * _HEADS), 1)
         self.widths = (width, layers * (window - 1), layers * (window - 1))
         self.label, self.gap = LabelEmbedding(spec.labels, width), TimeEmbedding(spec, width)
-        self.layers = nn.ModuleList(_Layer(width, pairs) for _ in range(layers))
+        self.layers = nn.ModuleList(_AttentionLayer(width, pairs) for _ in range(layers))
         self.norm = nn.LayerNorm(width)
         self.register_buffer("frequencies", 10_000 ** -(torch.arange(pairs) / pairs), persistent=False)
 
@@ -58,8 +58,8 @@ class AttentionNetwork(RateNetwork):
     def phases(self, gaps: Tensor) -> Tensor:
         """[rows, events, frequencies], from the gaps before consecutive events."""
 
-    def encode(self, memory: Memory, steps: Steps) -> Memory:
-        labels, gaps = recall(memory[1], memory[2], steps)
+    def encode(self, memory: NetworkState, steps: Steps) -> NetworkState:
+        labels, gaps = with_history(memory[1], memory[2], steps)
         read = slice(self.widths[1] if steps.opening else 0, None)
         contexts = self.attend(labels[:, read], gaps[:, read], steps.labels.shape[1])[0]
         return contexts, trailing(labels, self.widths[1]), trailing(gaps, self.widths[2])

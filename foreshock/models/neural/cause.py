@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu
 
 from foreshock.models.contract import FitOptions
-from foreshock.models.neural.chunks import Chunks, Minibatch
+from foreshock.models.neural.chunks import ChunkBatch, Chunks
 from foreshock.models.neural.graphs import GraphReadout, significant
 from foreshock.models.neural.layers import EventEmbedding, run_recurrent
 from foreshock.models.neural.model import NeuralModel
-from foreshock.models.neural.network import IntegrableNetwork, Memory, Steps
+from foreshock.models.neural.network import IntegrableNetwork, NetworkState, Steps
 from foreshock.models.neural.spec import Spec
 
 _BUMPS = 9
@@ -47,10 +47,10 @@ class CauseNetwork(IntegrableNetwork):
         self.register_buffer("centres", centres, persistent=False)
         self.register_buffer("deviations", deviations, persistent=False)
 
-    def start_from(self, rates: Tensor) -> None:
+    def initialise_rates(self, rates: Tensor) -> None:
         self.log_base.copy_(torch.log(rates / 2))
 
-    def encode(self, memory: Memory, steps: Steps) -> Memory:
+    def encode(self, memory: NetworkState, steps: Steps) -> NetworkState:
         return (run_recurrent(self.recurrent, self.embedding(steps), memory[0]),)
 
     def features(self, contexts: Tensor) -> Tensor:
@@ -78,7 +78,7 @@ class CauseNetwork(IntegrableNetwork):
 
 
 def attributions(
-    network: CauseNetwork, memory: Memory, batch: Minibatch, baseline: Tensor, nodes: int = _PATH_NODES
+    network: CauseNetwork, memory: NetworkState, batch: ChunkBatch, baseline: Tensor, nodes: int = _PATH_NODES
 ) -> Tensor:
     """[rows, steps, effects]: each event's share in each label's integral over the batch, by integrated gradients.
 

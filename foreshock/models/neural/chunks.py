@@ -14,16 +14,16 @@ from torch import Tensor
 from foreshock.compiled import Ints
 from foreshock.models.log import EventLog
 from foreshock.models.neural.devices import upload
-from foreshock.models.neural.network import Memory, Network, Steps, Waits
+from foreshock.models.neural.network import Network, NetworkState, Steps, Waits
 
 CHUNK = 48
-_PRIMING_DEPTH = 64
+_WARM_UP_DEPTH = 64
 """Chunks of one history that are primed in series. Training then carries memory across the joins."""
 _FRESH, _DISCARDED = 0, 1
 """The slots read by a sequence's first chunk, and written by its last."""
 
 
-class Minibatch(NamedTuple):
+class ChunkBatch(NamedTuple):
     steps: Steps
     slots: Tensor
     next_slots: Tensor
@@ -52,7 +52,7 @@ class Chunks:
         observed = np.add.reduceat(self._waits > 0, self._firsts) > 0
         self.active = np.flatnonzero(observed | (followed & np.roll(observed, -1)))
         """The chunks with something to learn from, and those that lead into them."""
-        self._prime(np.flatnonzero(followed), depths[followed] % _PRIMING_DEPTH)
+        self._warm_up(np.flatnonzero(followed), depths[followed] % _WARM_UP_DEPTH)
 
     def _describe_events(self, log: EventLog) -> None:
         spec, times, lasts = self.network.spec, log.times, log.offsets[1:] - 1
@@ -70,7 +70,7 @@ class Chunks:
         self._followers[lasts] = 0
 
     @torch.no_grad()
-    def _prime(self, chunks: Ints, depths: Ints) -> None:
+    def _warm_up(self, chunks: Ints, depths: Ints) -> None:
         self.network.eval()
         for depth in np.unique(depths):
             for group in self._grouped(chunks[depths == depth]):
@@ -88,7 +88,7 @@ class Chunks:
         groups = self._grouped(chunks[np.argsort(self._sizes[chunks] * rng.uniform(1, 1.5, len(chunks)))])
         return [groups[index] for index in rng.permutation(len(groups))]
 
-    def sample(self, events: int, rng: np.random.Generator) -> list[Minibatch]:
+    def sample(self, events: int, rng: np.random.Generator) -> list[ChunkBatch]:
         """Random minibatches: about so many events, or all that there are."""
         return [self.minibatch(group, rng) for group in self.epoch(rng)[: -(-events // self.batch_events)]]
 
@@ -99,7 +99,7 @@ class Chunks:
                 batch = self.minibatch(group, rng)
                 yield self.network.loss(self.encode(batch), batch.waits) / self.batch_events
 
-    def minibatch(self, chunks: Ints, rng: np.random.Generator) -> Minibatch:
+    def minibatch(self, chunks: Ints, rng: np.random.Generator) -> ChunkBatch:
         """All indices are worked out on the host, so that the device never has to report a shape."""
         sizes, firsts = self._sizes[chunks, None], self._firsts[chunks, None]
         places = np.arange(sizes.max())
@@ -114,7 +114,7 @@ class Chunks:
         lengths = lengths + blur * rng.uniform(-0.5, 0.5, len(lengths))
         device = self.device
         labels, gaps, clock = (upload(column[events], device) for column in (self._labels, self._gaps, self._clock))
-        return Minibatch(
+        return ChunkBatch(
             Steps(labels, gaps, clock, opening=bool((self._slots[chunks] == _FRESH).all())),
             upload(self._slots[chunks], device),
             upload(self._next_slots[chunks], device),
@@ -128,10 +128,10 @@ class Chunks:
             ),
         )
 
-    def memory(self, batch: Minibatch) -> Memory:
+    def memory(self, batch: ChunkBatch) -> NetworkState:
         return self._memories.index_select(0, batch.slots).split_with_sizes(self.network.widths, 1)
 
-    def encode(self, batch: Minibatch) -> Tensor:
+    def encode(self, batch: ChunkBatch) -> Tensor:
         """The context before each observed wait. Each chunk's last memory is left for its successor."""
         parts = self.network.encode(self.memory(batch), batch.steps)
         rows = torch.arange(len(batch.lasts), device=self.device)

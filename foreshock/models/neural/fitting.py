@@ -15,12 +15,12 @@ from foreshock.models.contract import FitOptions
 from foreshock.models.log import EventLog
 from foreshock.models.neural.chunks import Chunks
 from foreshock.models.neural.network import Network
-from foreshock.models.neural.training import Schedule, train
+from foreshock.models.neural.training import TrainingSchedule, train
 
 Losses = Callable[[Chunks, np.random.Generator, bool], Iterator[Tensor]]
 
 _HELD_OUT = 0.1
-_JUDGED_EVENTS = 20_000
+_VALIDATION_EVENTS = 20_000
 _DEFAULT_EPOCHS = 30
 _DEFAULT_STEPS = (600, 1200)
 """The least and the most: a small log needs more epochs, and a large one must not take hours."""
@@ -28,7 +28,7 @@ _WARM_SHARE = 0.2
 """Of the steps, when training starts from an earlier network's weights."""
 
 
-class Effort(NamedTuple):
+class TrainingOptions(NamedTuple):
     epochs: int | None
     batch_events: int | None
     learning_rate: float
@@ -36,7 +36,12 @@ class Effort(NamedTuple):
 
 
 def fit_network(
-    network: Network, losses: Losses, log: EventLog, effort: Effort, device: torch.device, options: FitOptions
+    network: Network,
+    losses: Losses,
+    log: EventLog,
+    training: TrainingOptions,
+    device: torch.device,
+    options: FitOptions,
 ) -> Chunks:
     """Train until held-out events stop improving, then briefly on those too. Gives the chunks learned from.
 
@@ -44,22 +49,22 @@ def fit_network(
     new even to a network that was first fitted on the early part of a larger split.
     """
     started, rng = time.monotonic(), np.random.default_rng(options.seed)
-    batch_events = effort.batch_events or int(np.clip(log.scored.sum() // 32, 256, 2048))
+    batch_events = training.batch_events or int(np.clip(log.scored.sum() // 32, 256, 2048))
     early, late = log.split(_HELD_OUT)
     if not (early.scored.any() and late.scored.any()):
         early = late = log
     learned, held_out = (Chunks(part, network, device, batch_events) for part in (early, late))
-    judged = held_out.sample(_JUDGED_EVENTS, rng)
+    validation = held_out.sample(_VALIDATION_EVENTS, rng)
 
-    def judge() -> float:
-        return -float(torch.stack([network.log_likelihood(held_out.encode(b), b.waits) for b in judged]).sum())
+    def validate() -> float:
+        return -float(torch.stack([network.log_likelihood(held_out.encode(b), b.waits) for b in validation]).sum())
 
-    schedule = _schedule(len(learned.epoch(rng)), effort)
-    train(network, losses(learned, rng, effort.warm), judge, schedule, options.within(0.85, started))
+    schedule = _schedule(len(learned.epoch(rng)), training)
+    train(network, losses(learned, rng, training.warm), validate, schedule, options.within(0.85, started))
     # Without this, the latest events would teach nothing, and after a change they are those that matter.
     old, new = losses(learned, rng, True), losses(held_out, rng, True)
-    steps = min(4 * len(judged), schedule.rounds * schedule.steps // 4)
-    finish = Schedule(1, steps, schedule.learning_rate / 4, stage="Finishing training")
+    steps = min(4 * len(validation), schedule.rounds * schedule.steps // 4)
+    finish = TrainingSchedule(1, steps, schedule.learning_rate / 4, stage="Finishing training")
     train(
         network,
         (next(source) for source in cycle([new, old, old])),
@@ -70,19 +75,19 @@ def fit_network(
     return learned
 
 
-def _schedule(epoch_steps: int, effort: Effort) -> Schedule:
-    if effort.epochs is None:
+def _schedule(epoch_steps: int, training: TrainingOptions) -> TrainingSchedule:
+    if training.epochs is None:
         steps = int(np.clip(_DEFAULT_EPOCHS * epoch_steps, *_DEFAULT_STEPS))
     else:
-        steps = effort.epochs * epoch_steps
-    if effort.warm:
+        steps = training.epochs * epoch_steps
+    if training.warm:
         steps = math.ceil(_WARM_SHARE * steps)
     rounds = -(-steps // int(np.clip(epoch_steps, 20, 50)))
-    return Schedule(rounds, -(-steps // rounds), effort.learning_rate / (2 if effort.warm else 1))
+    return TrainingSchedule(rounds, -(-steps // rounds), training.learning_rate / (2 if training.warm else 1))
 
 
 @torch.no_grad()
-def inherit(network: Network, names: tuple[str, ...], earlier: Network, earlier_names: tuple[str, ...]) -> None:
+def copy_weights(network: Network, names: tuple[str, ...], earlier: Network, earlier_names: tuple[str, ...]) -> None:
     """Copy an earlier network's parameters, matching labels by name. New labels keep their fresh ones."""
     codes = {name: code for code, name in enumerate(earlier_names)}
     here = torch.tensor([code for code, name in enumerate(names) if name in codes], dtype=torch.int64)

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from foreshock.compiled import Flags, Floats, Ints
 from foreshock.models.contract import Edge
-from foreshock.models.neural.chunks import Chunks, Minibatch
-from foreshock.models.neural.network import Memory, Steps
+from foreshock.models.neural.chunks import ChunkBatch, Chunks
+from foreshock.models.neural.network import NetworkState, Steps
 
 _ATTENDED_EVENTS = 50_000
 
-Attention = Callable[[Memory, Steps, Tensor], Tensor]
+Attention = Callable[[NetworkState, Steps, Tensor], Tensor]
 """Takes also the label that asks after each step, and gives [rows, steps, steps]: its weight on each earlier one."""
 
 
@@ -62,7 +62,7 @@ def attention_graph(chunks: Chunks, attention: Attention, seed: int) -> GraphRea
     the papers, mostly ranks causes by how common they are.
     """
     labels = chunks.network.spec.labels
-    arrivals, moments = _Means(labels, chunks.device), _Means(labels, chunks.device)
+    arrivals, moments = _WeightedMeans(labels, chunks.device), _WeightedMeans(labels, chunks.device)
     for batch in chunks.sample(_ATTENDED_EVENTS, np.random.default_rng(seed)):
         waits = batch.waits
         steps = batch.waiting[waits.owners]
@@ -70,14 +70,14 @@ def attention_graph(chunks: Chunks, attention: Attention, seed: int) -> GraphRea
         # Each wait stands for its length in time, and is looked at on behalf of one label drawn by lot.
         drawn = torch.randint_like(batch.waiting, labels)
         moments.add(drawn, _shares(chunks, batch, attention, batch.waiting, drawn), waits.lengths)
-    variances = (arrivals.variances() + moments.variances()) * (arrivals.rarity() + moments.rarity()) / 2
+    variances = (arrivals.variances() + moments.variances()) * (arrivals.inverse_count() + moments.inverse_count()) / 2
     # One coincidence of two rare labels must not look certain.
-    errors = (variances + arrivals.rarity().square() + moments.rarity().square()).sqrt()
+    errors = (variances + arrivals.inverse_count().square() + moments.inverse_count().square()).sqrt()
     scores = ((arrivals.means() - moments.means()) / errors).T.contiguous().cpu().numpy()
     return GraphReadout(scores, significant(scores), np.zeros(scores.shape, np.int64))
 
 
-class _Means:
+class _WeightedMeans:
     """Running weighted means of attention, [effect, cause]."""
 
     def __init__(self, labels: int, device: torch.device) -> None:
@@ -98,12 +98,12 @@ class _Means:
     def variances(self) -> Tensor:
         return (self._squares / self._weights - self.means().square()).clamp(min=0)
 
-    def rarity(self) -> Tensor:
+    def inverse_count(self) -> Tensor:
         """One over the effective number of observations."""
         return self._squared_weights / self._weights.square()
 
 
-def _shares(chunks: Chunks, batch: Minibatch, attention: Attention, steps: Tensor, effects: Tensor) -> Tensor:
+def _shares(chunks: Chunks, batch: ChunkBatch, attention: Attention, steps: Tensor, effects: Tensor) -> Tensor:
     """[steps, labels]: the attention that each label has after each of the steps, from the effect given for it."""
     labels = batch.steps.labels
     asking = torch.zeros_like(labels).flatten().scatter_reduce_(0, steps, effects, "amax").view_as(labels)

@@ -13,16 +13,23 @@ from foreshock.models.contract import FitOptions
 from foreshock.models.neural.chunks import Chunks
 from foreshock.models.neural.devices import upload
 from foreshock.models.neural.graphs import GraphReadout
-from foreshock.models.neural.layers import LabelEmbedding, SoftplusRates, TimeEmbedding, of_labels, recall, trailing
+from foreshock.models.neural.layers import (
+    LabelEmbedding,
+    SoftplusRates,
+    TimeEmbedding,
+    of_labels,
+    trailing,
+    with_history,
+)
 from foreshock.models.neural.model import NeuralModel
-from foreshock.models.neural.network import Memory, Network, RateNetwork, Steps
+from foreshock.models.neural.network import Network, NetworkState, RateNetwork, Steps
 from foreshock.models.neural.spec import Size, Spec
 
-_GATE_PACE = 10.0
+_GATE_SCALE = 10.0
 """Log-odds must travel further than weights, and in fewer steps."""
 _GATE_CHUNKS = 4
 """One chunk in so many trains the gates, and never the weights."""
-_STEPS_OF_GRACE = 300
+_PENALTY_RAMP_STEPS = 300
 """The price of a gate rises over these, or it would close before the weights had learned to use it."""
 
 
@@ -45,15 +52,15 @@ class LatentGraphNetwork(RateNetwork):
         self.identity = nn.Parameter(torch.zeros(labels, width))
         self.curve = nn.Parameter(torch.randn(labels, width, 3) / width)
         self.positive = SoftplusRates(labels)
-        self.gates = nn.Parameter(torch.full((labels, labels), 1 / _GATE_PACE))
+        self.gates = nn.Parameter(torch.full((labels, labels), 1 / _GATE_SCALE))
         self.register_buffer("imposed", torch.zeros(labels, labels, dtype=torch.int8))
         self.register_buffer("most_parents", torch.tensor(labels))
 
-    def start_from(self, rates: Tensor) -> None:
-        self.positive.start_from(rates)
+    def initialise_rates(self, rates: Tensor) -> None:
+        self.positive.initialise_rates(rates)
 
     def log_odds(self) -> Tensor:
-        return _GATE_PACE * self.gates + 100 * self.imposed
+        return _GATE_SCALE * self.gates + 100 * self.imposed
 
     def selected(self) -> Tensor:
         """The likelier-than-not edges, and for each effect no more than its likeliest few."""
@@ -61,16 +68,16 @@ class LatentGraphNetwork(RateNetwork):
         ranks = odds.argsort(dim=0, descending=True, stable=True).argsort(dim=0)
         return (odds > 0) & (ranks < self.most_parents)
 
-    def _open(self) -> Tensor:
+    def _open_gates(self) -> Tensor:
         """In training, a draw of the graph that passes gradients straight through to its probabilities."""
         if not self.training:
             return self.selected().to(self.gates.dtype)
         chances = self.log_odds().sigmoid()
         return (torch.rand_like(chances) < chances) + (chances - chances.detach())
 
-    def encode(self, memory: Memory, steps: Steps) -> Memory:
+    def encode(self, memory: NetworkState, steps: Steps) -> NetworkState:
         window = self.spec.size.window
-        labels, gaps = recall(memory[1], memory[2], steps)
+        labels, gaps = with_history(memory[1], memory[2], steps)
         times = gaps.cumsum(1).unfold(1, window, 1)
         ages = (times[:, :, -1:] - times).flatten(0, 1).to(self.gates.dtype)
         codes = labels.long()
@@ -80,7 +87,7 @@ class LatentGraphNetwork(RateNetwork):
 
         tokens = (windows(self.label((codes - 1).clamp(min=0))) + 2 * self.age(ages)).tanh()
         # An empty place and the unknown label are causes of nothing.
-        gates = of_labels(pad(self._open(), (0, 0, 1, 0)), codes)
+        gates = of_labels(pad(self._open_gates(), (0, 0, 1, 0)), codes)
         scores = tokens @ self.queries.T - softplus(4 * self.recency) * (ages / self.spec.short).log1p().unsqueeze(2)
         weights = windows(gates) * scores.clamp(max=20).exp()
         attended = (weights.mT @ tokens) / ((4 * self.null).exp() + weights.sum(1)).unsqueeze(2)
@@ -133,12 +140,14 @@ class LatentGraph(NeuralModel):
         # In nats: what BIC asks of a parameter or two, and the noise in a gate's gradient, which must not open it.
         events = chunks.counts.sum()
         prices = upload(((np.log1p(events) + np.sqrt(chunks.counts)) / events).astype(np.float32), chunks.device)
-        for step in itertools.count(_STEPS_OF_GRACE if warm else 0):
+        for step in itertools.count(_PENALTY_RAMP_STEPS if warm else 0):
             gates_turn = step % 3 == 2
             network.requires_grad_(not gates_turn)
             network.gates.requires_grad_(gates_turn)
             if gates_turn:
-                yield next(for_gates) + min(step / _STEPS_OF_GRACE, 1) * (prices * network.log_odds().sigmoid()).sum()
+                yield (
+                    next(for_gates) + min(step / _PENALTY_RAMP_STEPS, 1) * (prices * network.log_odds().sigmoid()).sum()
+                )
             else:
                 yield next(for_weights)
 

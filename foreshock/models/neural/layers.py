@@ -59,7 +59,7 @@ def inverse_softplus(values: Tensor) -> Tensor:
     return values + torch.log(-torch.expm1(-values))
 
 
-def start_at(layer: nn.Linear, outputs: Tensor) -> None:
+def initialise_outputs(layer: nn.Linear, outputs: Tensor) -> None:
     """Make a fresh layer give about these outputs, whatever its input."""
     layer.weight.mul_(0.1)
     layer.bias.copy_(outputs)
@@ -73,7 +73,7 @@ class SoftplusRates(nn.Module):
         self.bias = nn.Parameter(torch.zeros(labels))
         self.log_scale = nn.Parameter(torch.zeros(labels))
 
-    def start_from(self, rates: Tensor) -> None:
+    def initialise_rates(self, rates: Tensor) -> None:
         self.bias.copy_(inverse_softplus(rates))
 
     def forward(self, activations: Tensor) -> Tensor:
@@ -118,6 +118,6 @@ def trailing(values: Tensor, count: int) -> Tensor:
     return values[:, 1:].unfold(1, count, 1)
 
 
-def recall(labels: Tensor, gaps: Tensor, steps: Steps) -> tuple[Tensor, Tensor]:
+def with_history(labels: Tensor, gaps: Tensor, steps: Steps) -> tuple[Tensor, Tensor]:
     """Remembered events followed by the steps. Labels count from 1 here, so that 0 is an empty place."""
     return torch.cat([labels, steps.labels + 1], 1), torch.cat([gaps.double(), steps.gaps], 1)

@@ -8,7 +8,7 @@ from foreshock.models.neural.chunks import Chunks
 from foreshock.models.neural.graphs import GraphReadout, attention_graph
 from foreshock.models.neural.layers import EventEmbedding, SoftplusRates, lstm_gates, of_labels, run_lstm, trailing
 from foreshock.models.neural.model import NeuralModel
-from foreshock.models.neural.network import Memory, RateNetwork, Steps, Waits, next_label_loss
+from foreshock.models.neural.network import NetworkState, RateNetwork, Steps, Waits, next_label_loss
 from foreshock.models.neural.spec import Size, Spec
 
 _CHANNEL = 8
@@ -36,10 +36,10 @@ class McnGemNetwork(RateNetwork):
         self.positive = SoftplusRates(spec.labels)
         self.next_label = nn.Linear(width, spec.labels)
 
-    def start_from(self, rates: Tensor) -> None:
-        self.positive.start_from(rates)
+    def initialise_rates(self, rates: Tensor) -> None:
+        self.positive.initialise_rates(rates)
 
-    def encode(self, memory: Memory, steps: Steps) -> Memory:
+    def encode(self, memory: NetworkState, steps: Steps) -> NetworkState:
         outputs, bank = memory[0].split_with_sizes(self.context_widths, 1)
         events = self.embedding(steps)
         rows, count, width = events.shape
@@ -64,23 +64,25 @@ class McnGemNetwork(RateNetwork):
         channels = torch.einsum("lcw,rfw->clfr", self.channels, torch.unflatten(outputs, 1, (2, -1)))
         channels = (channels + self.channel_bias.T[:, :, None, None]).contiguous()
         bank = torch.unflatten(bank, 1, (-1, _CHANNEL)).permute(2, 1, 0)[:, :, None, None]
-        scores = (_mixed(self.query, channels).unsqueeze(1) + _mixed(self.key, bank)).tanh()
-        weights = _mixed(self.score, scores)[0].softmax(0)
-        return _mixed(self.from_channel, channels) + (weights * _mixed(self.from_bank, bank)).sum(1), weights
+        scores = (_matmul_first(self.query, channels).unsqueeze(1) + _matmul_first(self.key, bank)).tanh()
+        weights = _matmul_first(self.score, scores)[0].softmax(0)
+        return _matmul_first(self.from_channel, channels) + (weights * _matmul_first(self.from_bank, bank)).sum(
+            1
+        ), weights
 
     def rates(self, contexts: Tensor, waits: Tensor) -> Tensor:
         before, after = self._attend(contexts)[0].chunk(2, 2)
         waits = waits.T.contiguous()
         drifted = before + self.drift[:, None, None, None] * waits.log1p()
         hidden = torch.addcmul(drifted, after - before, (waits > _FAKE_WAIT).to(waits.dtype))
-        rates: Tensor = self.positive(_mixed(self.output, hidden.relu())[0].permute(2, 1, 0))
+        rates: Tensor = self.positive(_matmul_first(self.output, hidden.relu())[0].permute(2, 1, 0))
         return rates
 
     def loss(self, contexts: Tensor, waits: Waits) -> Tensor:
         logits = self.next_label(contexts[:, : self.spec.size.width])
         return super().loss(contexts, waits) + next_label_loss(logits, waits)
 
-    def attention(self, memory: Memory, steps: Steps, asking: Tensor) -> Tensor:
+    def attention(self, memory: NetworkState, steps: Steps, asking: Tensor) -> Tensor:
         (rows, count), window = asking.shape, self.spec.size.window
         weights = self._attend(self.encode(memory, steps)[0].flatten(0, 1))[1].mean(2).permute(2, 1, 0)
         weights = weights[torch.arange(rows * count, device=weights.device), asking.flatten()].reshape(rows, count, -1)
@@ -88,7 +90,7 @@ class McnGemNetwork(RateNetwork):
         return weights.new_zeros(rows, count, count + window - 1).scatter_(2, places, weights)[:, :, -count:]
 
 
-def _mixed(matrix: Tensor, values: Tensor) -> Tensor:
+def _matmul_first(matrix: Tensor, values: Tensor) -> Tensor:
     """A linear map of the first axis."""
     return (matrix @ values.flatten(1)).view(len(matrix), *values.shape[1:])
 

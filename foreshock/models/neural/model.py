@@ -18,11 +18,11 @@ from foreshock.errors import InputError
 from foreshock.models.contract import Basis, Edge, FitOptions, Forecast, Model, Parts, Scores, State
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.neural.chunks import Chunks
+from foreshock.models.neural.curves import IntensityCurve, PiecewiseLinearCurve
 from foreshock.models.neural.devices import choose_device, serving, training_on
-from foreshock.models.neural.fitting import Effort, fit_network, inherit
+from foreshock.models.neural.fitting import TrainingOptions, copy_weights, fit_network
 from foreshock.models.neural.graphs import GraphReadout
 from foreshock.models.neural.network import Network, RateNetwork
-from foreshock.models.neural.outlook import Outlook, Tabulated
 from foreshock.models.neural.spec import Size, Spec
 from foreshock.models.neural.streaming import encode_runs
 from foreshock.models.neural.weights import for_serving, weights_of, with_weights
@@ -48,11 +48,11 @@ class NeuralModel(Model):
         self._seconds = network.spec.unit / SECOND
         # The unknown label has the floor rate, and the known ones share as much again.
         self._floors = np.r_[np.full(basis.unknown, basis.floor_rate / basis.unknown), basis.floor_rate]
-        self._outlook = self.outlook(2 * basis.floor_rate * self._seconds)
+        self._curve = self.curve(2 * basis.floor_rate * self._seconds)
 
-    def outlook(self, floor: float) -> Outlook:
+    def curve(self, floor: float) -> IntensityCurve:
         assert isinstance(self.network, RateNetwork)
-        return Tabulated(self.network, floor)
+        return PiecewiseLinearCurve(self.network, floor)
 
     @classmethod
     def constrain(cls, network: Network, names: tuple[str, ...], options: FitOptions) -> None:
@@ -87,22 +87,24 @@ class NeuralModel(Model):
         size = cls.size if earlier is None else earlier.network.spec.size
         size = size._replace(**{name: value for name, value in tuning.items() if name in Size._fields})
         spec = Spec.of(log, size, options.timezone if cls.reads_clock else None)
-        if earlier is not None and not earlier._can_seed(spec, log):
+        if earlier is not None and not earlier._can_warm_start(spec, log):
             earlier = None
         with training_on(device, options.seed):
             network = cls.architecture(spec if earlier is None else spec.on_scales_of(earlier.network.spec))
             with torch.no_grad():
                 rates = (basis.counts + 0.5) / (basis.exposure / (network.spec.unit / SECOND))
-                network.start_from(torch.from_numpy(rates).float())
+                network.initialise_rates(torch.from_numpy(rates).float())
             if earlier is not None:
-                inherit(network, log.names, earlier.network, earlier.basis.names)
+                copy_weights(network, log.names, earlier.network, earlier.basis.names)
             cls.constrain(network, log.names, options)
-            effort = Effort(tuning.get("epochs"), tuning.get("batch"), cls.learning_rate, earlier is not None)
-            chunks = fit_network(network.to(device), cls.losses, log, effort, device, options)
+            training = TrainingOptions(
+                tuning.get("epochs"), tuning.get("batch"), cls.learning_rate, earlier is not None
+            )
+            chunks = fit_network(network.to(device), cls.losses, log, training, device, options)
             graph = cls.read_graph(chunks, options)
         return cls(basis, network, graph)
 
-    def _can_seed(self, spec: Spec, log: EventLog) -> bool:
+    def _can_warm_start(self, spec: Spec, log: EventLog) -> bool:
         """Whether starting from this model's weights would help: same shape, like pace, mostly the same labels."""
         ours, known = self.network.spec, set(self.basis.names)
         familiar = log.counts[[name in known for name in log.names]].sum() / log.counts.sum()
@@ -165,28 +167,28 @@ class NeuralModel(Model):
 
         before = contexts[opens - 1]
         before[instants[firsts]] = first_contexts
-        rates, integrals = self._look(before, gaps[opens])
+        rates, integrals = self._rates_and_integrals(before, gaps[opens])
         integral = np.zeros(len(rows))
         integral[opens] = integrals
         return Scores(rates[instants, labels], rates.sum(axis=1)[instants], integral, kept)
 
     def intensities(self, state: State, times: Ints) -> Floats:
         with serving():
-            return self._look(self._contexts(state), self._elapsed(state[:, 0], times))[0]
+            return self._rates_and_integrals(self._contexts(state), self._elapsed(state[:, 0], times))[0]
 
     def integral(self, state: State, times: Ints) -> Floats:
         with serving():
-            return self._look(self._contexts(state), self._elapsed(state[:, 0], times))[1]
+            return self._rates_and_integrals(self._contexts(state), self._elapsed(state[:, 0], times))[1]
 
     def waits(self, state: State, levels: Floats) -> Floats:
-        outlook = self._outlook
+        curve = self._curve
         with serving():
-            (waits,) = outlook.in_slabs(lambda *rows: (outlook.waits(*rows),), self._contexts(state), levels)
+            (waits,) = curve.in_blocks(lambda *rows: (curve.waits(*rows),), self._contexts(state), levels)
         return self._in_seconds(state, waits)
 
     def forecast(self, state: State, factors: Floats, top: int) -> Forecast:
         with serving():
-            chances, waits = self._outlook.in_slabs(self._outlook.forecast, self._contexts(state), factors)
+            chances, waits = self._curve.in_blocks(self._curve.forecast, self._contexts(state), factors)
         labels = np.argsort(-chances, axis=1, kind="stable")[:, :top]
         return Forecast(labels, chances[np.arange(len(state))[:, None], labels], self._in_seconds(state, waits))
 
@@ -200,9 +202,9 @@ class NeuralModel(Model):
         seconds = waits * self._seconds
         return np.where(seconds < np.minimum(FOREVER - state[:, :1], FOREVER) / SECOND, seconds, np.inf)
 
-    def _look(self, contexts: Floats, waits: Floats) -> tuple[Floats, Floats]:
+    def _rates_and_integrals(self, contexts: Floats, waits: Floats) -> tuple[Floats, Floats]:
         """Rates per second, the unknown label's included, and the integral of their total."""
         order = np.argsort(waits)  # a slab of short waits needs few knots
         rates, integrals = np.zeros((len(waits), len(self._floors))), np.empty(len(waits))
-        rates[order, :-1], integrals[order] = self._outlook.in_slabs(self._outlook.at, contexts[order], waits[order])
+        rates[order, :-1], integrals[order] = self._curve.in_blocks(self._curve.at, contexts[order], waits[order])
         return rates / self._seconds + self._floors, integrals

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from foreshock.models.neural.spec import Spec
 
-Memory = Sequence[Tensor]
+NetworkState = Sequence[Tensor]
 
 _STRATA_IN_TRAINING = 5
-_STRATA_IN_JUDGING = 16
+_STRATA_IN_VALIDATION = 16
 
 
 class Steps(NamedTuple):
@@ -57,11 +57,11 @@ class Network(nn.Module, ABC):
         self.spec = spec
 
     @abstractmethod
-    def encode(self, memory: Memory, steps: Steps) -> Memory:
+    def encode(self, memory: NetworkState, steps: Steps) -> NetworkState:
         """From each part before the steps, [rows, width], each part after every step, [rows, steps, width]."""
 
     @abstractmethod
-    def start_from(self, rates: Tensor) -> None:
+    def initialise_rates(self, rates: Tensor) -> None:
         """Set the head so that an untrained network gives about these constant rates."""
 
     @abstractmethod
@@ -86,7 +86,7 @@ class RateNetwork(Network):
         """
         ends = waits.lengths.unsqueeze(1)
         starts = 0.0 if waits.unobserved is None else waits.unobserved.unsqueeze(1)
-        strata = _STRATA_IN_TRAINING if self.training else _STRATA_IN_JUDGING
+        strata = _STRATA_IN_TRAINING if self.training else _STRATA_IN_VALIDATION
         scale = math.sqrt(self.spec.short)
         shares = torch.linspace(0, 1, strata + 1, dtype=ends.dtype, device=ends.device)
         edges = starts + scale * torch.expm1(shares * torch.log1p((ends - starts) / scale))

@@ -6,14 +6,14 @@ from torch.nn.functional import softplus
 
 from foreshock.models.neural.layers import LabelEmbedding, SoftplusRates, decay_rates
 from foreshock.models.neural.model import NeuralModel
-from foreshock.models.neural.network import Memory, RateNetwork, Steps
+from foreshock.models.neural.network import NetworkState, RateNetwork, Steps
 from foreshock.models.neural.spec import Spec
 
 
 class NhpNetwork(RateNetwork):
     """The context is the cell, the target that it decays to, the rate of that decay, and the output gate."""
 
-    paces: Tensor
+    decay_scales: Tensor
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
@@ -24,17 +24,17 @@ class NhpNetwork(RateNetwork):
         self.from_hidden = nn.Linear(width, 7 * width, bias=False)
         self.output = nn.Linear(width, spec.labels, bias=False)
         self.positive = SoftplusRates(spec.labels)
-        self.register_buffer("paces", decay_rates(spec, width), persistent=False)
+        self.register_buffer("decay_scales", decay_rates(spec, width), persistent=False)
 
-    def start_from(self, rates: Tensor) -> None:
-        self.positive.start_from(rates)
+    def initialise_rates(self, rates: Tensor) -> None:
+        self.positive.initialise_rates(rates)
 
-    def encode(self, memory: Memory, steps: Steps) -> Memory:
+    def encode(self, memory: NetworkState, steps: Steps) -> NetworkState:
         width, recurrent = self.spec.size.width, self.from_hidden.weight.T
         cell, target, decay, gate = memory[0].chunk(4, 1)
-        decay = decay / self.paces
+        decay = decay / self.decay_scales
         inputs = self.from_event(self.embedding(steps.labels.T))
-        elapsed = -steps.gaps.T.to(cell.dtype).unsqueeze(2) * self.paces
+        elapsed = -steps.gaps.T.to(cell.dtype).unsqueeze(2) * self.decay_scales
         states = []
         for event, gap in zip(inputs.unbind(), elapsed.unbind(), strict=True):
             cell = torch.addcmul(target, cell - target, torch.exp(decay * gap))
@@ -47,7 +47,7 @@ class NhpNetwork(RateNetwork):
             target = torch.addcmul(forget_target * target, admit_target, candidate)
             states.append((cell, target, decay, gate))
         cell, target, decay, gate = (torch.stack(part, 1) for part in zip(*states, strict=True))
-        return (torch.cat([cell, target, decay * self.paces, gate], 2),)
+        return (torch.cat([cell, target, decay * self.decay_scales, gate], 2),)
 
     def rates(self, contexts: Tensor, waits: Tensor) -> Tensor:
         cell, target, decay, gate = contexts.unsqueeze(1).chunk(4, 2)

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from foreshock.models.neural.layers import EventEmbedding, run_recurrent, start_at
+from foreshock.models.neural.layers import EventEmbedding, initialise_outputs, run_recurrent
 from foreshock.models.neural.model import NeuralModel
-from foreshock.models.neural.network import IntegrableNetwork, Memory, Steps
+from foreshock.models.neural.network import IntegrableNetwork, NetworkState, Steps
 from foreshock.models.neural.spec import Spec
 
 _MOST_GROWTH = 4.0
@@ -22,10 +22,10 @@ class RmtppNetwork(IntegrableNetwork):
         self.level = nn.Linear(width, spec.labels)
         self.decline = nn.Parameter(torch.zeros(spec.labels))
 
-    def start_from(self, rates: Tensor) -> None:
-        start_at(self.level, rates.log())
+    def initialise_rates(self, rates: Tensor) -> None:
+        initialise_outputs(self.level, rates.log())
 
-    def encode(self, memory: Memory, steps: Steps) -> Memory:
+    def encode(self, memory: NetworkState, steps: Steps) -> NetworkState:
         return (run_recurrent(self.recurrent, self.embedding(steps), memory[0]),)
 
     def _slopes(self) -> Tensor:

@@ -8,7 +8,7 @@ from foreshock.models.neural.chunks import Chunks
 from foreshock.models.neural.graphs import GraphReadout, attention_graph
 from foreshock.models.neural.layers import EventEmbedding, SoftplusRates, run_lstm, scan
 from foreshock.models.neural.model import NeuralModel
-from foreshock.models.neural.network import Memory, RateNetwork, Steps
+from foreshock.models.neural.network import NetworkState, RateNetwork, Steps
 from foreshock.models.neural.spec import Size, Spec
 
 
@@ -27,27 +27,27 @@ class RppnNetwork(RateNetwork):
         self.log_decay = nn.Parameter(torch.zeros(spec.labels))
         self.positive = SoftplusRates(spec.labels)
 
-    def start_from(self, rates: Tensor) -> None:
-        self.positive.start_from(rates)
+    def initialise_rates(self, rates: Tensor) -> None:
+        self.positive.initialise_rates(rates)
 
-    def _remaining(self, waits: Tensor) -> Tensor:
+    def _decay(self, waits: Tensor) -> Tensor:
         return torch.exp(-waits.unsqueeze(2) * (3 * self.log_decay).exp() / self.spec.long)
 
-    def encode(self, memory: Memory, steps: Steps) -> Memory:
+    def encode(self, memory: NetworkState, steps: Steps) -> NetworkState:
         mean, total, hidden, cell = memory
         hidden, cells = run_lstm(self.recurrent, self.embedding(steps), hidden, cell)
         weights = self.relevance(hidden).tanh().exp()
         totals = scan(total, torch.full_like(weights[:, :, :1], self.retention), weights)
-        kept = self.retention * self._remaining(steps.gaps.to(hidden.dtype))
+        kept = self.retention * self._decay(steps.gaps.to(hidden.dtype))
         sums = scan(mean * total, kept, weights * self.effect(hidden))
         return sums / totals, totals, hidden, cells
 
     def rates(self, contexts: Tensor, waits: Tensor) -> Tensor:
         # A mean over the window dilutes each event, which the factor undoes.
-        rates: Tensor = self.positive(self.spec.size.window * contexts.unsqueeze(1) * self._remaining(waits))
+        rates: Tensor = self.positive(self.spec.size.window * contexts.unsqueeze(1) * self._decay(waits))
         return rates
 
-    def attention(self, memory: Memory, steps: Steps, asking: Tensor) -> Tensor:
+    def attention(self, memory: NetworkState, steps: Steps, asking: Tensor) -> Tensor:
         _, totals, hidden, _ = self.encode(memory, steps)
         places = torch.arange(hidden.shape[1], device=hidden.device)
         fading = (self.retention ** (places[:, None] - places).clamp(min=0)).tril()

@@ -8,14 +8,14 @@ from foreshock.models.contract import FitOptions
 from foreshock.models.neural.attention import AttentionNetwork
 from foreshock.models.neural.chunks import Chunks
 from foreshock.models.neural.graphs import GraphReadout, attention_graph
-from foreshock.models.neural.layers import SoftplusRates, decay_rates, recall
+from foreshock.models.neural.layers import SoftplusRates, decay_rates, with_history
 from foreshock.models.neural.model import NeuralModel
-from foreshock.models.neural.network import Memory, Steps
+from foreshock.models.neural.network import NetworkState, Steps
 from foreshock.models.neural.spec import Spec
 
 
 class SahpNetwork(AttentionNetwork):
-    paces: Tensor
+    decay_scales: Tensor
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
@@ -24,10 +24,10 @@ class SahpNetwork(AttentionNetwork):
         self.curve = nn.Linear(width, 3 * width)
         self.output = nn.Linear(width, spec.labels, bias=False)
         self.positive = SoftplusRates(spec.labels)
-        self.register_buffer("paces", decay_rates(spec, width), persistent=False)
+        self.register_buffer("decay_scales", decay_rates(spec, width), persistent=False)
 
-    def start_from(self, rates: Tensor) -> None:
-        self.positive.start_from(rates)
+    def initialise_rates(self, rates: Tensor) -> None:
+        self.positive.initialise_rates(rates)
 
     def phases(self, gaps: Tensor) -> Tensor:
         positions = torch.arange(gaps.shape[1], device=gaps.device).unsqueeze(1)
@@ -35,14 +35,14 @@ class SahpNetwork(AttentionNetwork):
 
     def rates(self, contexts: Tensor, waits: Tensor) -> Tensor:
         start, base, decay = self.curve(contexts).unsqueeze(1).chunk(3, 2)
-        base, remaining = gelu(base), torch.exp(softplus(decay) * self.paces * -waits.unsqueeze(2))
+        base, remaining = gelu(base), torch.exp(softplus(decay) * self.decay_scales * -waits.unsqueeze(2))
         rates: Tensor = self.positive(self.output(torch.addcmul(base, gelu(start) - base, remaining).tanh()))
         return rates
 
-    def attention(self, memory: Memory, steps: Steps, asking: Tensor) -> Tensor:
+    def attention(self, memory: NetworkState, steps: Steps, asking: Tensor) -> Tensor:
         """The mean over layers and heads."""
         count = steps.labels.shape[1]
-        layers = self.attend(*recall(memory[1], memory[2], steps), count)[1]
+        layers = self.attend(*with_history(memory[1], memory[2], steps), count)[1]
         return torch.cat([weights[:, :, -count:, -count:] for weights in layers], 1).mean(1)
 
 

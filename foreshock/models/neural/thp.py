@@ -19,8 +19,8 @@ class ThpNetwork(AttentionNetwork):
         self.positive = SoftplusRates(spec.labels)
         self.next_label, self.next_gap = nn.Linear(width, spec.labels), nn.Linear(width, 1)
 
-    def start_from(self, rates: Tensor) -> None:
-        self.positive.start_from(rates)
+    def initialise_rates(self, rates: Tensor) -> None:
+        self.positive.initialise_rates(rates)
 
     def phases(self, gaps: Tensor) -> Tensor:
         return gaps.clamp(max=10_000).cumsum(1).unsqueeze(2) * self.frequencies

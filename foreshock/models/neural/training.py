@@ -15,7 +15,7 @@ _WARM_UP_STEPS = 10
 
 
 @dataclass(frozen=True)
-class Schedule:
+class TrainingSchedule:
     rounds: int
     """At most. Held-out data is judged after each."""
     steps: int
@@ -31,13 +31,13 @@ class Schedule:
 def train(
     network: nn.Module,
     losses: Iterator[Tensor],
-    judge: Callable[[], float] | None,
-    schedule: Schedule,
+    validate: Callable[[], float] | None,
+    schedule: TrainingSchedule,
     options: FitOptions,
 ) -> None:
     """Minimise `losses`, which computes one minibatch's loss whenever it is asked, without end.
 
-    `judge` gives the held-out loss, and is the only place where the host waits for the device.
+    `validate` gives the held-out loss, and is the only place where the host waits for the device.
     The network is left with the best weights judged, which may be those that it came with; without
     a judge, with the last. The clock matters only under `options.time_budget`.
     """
@@ -49,7 +49,7 @@ def train(
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
     started, steps = time.monotonic(), schedule.rounds * schedule.steps
     average = _snapshot(parameters)
-    best, best_loss, stale = average.clone(), _judged(network, average, judge), 0
+    best, best_loss, stale = average.clone(), _validation_loss(network, average, validate), 0
     for step in range(1, steps + 1):
         done = (step - 1) / steps
         if options.time_budget is not None:
@@ -64,9 +64,9 @@ def train(
         # The average spans about the latest tenth of the steps so far.
         average.lerp_(_snapshot(parameters), 10 / (step + 9))
         if step % schedule.steps == 0 or done == 1:
-            loss = _judged(network, average, judge)
+            loss = _validation_loss(network, average, validate)
             stale += 1
-            if loss < best_loss or (judge is None and bool(average.isfinite().all())):
+            if loss < best_loss or (validate is None and bool(average.isfinite().all())):
                 best, best_loss, stale = average.clone(), loss, 0
             if stale >= schedule.patience or done == 1:
                 break
@@ -76,15 +76,15 @@ def train(
 
 
 @torch.no_grad()
-def _judged(network: nn.Module, weights: Tensor, judge: Callable[[], float] | None) -> float:
+def _validation_loss(network: nn.Module, weights: Tensor, validate: Callable[[], float] | None) -> float:
     """The held-out loss with these weights. The network is left as it was, and ready to train."""
     loss = math.inf
-    if judge is not None:
+    if validate is not None:
         parameters = list(network.parameters())
         current = _snapshot(parameters)
         _restore(parameters, weights)
         network.eval()
-        loss = judge()
+        loss = validate()
         _restore(parameters, current)
     network.train()
     return loss if math.isfinite(loss) else math.inf

@@ -5,7 +5,7 @@ import torch
 
 from foreshock.durations import SECOND
 from foreshock.models.lantern.leaves import Branches, Leaves
-from foreshock.models.lantern.markers import NOBODY, Markers
+from foreshock.models.lantern.markers import NO_MARKER, MarkerTables
 from foreshock.models.log import EventLog
 
 
@@ -33,7 +33,7 @@ def cascade_log(network, cascades, length=5, seed=0, open_ended=False):
 def sample_by_leaves(network, chances, sources, length, window):
     """[cascades, length] markers. A walk steps from marker m to `network[m]` with `chances[m]`."""
     nothing, count = torch.zeros(len(sources)), len(sources)
-    markers = Markers(network, chances, nothing, torch.ones(len(network) + 1), nothing)
+    markers = MarkerTables(network, chances, nothing, torch.ones(len(network) + 1), nothing)
 
     def branches(marker):
         return Branches(network[marker], chances[marker], nothing, nothing)
@@ -49,14 +49,14 @@ def sample_by_walking(network, chances, sources, length):
     """The same, walking from the source for every event. Only the walks that have not ended take a step."""
     count, bounds = len(sources), chances.cumsum(1)[:, :-1]
     drawn = sources[:, None].repeat(1, length)
-    realised_as = torch.full((count, length, network.shape[1]), NOBODY)
+    realised_as = torch.full((count, length, network.shape[1]), NO_MARKER)
     for event in range(1, length):
         walking, at = torch.arange(count), torch.zeros(count, dtype=torch.int64)
         while len(walking):
             marker = drawn[walking, at]
             branch = (bounds[marker] <= torch.rand(len(walking), 1)).sum(1)
             drawn[walking, event], at = network[marker, branch], realised_as[walking, at, branch]
-            walking, at = walking[at != NOBODY], at[at != NOBODY]
+            walking, at = walking[at != NO_MARKER], at[at != NO_MARKER]
         earlier = realised_as[:, :event]
-        earlier.masked_fill_((earlier == NOBODY) & (network[drawn[:, :event]] == drawn[:, event, None, None]), event)
+        earlier.masked_fill_((earlier == NO_MARKER) & (network[drawn[:, :event]] == drawn[:, event, None, None]), event)
     return drawn

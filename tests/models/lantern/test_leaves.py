@@ -5,7 +5,7 @@ import torch
 from scipy import stats
 
 from foreshock.models.lantern.leaves import Branches, Leaves
-from foreshock.models.lantern.markers import NOBODY, Markers
+from foreshock.models.lantern.markers import NO_MARKER, MarkerTables
 from tests.models.lantern.references import random_network, sample_by_leaves, sample_by_walking
 
 A, B, C = range(3)
@@ -19,7 +19,7 @@ def seeded():
 
 
 def offering(chances, elsewhere=0.0, stay=0.0, restart=0.0, cascades=1):
-    fields = [*chances, NOBODY], [*chances.values(), elsewhere], stay, restart
+    fields = [*chances, NO_MARKER], [*chances.values(), elsewhere], stay, restart
     return Branches(*(torch.tensor([field] * cascades) for field in fields))
 
 
@@ -68,6 +68,6 @@ def test_the_sampler_matches_the_plain_walk_on_whole_cascades():
 def test_strays_and_the_last_leaf_draw_from_the_background():
     count, background = 40_000, torch.tensor([0.1, 0.1, 0.8, 0.0])
     leaves = Leaves.of_source(offering({A: 0.5, B: 0.25}, elsewhere=0.25, cascades=count))
-    markers = Markers(None, None, None, background, None)
+    markers = MarkerTables(None, None, None, background, None)
     drawn = leaves.draw(torch.full((count,), 0.2), markers, torch.rand(3, count))
     assert (drawn.bincount() / count).tolist() == pytest.approx([0.44, 0.24, 0.32], abs=0.01)

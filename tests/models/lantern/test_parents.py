@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from foreshock.models.contract import FitOptions
-from foreshock.models.lantern.parents import Parentage
+from foreshock.models.lantern.parents import CandidateParents
 from tests.logs import to_log
 from tests.models.lantern.references import cascade_log, random_network
 
@@ -14,8 +14,8 @@ TRUTH = {(LOG.names[cause], LOG.names[effect]) for cause, effects in enumerate(N
 
 
 def edges_of(log, **options):
-    parentage = Parentage.of(log, 5, FitOptions(**options))
-    return parentage.influence(np.ones(len(parentage.events), bool), np.random.default_rng(0)).edges(log.names)
+    parents = CandidateParents.of(log, 5, FitOptions(**options))
+    return parents.estimate_edges(np.ones(len(parents.events), bool), np.random.default_rng(0)).edges(log.names)
 
 
 def selected(edges):

@@ -12,7 +12,7 @@ from foreshock.feedback import Feedback
 from foreshock.models.contract import FitOptions
 from foreshock.models.derived.evaluation import evaluate
 from foreshock.models.derived.likelihood import likelihood
-from foreshock.models.neural.training import Schedule, train
+from foreshock.models.neural.training import TrainingSchedule, train
 from foreshock.models.registry import MODELS, model_class
 from foreshock.models.saving import pack, unpack
 from tests.logs import chain_events, to_log
@@ -121,16 +121,16 @@ def test_the_seed_alone_decides_the_weights():
 
 @pytest.mark.parametrize("worse", [5.0, float("nan")])
 def test_training_stops_early_and_keeps_the_best_weights(worse):
-    network, judged, verdicts = torch.nn.Linear(1, 1), [], iter([3.0, 2.0, 1.0, worse, worse, 0.0])
+    network, validation, verdicts = torch.nn.Linear(1, 1), [], iter([3.0, 2.0, 1.0, worse, worse, 0.0])
 
-    def judge():
-        judged.append(network.bias.item())
+    def validate():
+        validation.append(network.bias.item())
         return next(verdicts)
 
     losses = iter(lambda: network.bias.sum(), None)
-    train(network, losses, judge, Schedule(rounds=50, steps=2, patience=2), FitOptions())
-    assert len(set(judged)) == 5
-    assert network.bias.item() == judged[2]
+    train(network, losses, validate, TrainingSchedule(rounds=50, steps=2, patience=2), FitOptions())
+    assert len(set(validation)) == 5
+    assert network.bias.item() == validation[2]
 
 
 def test_weights_of_another_shape_are_refused():

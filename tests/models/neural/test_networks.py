@@ -37,7 +37,7 @@ def untrained(name, log):
     kind = model_class(name)
     network = kind.architecture(Spec.of(log, kind.size, "UTC"))
     with torch.no_grad():
-        network.start_from(torch.full((len(log.names),), 0.2))
+        network.initialise_rates(torch.full((len(log.names),), 0.2))
     return network
 
 

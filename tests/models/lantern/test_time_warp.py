@@ -10,7 +10,7 @@ from foreshock.models.contract import FitOptions
 from foreshock.models.derived import lookahead
 from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.lantern.model import Lantern
-from foreshock.models.lantern.tempo import Tempo
+from foreshock.models.lantern.time_warp import TimeWarp
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.saving import pack, unpack
 
@@ -58,4 +58,4 @@ def test_waits_integrals_and_intensities_agree_across_a_clock_change(model, nigh
 
 
 def test_a_log_with_no_cycle_keeps_its_clock():
-    assert Tempo.learn(office(local(2, 3, 0), busy=1), ZONE).arrays() == {}
+    assert TimeWarp.learn(office(local(2, 3, 0), busy=1), ZONE).arrays() == {}

@@ -11,11 +11,11 @@ from torch.nn.functional import dropout, gelu
 
 from foreshock.compiled import Floats
 from foreshock.models.derived.lookahead import QUANTILE_LEVELS
-from foreshock.models.neural.layers import EventEmbedding, run_recurrent, start_at
+from foreshock.models.neural.curves import IntensityCurve
+from foreshock.models.neural.layers import EventEmbedding, initialise_outputs, run_recurrent
 from foreshock.models.neural.mixture import LogNormalMixture
 from foreshock.models.neural.model import NeuralModel
-from foreshock.models.neural.network import Memory, Network, Steps, Waits, log_of
-from foreshock.models.neural.outlook import Outlook
+from foreshock.models.neural.network import Network, NetworkState, Steps, Waits, log_of
 from foreshock.models.neural.spec import Size, Spec
 
 _COMPONENTS = 16
@@ -66,14 +66,14 @@ class MixtureNetwork(Network):
         self.label = nn.Linear(width, spec.labels)
         self.affinity = nn.Parameter(torch.randn(_COMPONENTS, spec.labels) / 6)
 
-    def start_from(self, rates: Tensor) -> None:
+    def initialise_rates(self, rates: Tensor) -> None:
         means = torch.linspace(math.log(self.spec.short), math.log(self.spec.long), _COMPONENTS)
         means[-1] = math.log(self.spec.longest)
-        start_at(self.timing, torch.cat([torch.zeros(_COMPONENTS), means, torch.zeros(_COMPONENTS)]))
-        start_at(self.label, torch.log(rates / rates.sum()))
+        initialise_outputs(self.timing, torch.cat([torch.zeros(_COMPONENTS), means, torch.zeros(_COMPONENTS)]))
+        initialise_outputs(self.label, torch.log(rates / rates.sum()))
         self.recency.log_interval.copy_(-rates.log())
 
-    def encode(self, memory: Memory, steps: Steps) -> Memory:
+    def encode(self, memory: NetworkState, steps: Steps) -> NetworkState:
         ages = self.recency.ages(memory[2], steps)
         inputs = self.embedding(steps) + self.recency(ages)
         if self.spec.timezone is not None:
@@ -84,13 +84,13 @@ class MixtureNetwork(Network):
         hidden = run_recurrent(self.recurrent, inputs, memory[1])
         return gelu(self.summary(dropout(torch.cat([hidden, inputs], 2), _DROPOUT, self.training))), hidden, ages
 
-    def head(self, contexts: Tensor) -> "Head":
+    def head(self, contexts: Tensor) -> "MixtureHead":
         logits = self.label(contexts)
         odds, affinity = logits.softmax(1), (3 * self.affinity).softmax(1) * self.spec.labels
         totals = odds @ affinity.T + 1e-25
         logits, shapes = self.timing(contexts).split_with_sizes((_COMPONENTS, 2 * _COMPONENTS), 1)
         mixture = LogNormalMixture.of(torch.cat([logits + totals.log(), shapes], 1), self.spec.resolution)
-        return Head(mixture, odds, affinity, totals)
+        return MixtureHead(mixture, odds, affinity, totals)
 
     def log_likelihood(self, contexts: Tensor, waits: Waits) -> Tensor:
         head = self.head(contexts)
@@ -100,7 +100,7 @@ class MixtureNetwork(Network):
         return waits.own(log_rates).sum() + log_survival.sum()
 
 
-class Head(NamedTuple):
+class MixtureHead(NamedTuple):
     """Component `m` gives label `l` the chance `odds[l] * affinity[m, l] / totals[m]`."""
 
     mixture: LogNormalMixture
@@ -118,7 +118,7 @@ class Head(NamedTuple):
         return log_of(self.by_label((densities - peak).exp())) + (peak - survival.unsqueeze(1)), survival
 
 
-class MixtureOutlook(Outlook):
+class MixtureCurve(IntensityCurve):
     def __init__(self, network: MixtureNetwork, floor: float) -> None:
         super().__init__(floor)
         self._network = network
@@ -158,6 +158,6 @@ class Neural(NeuralModel):
     size = Size(width=48)
     reads_clock = True
 
-    def outlook(self, floor: float) -> Outlook:
+    def curve(self, floor: float) -> IntensityCurve:
         assert isinstance(self.network, MixtureNetwork)
-        return MixtureOutlook(self.network, floor)
+        return MixtureCurve(self.network, floor)

@@ -21,7 +21,7 @@ _NEVER_STOPS = -80.0
 _LEAST_STRAY = 1e-6
 
 
-class Timing(NamedTuple):
+class WaitDistribution(NamedTuple):
     """For each cascade. Waits are positive, and in the generator's unit."""
 
     mixture: LogNormalMixture
@@ -45,7 +45,7 @@ class Timing(NamedTuple):
         return parts.logsumexp(-1), (parts.softmax(-1) * self.strays).sum(-1)
 
     @property
-    def log_going_on(self) -> Tensor:
+    def log_continuing(self) -> Tensor:
         return logsigmoid(-self.stop)
 
     @property
@@ -53,21 +53,21 @@ class Timing(NamedTuple):
         return logsigmoid(self.stop)
 
     def log_survival(self, waits: Tensor) -> Tensor:
-        later = self.log_going_on + self.mixture.log_survivals(waits).logsumexp(-1)
+        later = self.log_continuing + self.mixture.log_survivals(waits).logsumexp(-1)
         return torch.logaddexp(self.log_stopping, later)
 
     def integral(self, waits: Tensor) -> Tensor:
         """Minus `log_survival`, but exact also where survival rounds to 1."""
         weights, means, spreads = self.mixture
         sooner = (weights.exp() * torch.erfc((means - waits.log()[:, None]) / (spreads * math.sqrt(2)))).sum(-1) / 2
-        sooner = sooner * self.log_going_on.exp()
+        sooner = sooner * self.log_continuing.exp()
         return torch.where(sooner < 0.5, -torch.log1p(-sooner), -self.log_survival(waits))
 
     def waits(self, levels: Floats) -> Floats:
         """[cascades, k]: where the integral reaches each level, or infinity. In float64 on the CPU."""
-        log_stop, log_going_on = self.log_stopping.numpy()[:, None], self.log_going_on.numpy()[:, None]
+        log_stop, log_continuing = self.log_stopping.numpy()[:, None], self.log_continuing.numpy()[:, None]
         reached = levels < -log_stop
-        given_one = levels + log_going_on - np.log(-np.expm1(np.where(reached, levels + log_stop, -np.inf)))
+        given_one = levels + log_continuing - np.log(-np.expm1(np.where(reached, levels + log_stop, -np.inf)))
         return np.where(reached, self.mixture.waits(np.where(reached, given_one, 0)), np.inf)
 
     @torch.no_grad()
@@ -83,7 +83,7 @@ def gumbel_like(scores: Tensor) -> Tensor:
     return -torch.empty_like(scores).exponential_().clamp(min=1e-30).log()
 
 
-def first_outputs(gaps: Floats) -> Tensor:
+def initial_outputs(gaps: Floats) -> Tensor:
     """Outputs that spread the components over these gaps."""
     logs = np.log(gaps)
     means = np.quantile(logs, (np.arange(_COMPONENTS) + 0.5) / _COMPONENTS)

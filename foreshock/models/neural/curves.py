@@ -12,11 +12,11 @@ from foreshock.models.neural.network import RateNetwork
 
 _GROWTH = 1.25
 _MOST_KNOTS = 96
-_SLAB = 2**17
+_BLOCK_SIZE = 2**17
 """Numbers worked on at a time: few enough to stay in the processor's cache."""
 
 
-class Outlook(ABC):
+class IntensityCurve(ABC):
     """Rates are for the known labels and without the floor. Integrals and waits count the floor in."""
 
     row_cost: int
@@ -36,15 +36,15 @@ class Outlook(ABC):
     def forecast(self, contexts: Floats, factors: Floats) -> tuple[Floats, Floats]:
         """Each label's chance of being next, and the quantiles of the wait."""
 
-    def in_slabs(self, work: Callable[..., tuple[Floats, ...]], *columns: Floats) -> list[Floats]:
+    def in_blocks(self, work: Callable[..., tuple[Floats, ...]], *columns: Floats) -> list[Floats]:
         """Apply `work` to a few rows at a time, and join its results."""
-        size = max(_SLAB // self.row_cost, 16)
+        size = max(_BLOCK_SIZE // self.row_cost, 16)
         starts = range(0, max(len(columns[0]), 1), size)
         results = [work(*(column[start : start + size] for column in columns)) for start in starts]
         return [np.concatenate(result) for result in zip(*results, strict=True)]
 
 
-class Tabulated(Outlook):
+class PiecewiseLinearCurve(IntensityCurve):
     """A rate network's intensities at fixed, geometrically spaced waits, joined by straight lines.
 
     That curve is the model that serves. Its integral is exact and rises, and is inverted in closed

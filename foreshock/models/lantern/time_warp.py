@@ -16,22 +16,22 @@ _SLOWEST = 0.01
 _NAMES = "tempo.speeds", "tempo.changes", "tempo.offsets"
 
 
-class Tempo:
+class TimeWarp:
     """With no cycle, its clock is the log's."""
 
     @classmethod
-    def learn(cls, log: EventLog, timezone: str) -> "Tempo":
+    def learn(cls, log: EventLog, timezone: str) -> "TimeWarp":
         if not log.dated or log.resolution > HOUR or log.times.max() - log.times.min() < 2 * DAY:
-            return Tempo()
+            return TimeWarp()
         zone = zone_table(timezone)
         if (shape := WeeklyShapes(log, zone).shape(np.flatnonzero(log.scored))) is None:
-            return Tempo()
+            return TimeWarp()
         speeds = np.maximum(shape, _SLOWEST)
-        return _Weekly(speeds / speeds.mean(), *zone)
+        return _WeeklyWarp(speeds / speeds.mean(), *zone)
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> "Tempo":
-        return _Weekly(*(arrays[name] for name in _NAMES)) if _NAMES[0] in arrays else Tempo()
+    def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> "TimeWarp":
+        return _WeeklyWarp(*(arrays[name] for name in _NAMES)) if _NAMES[0] in arrays else TimeWarp()
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {}
@@ -51,7 +51,7 @@ class Tempo:
         return replace(log, times=self.warp(log.times), starts=self.warp(log.starts), ends=self.warp(log.ends))
 
 
-class _Weekly(Tempo):
+class _WeeklyWarp(TimeWarp):
     def __init__(self, speeds: Floats, changes: Ints, offsets: Ints) -> None:
         self._speeds, self._zone = speeds, Zone(changes, offsets)
         self._hours = np.r_[0, np.cumsum(speeds * HOUR)[:-1]].astype(np.int64)

@@ -9,7 +9,7 @@ from foreshock.models.clocks.calendar import zone_table
 from foreshock.models.contract import FitOptions, after
 from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.lantern.model import Lantern
-from foreshock.models.lantern.tempo import Tempo
+from foreshock.models.lantern.time_warp import TimeWarp
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.saving import pack, unpack
 
@@ -57,4 +57,4 @@ def test_waits_integrals_and_intensities_agree_across_a_clock_change(model, nigh
 
 
 def test_a_log_with_no_cycle_keeps_its_clock():
-    assert Tempo.learn(office(local(2, 3, 0), busy=1), ZONE).arrays() == {}
+    assert TimeWarp.learn(office(local(2, 3, 0), busy=1), ZONE).arrays() == {}

@@ -159,7 +159,7 @@ class Parts(NamedTuple):
     arrays: dict[str, NDArray[Any]]
 
 
-class Model(ABC):
+class PointProcess(ABC):
     """A fitted model. It never changes; what changes is the `State` passed to it.
 
     The look-ahead methods answer for every row of the state given, assume that nothing arrives
@@ -176,10 +176,10 @@ class Model(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, log: EventLog, options: FitOptions) -> "Model":
+    def fit(cls, log: EventLog, options: FitOptions) -> "PointProcess":
         """Learn from a log with at least one scored event. Some labels may have none."""
 
-    def refit(self, log: EventLog, options: FitOptions) -> "Model":
+    def refit(self, log: EventLog, options: FitOptions) -> "PointProcess":
         """Learn from a longer or later log, perhaps with other labels, starting from here if that helps."""
         return self.fit(log, options)
 
@@ -272,7 +272,7 @@ class Model(ABC):
         return {}
 
 
-class AdaptiveModel(Model):
+class AdaptiveModel(PointProcess):
     """A model whose rates are counts over exposures, and so can follow a stream."""
 
     @property

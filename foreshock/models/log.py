@@ -11,7 +11,7 @@ from foreshock.durations import SECOND
 
 
 class Batch(NamedTuple):
-    """Events for `Model.advance`. Those of one row are in time order, and adjacent where they share an instant."""
+    """Events to advance past. Those of one row are in time order, and adjacent where they share an instant."""
 
     rows: Ints
     labels: Ints

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from foreshock.errors import InputError
 
 if TYPE_CHECKING:
-    from foreshock.models.contract import Model
+    from foreshock.models.contract import PointProcess
 
 MODELS = {
     "auto": "rules.auto:Auto",
@@ -43,11 +43,11 @@ def is_available(name: str) -> bool:
     return not needs_torch(name) or find_spec("torch") is not None
 
 
-def model_class(name: str) -> "type[Model]":
+def model_class(name: str) -> "type[PointProcess]":
     if name not in MODELS:
         raise InputError(f"there is no model named {name!r}; the names are {', '.join(MODELS)}")
     if not is_available(name):
         raise InputError(f"the model {name} needs PyTorch: install Foreshock with its extra, foreshock[neural]")
     module, attribute = MODELS[name].split(":")
-    found: type[Model] = getattr(import_module(f"foreshock.models.{module}"), attribute)
+    found: type[PointProcess] = getattr(import_module(f"foreshock.models.{module}"), attribute)
     return found

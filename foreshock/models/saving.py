@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from foreshock.models.contract import Basis, Model, Parts
+from foreshock.models.contract import Basis, Parts, PointProcess
 from foreshock.models.registry import model_class
 
 _OWN = "model."
 
 
-def pack(model: Model) -> Parts:
+def pack(model: PointProcess) -> Parts:
     basis, own = model.basis, model.to_parts()
     fields = {
         "name": model.name,
@@ -22,7 +22,7 @@ def pack(model: Model) -> Parts:
     return Parts(fields, {name: np.asarray(array, order="C") for name, array in arrays.items()})
 
 
-def unpack(parts: Parts) -> Model:
+def unpack(parts: Parts) -> PointProcess:
     fields, arrays = parts
     basis = Basis(
         tuple(fields["labels"]),

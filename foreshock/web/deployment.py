@@ -13,7 +13,7 @@ from foreshock.connectors.checkpoints import Tree
 from foreshock.connectors.store import Store
 from foreshock.durations import NEVER, SECOND, seconds
 from foreshock.errors import InputError
-from foreshock.models.contract import Model
+from foreshock.models.contract import PointProcess
 from foreshock.records import Records
 from foreshock.streams.state.hashing import split_by_shard
 from foreshock.streams.store.overview import (
@@ -186,11 +186,11 @@ class DeploymentView:
         serving = self._recall("serving", 3, self._registry.serving)
         return serving.version if serving else None
 
-    def _model(self) -> Model | None:
+    def _model(self) -> PointProcess | None:
         version = self._serving()
-        return loaded if version and isinstance(loaded := self._load(version), Model) else None
+        return loaded if version and isinstance(loaded := self._load(version), PointProcess) else None
 
-    def _load_model(self, version: str) -> Model | str:
+    def _load_model(self, version: str) -> PointProcess | str:
         """Or why not: the page may be served from a host without PyTorch."""
         try:
             return self._registry.load(version).model

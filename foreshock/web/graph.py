@@ -4,12 +4,12 @@ import heapq
 import math
 from typing import Any
 
-from foreshock.models.contract import Model
+from foreshock.models.contract import PointProcess
 
 MOST_EDGES, MOST_LABELS, MOST_RULES = 2_000, 2_000, 12
 
 
-def describe_graph(model: Model | str) -> dict[str, Any]:
+def describe_graph(model: PointProcess | str) -> dict[str, Any]:
     """The strongest edges, and their labels before the commonest others. Text in place of a model says why not."""
     if isinstance(model, str):
         return {"remark": model, "total_labels": 0, "total_edges": 0, "labels": [], "edges": []}

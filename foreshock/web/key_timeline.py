@@ -15,7 +15,7 @@ from foreshock.connectors.store import Store
 from foreshock.durations import FOREVER, NEVER, SECOND, seconds
 from foreshock.errors import ForeshockError
 from foreshock.events import no_events
-from foreshock.models.contract import Model
+from foreshock.models.contract import PointProcess
 from foreshock.models.log import Batch
 
 BEFORE, AFTER = 120, 60
@@ -86,7 +86,7 @@ class SnapshotSearch:
         return events.filter(pl.col("key").is_in(list(self._keys)))
 
 
-def describe_timeline(stretch: KeyEvents, moment: int | None, model: Model | None) -> dict[str, Any]:
+def describe_timeline(stretch: KeyEvents, moment: int | None, model: PointProcess | None) -> dict[str, Any]:
     """Lanes for the labels nearest the moment and the commonest, each with its events and expected rates."""
     times = stretch.events["time"].to_numpy()
     at = len(times) if moment is None else int(np.searchsorted(times, moment, "right"))
@@ -126,7 +126,7 @@ def _nearest(found: pl.DataFrame, more: pl.DataFrame, moment: int) -> pl.DataFra
 
 
 def _rates(
-    model: Model, labels: list[str], times: Ints, edges: Ints, lanes: list[str]
+    model: PointProcess, labels: list[str], times: Ints, edges: Ints, lanes: list[str]
 ) -> tuple[list[float], dict[str, list[float]]]:
     """Mean rates per second between the edges. The total is exact; a label's is sampled, densely after events."""
     names, present = model.basis.names, set(labels)

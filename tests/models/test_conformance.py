@@ -9,7 +9,7 @@ import safetensors.numpy
 from scipy import stats
 
 from foreshock.durations import DAY, SECOND
-from foreshock.models.contract import AdaptiveModel, FitOptions, Model, Parts, after
+from foreshock.models.contract import AdaptiveModel, FitOptions, Parts, PointProcess, after
 from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.log import Batch
 from foreshock.models.registry import MODELS, model_class, needs_torch
@@ -111,7 +111,7 @@ def test_forecasts_follow_from_the_intensities(model):
     state = final_state(model)
     factors = np.linspace(0.5, 2, len(state))
     ours = model.forecast(state, factors, 3)
-    labels, chances, waits = Model.forecast(model, state, factors, 3)
+    labels, chances, waits = PointProcess.forecast(model, state, factors, 3)
     by_label = np.take_along_axis(ours.chances, np.argsort(ours.labels), 1)
     np.testing.assert_allclose(by_label, np.take_along_axis(chances, np.argsort(labels), 1), atol=0.04)
     np.testing.assert_allclose(ours.waits, waits, rtol=1e-3)

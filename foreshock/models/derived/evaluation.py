@@ -8,7 +8,7 @@ from scipy import stats
 from foreshock.compiled import Floats
 from foreshock.durations import SECOND
 from foreshock.errors import InputError
-from foreshock.models.contract import Model
+from foreshock.models.contract import PointProcess
 from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.log import EventLog
 
@@ -32,7 +32,7 @@ class Evaluation:
     """Kolmogorov-Smirnov test that integrals over the gaps are Exp(1), as they are under a true model."""
 
 
-def evaluate(model: Model, log: EventLog) -> Evaluation:
+def evaluate(model: PointProcess, log: EventLog) -> Evaluation:
     """The log's label codes are the model's."""
     if not log.scored.any():
         raise InputError("there is no event to score: each is the first of its key, or comes before --since")
@@ -55,7 +55,7 @@ def evaluate(model: Model, log: EventLog) -> Evaluation:
     )
 
 
-def _forecast_errors(model: Model, log: EventLog) -> tuple[int, Floats]:
+def _forecast_errors(model: PointProcess, log: EventLog) -> tuple[int, Floats]:
     """How many scored events had the label forecast at the instant before, and how far off each wait was."""
     ends = np.flatnonzero(log.batch.instant_ends())
     state, labels, waits = model.new_state(log.sequences), [], []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foreshock.compiled import Floats
-from foreshock.models.contract import Model
+from foreshock.models.contract import PointProcess
 from foreshock.models.log import EventLog
 
 
@@ -27,7 +27,7 @@ class Likelihood:
         return self.total / max(len(self.log_rates), 1)
 
 
-def likelihood(model: Model, log: EventLog) -> Likelihood:
+def likelihood(model: PointProcess, log: EventLog) -> Likelihood:
     """Score a log whose label codes are the model's."""
     state = model.new_state(log.sequences)
     model.advance(state, log.batch.take(~log.scored))

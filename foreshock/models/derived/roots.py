@@ -8,11 +8,11 @@ an event keeps the part that nothing earlier explains.
 import numpy as np
 
 from foreshock.compiled import Flags, Floats, Ints
-from foreshock.models.contract import Model
+from foreshock.models.contract import PointProcess
 from foreshock.models.log import Batch
 
 
-def root_shares(model: Model, labels: Ints, times: Ints, present: Flags, blamed: Flags) -> Floats:
+def root_shares(model: PointProcess, labels: Ints, times: Ints, present: Flags, blamed: Flags) -> Floats:
     """All are [incidents, events], oldest first, with absent events at the front. Each row of shares sums to 1."""
     rates = _rates_from_each_start(model, labels, times, present)
     supplied = np.maximum(rates[:, :-1] - rates[:, 1:], 0) * np.triu(np.ones(rates.shape[2:] * 2), 1)
@@ -26,7 +26,7 @@ def root_shares(model: Model, labels: Ints, times: Ints, present: Flags, blamed:
     return blame
 
 
-def _rates_from_each_start(model: Model, labels: Ints, times: Ints, present: Flags) -> Floats:
+def _rates_from_each_start(model: PointProcess, labels: Ints, times: Ints, present: Flags) -> Floats:
     """[incident, start, event]: the event's intensity when the key remembers only events from `start` on."""
     incidents, length = labels.shape
     # Each replay opens with an unknown label, so that its first real event is scored too.

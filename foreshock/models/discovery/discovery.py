@@ -8,7 +8,7 @@ import numpy as np
 
 from foreshock.errors import InputError
 from foreshock.feedback import SILENT
-from foreshock.models.contract import Edge, FitOptions, Model
+from foreshock.models.contract import Edge, FitOptions, PointProcess
 from foreshock.models.discovery import constraint_based, separations
 from foreshock.models.discovery.combined import CombinedMethod, Shortlists
 from foreshock.models.discovery.constraint_based import CandidateCauses
@@ -58,7 +58,7 @@ class Plan:
             raise InputError(f"--significance is for the methods {', '.join((_COMBINED, *_TESTING))}")
 
     @property
-    def model(self) -> type[Model] | None:
+    def model(self) -> type[PointProcess] | None:
         """The model whose graph is taken, where the method is one."""
         return None if self.method in (_COMBINED, *_TESTING) else model_class(self.method)
 
@@ -90,7 +90,7 @@ def discover(log: EventLog, options: FitOptions, plan: Plan = Plan()) -> Graph:
 
 
 def _check(log: EventLog, options: FitOptions, plan: Plan) -> None:
-    kind = plan.model or Model
+    kind = plan.model or PointProcess
     most_labels = _MOST_LATENT if plan.method == _LATENT else kind.max_labels
     if len(log.names) > most_labels:
         raise InputError(

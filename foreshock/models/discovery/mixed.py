@@ -14,7 +14,7 @@ from foreshock.models.discovery import separations
 from foreshock.models.discovery.separations import Matrices
 
 if TYPE_CHECKING:
-    from foreshock.models.contract import Edge, Model
+    from foreshock.models.contract import Edge, PointProcess
 
 MOST_COMPARED = 16
 """Labels, for what needs every given set: there are 2 to the power of their number."""
@@ -178,7 +178,7 @@ def graph_of_edges(labels: Iterable[str], edges: Sequence["Edge"]) -> Graph:
     return with_evidence(Graph(((edge.cause, edge.effect) for edge in edges if edge.selected), labels=labels), edges)
 
 
-def graph_of_model(model: "Model") -> Graph:
+def graph_of_model(model: "PointProcess") -> Graph:
     if (edges := model.edges()) is None:
         raise InputError(f"the model {model.name} has no graph; `discover` finds one with its default method")
     return graph_of_edges(model.basis.names, edges)

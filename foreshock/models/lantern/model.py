@@ -16,7 +16,18 @@ from torch.nn.functional import pad
 from foreshock.compiled import Flags, Floats, Ints
 from foreshock.durations import FOREVER, NEVER, SECOND
 from foreshock.models import contract
-from foreshock.models.contract import Basis, Cause, Edge, Explanation, FitOptions, Forecast, Model, Parts, Scores, State
+from foreshock.models.contract import (
+    Basis,
+    Cause,
+    Edge,
+    Explanation,
+    FitOptions,
+    Forecast,
+    Parts,
+    PointProcess,
+    Scores,
+    State,
+)
 from foreshock.models.lantern import streaming
 from foreshock.models.lantern.encoders import WIDTH, AttentionEncoder, Encoder, EventWindows, Packing, RecurrentEncoder
 from foreshock.models.lantern.fitting import LIMITS, LanternFit, learn
@@ -37,7 +48,7 @@ _NODES = 16
 _CAUSES, _LEAST_RATIO = 3, 1.05
 
 
-class Lantern(Model):
+class Lantern(PointProcess):
     name = "lantern"
     tunable = tuple(LIMITS)
     max_labels = 2_000_000

@@ -15,7 +15,7 @@ from torch import Tensor
 from foreshock.compiled import Flags, Floats, Ints
 from foreshock.durations import FOREVER, NEVER, SECOND
 from foreshock.errors import InputError
-from foreshock.models.contract import Basis, Edge, FitOptions, Forecast, Model, Parts, Scores, State
+from foreshock.models.contract import Basis, Edge, FitOptions, Forecast, Parts, PointProcess, Scores, State
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.neural.chunks import Chunks
 from foreshock.models.neural.curves import IntensityCurve, PiecewiseLinearCurve
@@ -35,7 +35,7 @@ _FURTHEST_SCALE = 10
 """Weights are no use to a log whose median gap differs by more than this factor."""
 
 
-class NeuralModel(Model):
+class NeuralModel(PointProcess):
     tunable: ClassVar[tuple[str, ...]] = ("epochs", "batch", "width")
     max_labels = 1_000
     architecture: ClassVar[type[Network]]

@@ -9,7 +9,7 @@ from foreshock.compiled import Floats
 from foreshock.durations import SECOND
 from foreshock.errors import InputError
 from foreshock.feedback import SILENT
-from foreshock.models.contract import FitOptions, Model
+from foreshock.models.contract import FitOptions, PointProcess
 from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.log import EventLog
 from foreshock.models.registry import is_available, model_class
@@ -43,7 +43,7 @@ class Auto(RuleModel):
     max_labels = 1_000_000
 
     @classmethod
-    def fit(cls, log: EventLog, options: FitOptions) -> Model:
+    def fit(cls, log: EventLog, options: FitOptions) -> PointProcess:
         if len(log.names) > RuleModel.max_labels:
             return _fit_lantern(log, options)
         if (parts := _parts_to_compare_on(log)) is None:
@@ -61,7 +61,7 @@ class Auto(RuleModel):
         options.feedback.note(_comparison(scores, choices, int(held_out.counts.sum()), chosen))
         return cls._learn(log, options, choices) if chosen == _PER_LABEL else hawkes.fit(log, options)
 
-    def refit(self, log: EventLog, options: FitOptions) -> Model:
+    def refit(self, log: EventLog, options: FitOptions) -> PointProcess:
         """Each label keeps its kind of rule. If the first log was too small to choose on, the choice is made now."""
         choices = self.to_parts().fields["learners"]
         if len(log.names) > RuleModel.max_labels or (not choices and _parts_to_compare_on(log)):
@@ -82,7 +82,7 @@ def _eligible(target: LabelSearch) -> dict[str, Learner]:
     return {name: learner for name, (learner, most) in _LEARNERS.items() if len(target.required) <= most}
 
 
-def _fit_lantern(log: EventLog, options: FitOptions) -> Model:
+def _fit_lantern(log: EventLog, options: FitOptions) -> PointProcess:
     size = f"{len(log.names):,} labels are more than the {RuleModel.max_labels:,} that the graphical models take"
     if not is_available("lantern"):
         raise InputError(

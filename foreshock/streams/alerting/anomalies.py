@@ -6,7 +6,7 @@ import numpy as np
 
 from foreshock.compiled import Flags, Ints, compiled
 from foreshock.durations import NEVER
-from foreshock.models.contract import Model
+from foreshock.models.contract import PointProcess
 from foreshock.streams.alerting.detectors import DETECTORS, silence
 from foreshock.streams.alerting.detectors.base import NO_LABEL, Evidence, Observations
 from foreshock.streams.alerting.explanations import add_causes, add_roots
@@ -28,7 +28,7 @@ class Anomalies:
         self._shifts = Shifts(states.columns)
         states.columns.add("alerting_until", np.array(NEVER))
 
-    def serve(self, model: Model, scales: TimeScales, thresholds: dict[str, float]) -> None:
+    def serve(self, model: PointProcess, scales: TimeScales, thresholds: dict[str, float]) -> None:
         """A kind with no threshold raises nothing."""
         self._model, self._scales, self._thresholds = model, scales, thresholds
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from foreshock.compiled import Ints
 from foreshock.durations import NEVER
-from foreshock.models.contract import Model, State
+from foreshock.models.contract import PointProcess, State
 from foreshock.models.derived.roots import root_shares
 from foreshock.streams.alerting.incidents import Incident
 from foreshock.streams.state.labels import Labels
@@ -13,7 +13,7 @@ _MOST = 5
 _LEAST_SHARE = 0.05
 
 
-def add_causes(alerts: list[Incident], model: Model, states: State, codes: Ints) -> None:
+def add_causes(alerts: list[Incident], model: PointProcess, states: State, codes: Ints) -> None:
     """Explain the intensity of these labels, at the alerts' times."""
     names, times = model.basis.names, np.array([alert.opened for alert in alerts])
     for alert, (causes, situation) in zip(alerts, model.explain(states, times, codes), strict=True):
@@ -22,7 +22,7 @@ def add_causes(alerts: list[Incident], model: Model, states: State, codes: Ints)
             alert.clause += f" ({situation})"
 
 
-def add_roots(alerts: list[Incident], model: Model, labels: Labels, numbers: Ints, times: Ints) -> None:
+def add_roots(alerts: list[Incident], model: PointProcess, labels: Labels, numbers: Ints, times: Ints) -> None:
     """Rank each key's recent events by how much of the alert's evidence they account for."""
     # A span is measured in single precision, so it is stretched a little to take in its first event.
     began = np.array([[alert.opened - alert.span - alert.span // 10_000] for alert in alerts])

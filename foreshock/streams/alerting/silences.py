@@ -4,7 +4,7 @@ import numpy as np
 
 from foreshock.compiled import Flags, Floats, Ints
 from foreshock.durations import FOREVER, NEVER
-from foreshock.models.contract import Model, State
+from foreshock.models.contract import PointProcess, State
 from foreshock.streams.alerting.detectors import silence
 from foreshock.streams.alerting.explanations import add_causes
 from foreshock.streams.alerting.incidents import Incident, Incidents
@@ -26,7 +26,7 @@ class Silences:
         states.columns.add("past_silences", np.array(0.0))
         states.columns.add("leeway", np.array(1.0))
 
-    def serve(self, model: Model, scales: TimeScales, threshold: float | None) -> None:
+    def serve(self, model: PointProcess, scales: TimeScales, threshold: float | None) -> None:
         """Deadlines that are already set stay, so that a new model raises no flood."""
         self._model, self._scales, self._threshold = model, scales, threshold
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from foreshock.errors import InputError
 from foreshock.formats import as_json, refuse_newer
-from foreshock.models.contract import Model, Parts
+from foreshock.models.contract import Parts, PointProcess
 from foreshock.models.saving import pack, unpack
 from foreshock.settings.fitting import Budget
 from foreshock.streams.alerting.thresholds import Calibration
@@ -36,7 +36,7 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    model: Model
+    model: PointProcess
     origin: Origin
     scales: TimeScales
     prior_shape: float

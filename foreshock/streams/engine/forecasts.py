@@ -5,7 +5,7 @@ import polars as pl
 
 from foreshock.compiled import Flags, Floats, Ints, compiled
 from foreshock.durations import NEVER
-from foreshock.models.contract import Model, State
+from foreshock.models.contract import PointProcess, State
 from foreshock.models.log import Batch
 from foreshock.streams.state.columns import Columns
 
@@ -24,7 +24,7 @@ class Forecaster:
         """The last event of each instant that comes long enough after its key's previous forecast."""
         return _due(self._columns["forecasted"], batch.rows, batch.times, batch.instant_ends(), self._every)
 
-    def columns(self, model: Model, state: State, factors: Floats) -> pl.DataFrame:
+    def columns(self, model: PointProcess, state: State, factors: Floats) -> pl.DataFrame:
         top = min(_TOP, len(self._names))
         labels, chances, waits = model.forecast(state, factors, top)
         # Rounding down keeps the sum of the chances at most 1.

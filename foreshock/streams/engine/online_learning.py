@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from foreshock.compiled import Flags
-from foreshock.models.contract import AdaptiveModel, Model, Scores, State
+from foreshock.models.contract import AdaptiveModel, PointProcess, Scores, State
 from foreshock.models.log import Batch
 from foreshock.models.tallying import Tallying, as_tallies, new_sums
 from foreshock.streams.state.scored_batch import ScoredBatch
@@ -18,14 +18,14 @@ class OnlineLearner:
     part of an incident are taken back, which is far cheaper than to walk through all of them again.
     """
 
-    def __init__(self, model: Model, adapt: bool, since: int) -> None:
+    def __init__(self, model: PointProcess, adapt: bool, since: int) -> None:
         self._fitted, self._since = model, int(since)
         self._adapted = model if adapt and isinstance(model, AdaptiveModel) else None
         self._settled = self._adapted.tallies if self._adapted else np.zeros(0)
         self._fresh = new_sums(self._settled)
 
     @property
-    def model(self) -> Model:
+    def model(self) -> PointProcess:
         return self._adapted or self._fitted
 
     @property

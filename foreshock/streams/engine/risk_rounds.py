@@ -8,7 +8,7 @@ import polars as pl
 
 from foreshock.compiled import Floats, Ints
 from foreshock.durations import FOREVER, NEVER, SECOND, describe_events
-from foreshock.models.contract import Model
+from foreshock.models.contract import PointProcess
 from foreshock.records import Records
 from foreshock.settings.risk import Risk
 from foreshock.streams.alerting.incidents import Incident, Incidents
@@ -64,13 +64,13 @@ class RiskRounds:
             self.next_round = min(time + -time % self._settings.risk_interval, FOREVER)
         return self.next_round
 
-    def run(self, model: Model, header: RecordHeader, before: int) -> pl.DataFrame:
+    def run(self, model: PointProcess, header: RecordHeader, before: int) -> pl.DataFrame:
         """Hold the round that is due, and move `next_round` on. No event comes before `before`."""
         time, self.next_round = self.next_round, FOREVER
         self.begin(time + 1 if self._states.keys.count("live") else before)
         return self.assess_all(model, header, time)
 
-    def assess_all(self, model: Model, header: RecordHeader, time: int) -> pl.DataFrame:
+    def assess_all(self, model: PointProcess, header: RecordHeader, time: int) -> pl.DataFrame:
         """A round at this time, which no event taken in is after."""
         keys, tables = self._states.keys, [Records().risks]
         for rows in in_groups(keys.live_rows()):
@@ -96,7 +96,9 @@ class RiskRounds:
         self.next_round = FOREVER
         self.begin(saved["next_round"])
 
-    def _assess(self, question: Question, model: Model, rows: Ints, time: int) -> tuple[Floats, dict[int, Because]]:
+    def _assess(
+        self, question: Question, model: PointProcess, rows: Ints, time: int
+    ) -> tuple[Floats, dict[int, Because]]:
         states, estimator, threshold = self._states, self._estimators[question], self._settings.risk_threshold
         if isinstance(estimator, Simulated):
             standing = states.model_state[rows], states.factors.current(rows), states.keys.hashes[rows]

@@ -8,7 +8,7 @@ import polars as pl
 
 from foreshock.compiled import Flags, Ints
 from foreshock.durations import FOREVER, NEVER
-from foreshock.models.contract import Model
+from foreshock.models.contract import PointProcess
 from foreshock.models.log import Batch
 from foreshock.records import Records
 from foreshock.settings.parts import ProcessorSettings
@@ -47,7 +47,7 @@ class Scorer:
         self._epoch_end = NEVER
 
     @property
-    def model(self) -> Model:
+    def model(self) -> PointProcess:
         """The fitted model, with the rates learned since."""
         return self._learner.model
 

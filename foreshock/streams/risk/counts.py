@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from foreshock.durations import SECOND
-from foreshock.models.contract import Model
+from foreshock.models.contract import PointProcess
 from foreshock.records import COUNTS
 from foreshock.streams.risk.paths import PathLimits, PathStart, futures
 
@@ -13,7 +13,7 @@ _LIMITS = PathLimits(paths=100, events=1000)
 _QUANTILES = {"p10": 0.1, "p50": 0.5, "p90": 0.9}
 
 
-def count_columns(model: Model, start: PathStart, horizon: int, seed: int) -> pl.DataFrame:
+def count_columns(model: PointProcess, start: PathStart, horizon: int, seed: int) -> pl.DataFrame:
     names, top = pl.Series(model.basis.names, dtype=pl.String), min(_TOP, model.basis.unknown)
     parts = []
     for _, counts, _ in futures(model, start, horizon, seed, _LIMITS):

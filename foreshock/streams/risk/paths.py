@@ -7,7 +7,7 @@ import numpy as np
 
 from foreshock.compiled import Flags, Floats, Hashes, Ints
 from foreshock.durations import FOREVER
-from foreshock.models.contract import Model, State, after
+from foreshock.models.contract import PointProcess, State, after
 from foreshock.models.log import Batch
 from foreshock.streams.state.hashing import uniforms
 
@@ -43,7 +43,7 @@ class Futures(NamedTuple):
 
 
 def futures(
-    model: Model, start: PathStart, horizon: int, seed: int, limits: PathLimits, avoided: Flags | None = None
+    model: PointProcess, start: PathStart, horizon: int, seed: int, limits: PathLimits, avoided: Flags | None = None
 ) -> Iterator[Futures]:
     """A key's paths depend on the seed, its own row and nothing else.
 
@@ -60,7 +60,7 @@ def futures(
         yield Futures(some, totals[..., :-1], totals[..., -1])
 
 
-def _draw(model: Model, start: PathStart, horizon: int, seed: int, limits: PathLimits, avoided: Flags) -> Floats:
+def _draw(model: PointProcess, start: PathStart, horizon: int, seed: int, limits: PathLimits, avoided: Flags) -> Floats:
     """For each path, its count of each label and then its hazard."""
     # Nothing came between a key's latest event and now, so its first wait starts this far along.
     waited = model.integral(start.state, np.maximum(start.times, start.state[:, 0])).repeat(limits.paths)

@@ -4,7 +4,7 @@ import numpy as np
 
 from foreshock.compiled import Floats
 from foreshock.durations import SECOND
-from foreshock.models.contract import Model
+from foreshock.models.contract import PointProcess
 from foreshock.streams.risk.estimator import LEAST_RATIO, MOST_CAUSES, Because, needing_causes
 from foreshock.streams.risk.paths import PathLimits, PathStart, futures
 from foreshock.streams.risk.questions import Question, matching
@@ -14,7 +14,7 @@ _FEWEST_PATHS, _MOST_PATHS = 10, 100
 
 
 class Simulated:
-    def __init__(self, model: Model, question: Question, seed: int) -> None:
+    def __init__(self, model: PointProcess, question: Question, seed: int) -> None:
         basis, self._horizon, self._seed = model.basis, question.horizon, seed
         self._targets = matching(basis.names, question.target)
         # A path with many events is its own average, so fewer are needed.
@@ -23,7 +23,7 @@ class Simulated:
         rate = max(basis.counts[self._targets].sum() / basis.exposure, basis.floor_rate)
         self.base_rate = float(-np.expm1(-rate * question.horizon / SECOND))
 
-    def assess(self, model: Model, start: PathStart, threshold: float) -> tuple[Floats, dict[int, Because]]:
+    def assess(self, model: PointProcess, start: PathStart, threshold: float) -> tuple[Floats, dict[int, Because]]:
         """As `Estimator.assess`. The model is the one given first, with the rates that it has learned since."""
         chances = np.full(len(start.state), self.base_rate)
         if not self._targets.any():

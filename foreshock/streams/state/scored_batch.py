@@ -7,7 +7,7 @@ import numpy as np
 
 from foreshock.compiled import Flags, Ints, compiled
 from foreshock.durations import NEVER
-from foreshock.models.contract import Model, Scores, State
+from foreshock.models.contract import PointProcess, Scores, State
 from foreshock.models.log import Batch
 from foreshock.streams.state.history import RECENT, History
 from foreshock.streams.state.keys import Admission
@@ -19,7 +19,7 @@ class ScoredBatch:
     """Making one advances the state. Rewinding replays only the keys asked for, from a copy."""
 
     def __init__(
-        self, model: Model, state: State, admission: Admission, labels: Ints, codes: Ints, advance: Advance
+        self, model: PointProcess, state: State, admission: Admission, labels: Ints, codes: Ints, advance: Advance
     ) -> None:
         self.model = model
         self.rows, self.times, self.previous = admission

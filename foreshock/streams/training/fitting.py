@@ -10,7 +10,7 @@ import numpy as np
 from foreshock.durations import SECOND
 from foreshock.errors import ForeshockError, InputError
 from foreshock.feedback import SILENT, Feedback
-from foreshock.models.contract import FitOptions, Model
+from foreshock.models.contract import FitOptions, PointProcess
 from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.log import EventLog
 from foreshock.models.registry import model_class
@@ -37,7 +37,7 @@ def train(
     settings: TrainingSettings,
     feedback: Feedback = SILENT,
     *,
-    start: Model | None = None,
+    start: PointProcess | None = None,
     whole: EventLog | None = None,
     unattended: bool = False,
 ) -> Fitted:
@@ -87,7 +87,7 @@ def fit_options(settings: TrainingSettings, names: Sequence[str], feedback: Feed
     )
 
 
-def _check(kind: type[Model], log: EventLog, settings: TrainingSettings) -> None:
+def _check(kind: type[PointProcess], log: EventLog, settings: TrainingSettings) -> None:
     if (scored := int(log.scored.sum())) < FEWEST_EVENTS:
         raise InputError(
             f"too few events to learn from: {scored} follow an earlier event of their key, and at least "
@@ -113,13 +113,13 @@ def _edges(patterns: Sequence[tuple[str, str]], names: Sequence[str], option: st
     return frozenset(edge for causes, effects in sides for edge in product(causes, effects))
 
 
-def _finite(log_likelihood: float, model: Model) -> float:
+def _finite(log_likelihood: float, model: PointProcess) -> float:
     if not math.isfinite(log_likelihood):
         raise ForeshockError(f"fitting {model.name} failed: its likelihood is not finite, so no model was kept")
     return log_likelihood
 
 
-def _prior_shape(model: Model, log: EventLog) -> float:
+def _prior_shape(model: PointProcess, log: EventLog) -> float:
     fit, rows = likelihood(model, log), log.rows[log.scored]
     observed = np.bincount(rows, minlength=log.sequences).astype(np.float64)
     return estimate_shape(observed, np.bincount(rows, fit.integrals, log.sequences) + fit.tails)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foreshock.compiled import Floats, Ints
-from foreshock.models.contract import Model
+from foreshock.models.contract import PointProcess
 from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.log import EventLog
 
@@ -41,7 +41,9 @@ class Verdict:
         return f"gain {self.gain:+.4f} ± {self.standard_error:.4f} nats per event on {self.events:,} events{risks}"
 
 
-def judge(champion: Model, champion_log: EventLog, challenger: Model, challenger_log: EventLog) -> Verdict:
+def judge(
+    champion: PointProcess, champion_log: EventLog, challenger: PointProcess, challenger_log: EventLog
+) -> Verdict:
     """The two logs hold the same events, each in its model's label codes."""
     counts, theirs = block_likelihoods(champion, champion_log)
     _, ours = block_likelihoods(challenger, challenger_log)
@@ -49,7 +51,7 @@ def judge(champion: Model, champion_log: EventLog, challenger: Model, challenger
     return Verdict(events, theirs.sum() / events, ours.sum() / events, standard_error(ours - theirs, counts))
 
 
-def block_likelihoods(model: Model, log: EventLog) -> tuple[Ints, Floats]:
+def block_likelihoods(model: PointProcess, log: EventLog) -> tuple[Ints, Floats]:
     """Events and log-likelihood by block. A key's events are not independent, so noise is judged between blocks.
 
     A block is a sequence; where there are few, each is also cut by time.
@@ -69,7 +71,7 @@ def standard_error(totals: Floats, counts: Ints) -> float:
     return float(np.sqrt((residuals**2).sum() * len(totals) / (len(totals) - 1)) / counts.sum())
 
 
-def graph_changes(champion: Model, challenger: Model) -> dict[str, list[tuple[str, str]]] | None:
+def graph_changes(champion: PointProcess, challenger: PointProcess) -> dict[str, list[tuple[str, str]]] | None:
     """The first edges gained and lost, where both models have a graph."""
     graphs = champion.edges(), challenger.edges()
     if graphs[0] is None or graphs[1] is None:

@@ -44,11 +44,22 @@ def test_it_beats_constant_rates_on_fresh_events(name):
     assert evaluate(trained(name), FRESH).gain_over_poisson > (0.05 if name == "rmtpp" else 0.2)
 
 
-@pytest.mark.parametrize("name", ["rppn", "mcn-gem", "sahp", "latent-graph", "cause"])
-def test_the_graph_names_the_cause(name):
+GRAPHS = ["rppn", "mcn-gem", "sahp", "latent-graph", "cause"]
+KNOWN_FALSE = {"sahp": {("fire", "fire")}, "latent-graph": {("fire", "fire"), ("tick", "fire")}}
+"""Attention shows association; and a masked event restarts a decay, which an open gate lets the network undo."""
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_the_graph_names_the_cause_first_and_no_other(name):
     edges = edges_of(trained(name))
-    assert edges["spark", "fire"].selected
-    assert edges["spark", "fire"].score > edges["tick", "fire"].score
+    assert {pair for pair, edge in edges.items() if edge.selected} - KNOWN_FALSE.get(name, set()) == {("spark", "fire")}
+    assert max(edges, key=lambda pair: edges[pair].score) == ("spark", "fire")
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_independent_labels_have_no_edge(name):
+    independent = to_log([event for event in EVENTS if event[1] != "fire"])
+    assert [edge for edge in fit(name, epochs=16, log=independent).edges() if edge.selected] == []
 
 
 def test_attribution_gives_the_sign():

@@ -10,7 +10,7 @@ import pytest
 from foreshock.durations import SECOND
 from foreshock.errors import InputError
 from foreshock.models.clocks.calendar import zone_table
-from foreshock.models.contract import QUANTILE_LEVELS, Model
+from foreshock.models.contract import QUANTILE_LEVELS, PointProcess
 from tests.models.rules.worlds import DAY, HOUR, after, explanation, fit, rate, selected, world
 
 ZONE, BUSY, IDLE = "Europe/Berlin", 1 / 600, 1 / 12_000
@@ -72,7 +72,9 @@ def test_a_weekend_with_a_clock_change_is_an_hour_shorter_or_longer(pgem, friday
 def test_waits_and_forecasts_of_a_key_so_slow_that_months_pass(pgem):
     state, factors = after(pgem, [("login", second("2024-02-03 12:00"))]), np.array([1e-4])
     ours = pgem.forecast(state, factors, 2)
-    np.testing.assert_allclose(ours.waits, Model.waits(pgem, state, QUANTILE_LEVELS / factors[:, None]), rtol=1e-4)
+    np.testing.assert_allclose(
+        ours.waits, PointProcess.waits(pgem, state, QUANTILE_LEVELS / factors[:, None]), rtol=1e-4
+    )
     assert ours.chances[0] == pytest.approx(pgem.basis.counts / pgem.basis.counts.sum(), abs=0.01)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from foreshock.compiled import Floats, Ints, compiled
 from foreshock.durations import FOREVER, describe_duration
-from foreshock.models.contract import Model, State, after
+from foreshock.models.contract import PointProcess, State, after
 from foreshock.streams.alerting.detectors.base import Evidence, Observations, amount
 from foreshock.streams.state.columns import Columns
 
@@ -34,7 +34,7 @@ def level(threshold: float, shape: Floats, rate: Floats) -> Floats:
     return integral
 
 
-def deadlines(model: Model, state: State, levels: Floats) -> Ints:
+def deadlines(model: PointProcess, state: State, levels: Floats) -> Ints:
     """One step of the clock is added, since a coarse clock can lengthen a gap by that much."""
     reached = after(state[:, 0], model.waits(state, levels[:, None])[:, 0])
     return np.minimum(reached + model.basis.resolution, FOREVER)

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from foreshock.errors import InputError
-from foreshock.models.contract import Edge
+from foreshock.models.causes import Edge
 from foreshock.models.discovery.mixed import Graph, graph_of_model, with_evidence
 
 MOST_BYTES = 200_000_000

@@ -92,7 +92,7 @@ def equivalent(first: SavedGraph, second: SavedGraph, settings: Settings) -> Non
 
 
 def _print_graph(found: "Graph", settings: Settings) -> None:
-    from foreshock.models.contract import Edge
+    from foreshock.models.causes import Edge
 
     evidence, blank = found.edges, (None, True, None, None, None, None)
     unscored = sorted(set(found.directed) - {(edge.cause, edge.effect) for edge in evidence})

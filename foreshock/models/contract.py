@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from foreshock.compiled import Flags, Floats, Ints
 from foreshock.durations import FOREVER, NEVER, SECOND
 from foreshock.feedback import SILENT, Feedback
+from foreshock.models.causes import Edge, Explanation
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.tallying import NO_TALLYING, Tallying
 
@@ -121,35 +122,6 @@ class Forecast(NamedTuple):
         """From the [rows, labels] chances of all known labels."""
         labels = np.argsort(-chances, axis=1, kind="stable")[:, :top]
         return cls(labels, np.take_along_axis(chances, labels, 1), waits)
-
-
-class Cause(NamedTuple):
-    label: int
-    time: int
-    ratio: float
-    """The intensity, divided by what it would be without this earlier event."""
-
-
-class Explanation(NamedTuple):
-    causes: tuple[Cause, ...] = ()
-    """Strongest first."""
-    situation: str = ""
-    """A phrase that can follow a label in a sentence: `within 5 min of load`, `after valve, then pump`."""
-
-
-class Edge(NamedTuple):
-    cause: str
-    effect: str
-    score: float
-    """Higher is more evidence."""
-    selected: bool
-    sign: int | None = None
-    lag: float | None = None
-    """Seconds over which the cause acts."""
-    ratio: float | None = None
-    """The effect's rate with the cause, over its rate without."""
-    stability: float | None = None
-    """The share of resamples that select the edge."""
 
 
 class Parts(NamedTuple):

@@ -21,15 +21,7 @@ from foreshock.settings.serving import Serving
 
 
 class Settings(
-    TrainingSettings,
-    ProcessorSettings,
-    SinkSettings,
-    Running,
-    Kafka,
-    Discovery,
-    Serving,
-    Muting,
-    CommandOptions,
+    TrainingSettings, ProcessorSettings, SinkSettings, Running, Kafka, Discovery, Serving, Muting, CommandOptions
 ):
     """All groups in one, so that one config file serves every command."""
 

@@ -4,7 +4,7 @@ from foreshock.connectors import metrics
 from foreshock.connectors.metrics import StreamMetrics, exposing
 from foreshock.errors import InputError
 from foreshock.settings import make_settings
-from foreshock.streams.runners.metrics import Watch
+from foreshock.streams.runners.metrics import ShardMetrics
 from tests.programs import free_port
 from tests.services import get
 
@@ -21,7 +21,7 @@ def test_a_port_alone_means_loopback():
 
 
 def test_every_series_is_there_from_the_start(served):
-    Watch(served[0])
+    ShardMetrics(served[0])
     status, text = get(served[1], "/metrics")
     assert status == 200 and get(served[1], "/other")[0] == 404
     assert 'foreshock_alerts_total{kind="source_stalled"} 0.0' in text

@@ -8,7 +8,7 @@ import pytest
 
 from foreshock.connectors.checkpoints import decode, encode
 from foreshock.connectors.store import Store
-from foreshock.models.contract import Edge
+from foreshock.models.causes import Edge
 from foreshock.records import RISKS, Records
 from foreshock.streams.store import overview
 from foreshock.streams.store.registry import Attempt, Registry

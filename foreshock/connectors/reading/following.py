@@ -26,7 +26,7 @@ from foreshock.errors import InputError
 from foreshock.events import Decoded
 from foreshock.settings.reading import Reading
 
-QUOTE_PATIENCE = 5.0
+QUOTE_TIMEOUT = 5.0
 """Seconds for a writer to close a quote. After that it is a stray one, which must not hold up the lines behind it."""
 _POLL_BYTES = 4 * (limits.RECORD_LENGTH + 1)
 """Holds any record within the limit, at four bytes a character."""
@@ -180,7 +180,7 @@ class Follower:
         decoded = self._decode(rows, columns)
         left = len(data.split(b"\n", taken)[-1]) if unfinished else 0
         self._move(file, len(data) - left, taken, skipping=endless, has_rows=place.has_rows or taken > 0)
-        self._quote_deadline = math.inf if taken else min(self._quote_deadline, time.monotonic() + QUOTE_PATIENCE)
+        self._quote_deadline = math.inf if taken else min(self._quote_deadline, time.monotonic() + QUOTE_TIMEOUT)
         return decoded
 
     def _read_header(self, file: IO[bytes]) -> None:

@@ -38,7 +38,8 @@ class AmbiguousDatesError(InputError):
 
 def stated_clock(layout: Layout, dated: bool) -> Clock:
     """The clock that the options alone give."""
-    return Clock(dated, "", layout.time_unit, layout.time_format, layout.timezone, None, layout.decimal_comma)
+    clock = Clock(dated, unit=layout.time_unit, format=layout.time_format, timezone=layout.timezone)
+    return replace(clock, decimal_comma=layout.decimal_comma)
 
 
 def settle_clock(start: pl.Series, layout: Layout, whole: Callable[[], DateCounts]) -> Clock:

@@ -82,7 +82,15 @@ def _measure(log: SortedLog) -> Survey:
         resolution = int(np.gcd.reduce(events["time"].to_numpy() - start["time"][0], initial=resolution))
         done = end
     commonest = sorted(labels.items(), key=lambda item: (-item[1], item[0]))
-    first = start["time"][0]
     return Survey(
-        log.count, log.rejected_count, len(keys), commonest, log.clock.dated, first, last, ties, resolution, start
+        events=log.count,
+        rejected=log.rejected_count,
+        keys=len(keys),
+        labels=commonest,
+        dated=log.clock.dated,
+        first=start["time"][0],
+        last=last,
+        ties=ties,
+        resolution=resolution,
+        start=start,
     )

@@ -14,7 +14,8 @@ import numpy as np
 
 from foreshock.compiled import Floats
 from foreshock.durations import SECOND
-from foreshock.models.contract import Edge, FitOptions
+from foreshock.models.causes import Edge
+from foreshock.models.contract import FitOptions
 from foreshock.models.discovery.hawkes_evidence import WORTH_KEEPING, Candidate, HawkesEvidence
 from foreshock.models.hawkes.solver import one_blas_thread
 from foreshock.models.log import EventLog

@@ -8,7 +8,8 @@ import numpy as np
 
 from foreshock.errors import InputError
 from foreshock.feedback import SILENT
-from foreshock.models.contract import Edge, FitOptions, PointProcess
+from foreshock.models.causes import Edge
+from foreshock.models.contract import FitOptions, PointProcess
 from foreshock.models.discovery import constraint_based, separations
 from foreshock.models.discovery.combined import CombinedMethod, Shortlists
 from foreshock.models.discovery.constraint_based import CandidateCauses

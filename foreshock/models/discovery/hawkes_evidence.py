@@ -6,8 +6,8 @@ import numpy as np
 
 from foreshock.compiled import Floats
 from foreshock.durations import SECOND
+from foreshock.models.causes import Edge
 from foreshock.models.clocks.weekly import WeeklyShapes
-from foreshock.models.contract import Edge
 from foreshock.models.discovery.neighbours import with_neighbours
 from foreshock.models.hawkes.design import Design, time_scales
 from foreshock.models.hawkes.fit import causes_of, effect_of

@@ -14,7 +14,8 @@ from foreshock.models.discovery import separations
 from foreshock.models.discovery.separations import Matrices
 
 if TYPE_CHECKING:
-    from foreshock.models.contract import Edge, PointProcess
+    from foreshock.models.causes import Edge
+    from foreshock.models.contract import PointProcess
 
 MOST_COMPARED = 16
 """Labels, for what needs every given set: there are 2 to the power of their number."""

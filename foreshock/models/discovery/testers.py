@@ -12,7 +12,8 @@ from scipy.special import chdtrc
 
 from foreshock.compiled import Floats
 from foreshock.durations import SECOND
-from foreshock.models.contract import Edge, FitOptions
+from foreshock.models.causes import Edge
+from foreshock.models.contract import FitOptions
 from foreshock.models.log import EventLog
 from foreshock.models.rules.pgem import table
 from foreshock.models.search.search import LabelSearch, Search

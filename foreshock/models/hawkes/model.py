@@ -7,21 +7,10 @@ import numpy as np
 
 from foreshock.compiled import Flags, Floats, Ints, plain
 from foreshock.durations import NEVER, SECOND, describe_duration
+from foreshock.models.causes import Cause, Edge, Explanation
 from foreshock.models.clocks.calendar import Zone
 from foreshock.models.clocks.weekly import HOURS
-from foreshock.models.contract import (
-    QUANTILE_LEVELS,
-    AdaptiveModel,
-    Basis,
-    Cause,
-    Edge,
-    Explanation,
-    FitOptions,
-    Forecast,
-    Parts,
-    Scores,
-    State,
-)
+from foreshock.models.contract import QUANTILE_LEVELS, AdaptiveModel, Basis, FitOptions, Forecast, Parts, Scores, State
 from foreshock.models.hawkes import forecasting, sampling, scoring
 from foreshock.models.hawkes.baselines import BaselineRates
 from foreshock.models.hawkes.design import StageShares

@@ -91,9 +91,7 @@ def learn(
         steps = tuning["epochs"] * trainer.epoch_steps if "epochs" in tuning else steps
         trainer.by_likelihood(steps, _LIKELIHOOD_RATE / (2 if earlier else 1), options.within(0.8, started))
         trainer.by_imitation(
-            tuning.get("imitation", min(steps // 4, _IMITATION_STEPS)),
-            reward(generator),
-            options.within(1, started),
+            tuning.get("imitation", min(steps // 4, _IMITATION_STEPS)), reward(generator), options.within(1, started)
         )
     return LanternFit(estimates, embedded, generator)
 

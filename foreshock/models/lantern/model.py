@@ -16,18 +16,8 @@ from torch.nn.functional import pad
 from foreshock.compiled import Flags, Floats, Ints
 from foreshock.durations import FOREVER, NEVER, SECOND
 from foreshock.models import contract
-from foreshock.models.contract import (
-    Basis,
-    Cause,
-    Edge,
-    Explanation,
-    FitOptions,
-    Forecast,
-    Parts,
-    PointProcess,
-    Scores,
-    State,
-)
+from foreshock.models.causes import Cause, Edge, Explanation
+from foreshock.models.contract import Basis, FitOptions, Forecast, Parts, PointProcess, Scores, State
 from foreshock.models.lantern import streaming
 from foreshock.models.lantern.encoders import WIDTH, AttentionEncoder, Encoder, EventWindows, Packing, RecurrentEncoder
 from foreshock.models.lantern.fitting import LIMITS, LanternFit, learn

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from foreshock.compiled import Flags, Floats, Ints, compiled
 from foreshock.durations import SECOND
-from foreshock.models.contract import Edge, FitOptions
+from foreshock.models.causes import Edge
+from foreshock.models.contract import FitOptions
 from foreshock.models.log import EventLog
 
 _BURN_IN, _SAMPLES = 30, 30
@@ -82,7 +83,8 @@ class CandidateParents:
         pairs[possible] = np.where(np.isin(codes, _codes(options.forbidden, log.names))[pair], -1, pair)
         bounds = np.median(log.gaps) * np.sqrt(2) ** (np.arange(1, _LAG_BINS) - _LAG_BINS // 2)
         cells[possible] = 1 + rank * _LAG_BINS + np.searchsorted(bounds, log.times[child] - log.times[parent])
-        return cls(log, events, latest, pairs, cells, codes // labels, codes % labels, options.max_parents)
+        causes, effects = np.divmod(codes, labels)
+        return cls(log, events, latest, pairs, cells, causes=causes, effects=effects, max_parents=options.max_parents)
 
     def estimate_edges(self, used: Flags, rng: np.random.Generator) -> EdgeEstimates:
         """What the chosen ones among `events` show."""

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu
 
 from foreshock.models.neural.layers import LabelEmbedding, TimeEmbedding, trailing, with_history
-from foreshock.models.neural.network import NetworkState, RateNetwork, Steps
+from foreshock.models.neural.network import NetworkState, SoftplusNetwork, Steps
 from foreshock.models.neural.spec import Spec
 
 _HEADS = 2
@@ -34,7 +34,7 @@ class _AttentionLayer(nn.Module):
         return tokens + self.contract(gelu(self.expand(self.before_feed(tokens)))), weights
 
 
-class AttentionNetwork(RateNetwork):
+class AttentionNetwork(SoftplusNetwork):
     """The context is the latest event's encoding; the memory is the raw events that it can depend on.
 
     Those are a thirtieth of the size of a key/value cache. The papers add sinusoids of position or

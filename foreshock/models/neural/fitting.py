@@ -65,13 +65,7 @@ def fit_network(
     old, new = losses(learned, rng, True), losses(held_out, rng, True)
     steps = min(4 * len(validation), schedule.rounds * schedule.steps // 4)
     finish = TrainingSchedule(1, steps, schedule.learning_rate / 4, stage="Finishing training")
-    train(
-        network,
-        (next(source) for source in cycle([new, old, old])),
-        None,
-        finish,
-        options.within(0.95, started),
-    )
+    train(network, (next(source) for source in cycle([new, old, old])), None, finish, options.within(0.95, started))
     return learned
 
 

@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from foreshock.compiled import Flags, Floats, Ints
-from foreshock.models.contract import Edge
+from foreshock.models.causes import Edge
 from foreshock.models.neural.chunks import ChunkBatch, Chunks
 from foreshock.models.neural.network import NetworkState, Steps
 

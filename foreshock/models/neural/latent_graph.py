@@ -13,16 +13,9 @@ from foreshock.models.contract import FitOptions
 from foreshock.models.neural.chunks import Chunks
 from foreshock.models.neural.devices import upload
 from foreshock.models.neural.graphs import GraphReadout
-from foreshock.models.neural.layers import (
-    LabelEmbedding,
-    SoftplusRates,
-    TimeEmbedding,
-    of_labels,
-    trailing,
-    with_history,
-)
+from foreshock.models.neural.layers import LabelEmbedding, TimeEmbedding, of_labels, trailing, with_history
 from foreshock.models.neural.model import NeuralModel
-from foreshock.models.neural.network import Network, NetworkState, RateNetwork, Steps
+from foreshock.models.neural.network import Network, NetworkState, SoftplusNetwork, SoftplusRates, Steps
 from foreshock.models.neural.spec import Size, Spec
 
 _GATE_SCALE = 10.0
@@ -33,7 +26,7 @@ _PENALTY_RAMP_STEPS = 300
 """The price of a gate rises over these, or it would close before the weights had learned to use it."""
 
 
-class LatentGraphNetwork(RateNetwork):
+class LatentGraphNetwork(SoftplusNetwork):
     """The context is where each label's activation starts, where it settles, and how fast."""
 
     imposed: Tensor
@@ -55,9 +48,6 @@ class LatentGraphNetwork(RateNetwork):
         self.gates = nn.Parameter(torch.full((labels, labels), 1 / _GATE_SCALE))
         self.register_buffer("imposed", torch.zeros(labels, labels, dtype=torch.int8))
         self.register_buffer("most_parents", torch.tensor(labels))
-
-    def initialise_rates(self, rates: Tensor) -> None:
-        self.positive.initialise_rates(rates)
 
     def log_odds(self) -> Tensor:
         return _GATE_SCALE * self.gates + 100 * self.imposed

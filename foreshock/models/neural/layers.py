@@ -55,29 +55,10 @@ def decay_rates(spec: Spec, count: int) -> Tensor:
     return torch.logspace(-math.log10(spec.short) / 2, -math.log10(spec.long) - 0.5, count)
 
 
-def inverse_softplus(values: Tensor) -> Tensor:
-    return values + torch.log(-torch.expm1(-values))
-
-
 def initialise_outputs(layer: nn.Linear, outputs: Tensor) -> None:
     """Make a fresh layer give about these outputs, whatever its input."""
     layer.weight.mul_(0.1)
     layer.bias.copy_(outputs)
-
-
-class SoftplusRates(nn.Module):
-    """Each label's rate from a real number, with a learned softness for each label."""
-
-    def __init__(self, labels: int) -> None:
-        super().__init__()
-        self.bias = nn.Parameter(torch.zeros(labels))
-        self.log_scale = nn.Parameter(torch.zeros(labels))
-
-    def initialise_rates(self, rates: Tensor) -> None:
-        self.bias.copy_(inverse_softplus(rates))
-
-    def forward(self, activations: Tensor) -> Tensor:
-        return nn.functional.softplus(activations + self.bias) * self.log_scale.exp()
 
 
 def run_recurrent(layer: nn.RNNBase, inputs: Tensor, hidden: Tensor) -> Tensor:

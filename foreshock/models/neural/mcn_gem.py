@@ -3,12 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from foreshock.models.contract import FitOptions
-from foreshock.models.neural.chunks import Chunks
-from foreshock.models.neural.graphs import GraphReadout, attention_graph
-from foreshock.models.neural.layers import EventEmbedding, SoftplusRates, lstm_gates, of_labels, run_lstm, trailing
-from foreshock.models.neural.model import NeuralModel
-from foreshock.models.neural.network import NetworkState, RateNetwork, Steps, Waits, next_label_loss
+from foreshock.models.neural.layers import EventEmbedding, lstm_gates, of_labels, run_lstm, trailing
+from foreshock.models.neural.model import AttentionModel, NeuralModel
+from foreshock.models.neural.network import NetworkState, SoftplusNetwork, SoftplusRates, Steps, Waits, next_label_loss
 from foreshock.models.neural.spec import Size, Spec
 
 _CHANNEL = 8
@@ -16,7 +13,7 @@ _FAKE_WAIT = 1.0
 """The median gap."""
 
 
-class McnGemNetwork(RateNetwork):
+class McnGemNetwork(SoftplusNetwork):
     """The context is the LSTM's output after the event and after its fake, then the bank of recent channels."""
 
     def __init__(self, spec: Spec) -> None:
@@ -35,9 +32,6 @@ class McnGemNetwork(RateNetwork):
         self.output = nn.Parameter(torch.randn(1, _CHANNEL) / 4)
         self.positive = SoftplusRates(spec.labels)
         self.next_label = nn.Linear(width, spec.labels)
-
-    def initialise_rates(self, rates: Tensor) -> None:
-        self.positive.initialise_rates(rates)
 
     def encode(self, memory: NetworkState, steps: Steps) -> NetworkState:
         outputs, bank = memory[0].split_with_sizes(self.context_widths, 1)
@@ -95,7 +89,7 @@ def _matmul_first(matrix: Tensor, values: Tensor) -> Tensor:
     return (matrix @ values.flatten(1)).view(len(matrix), *values.shape[1:])
 
 
-class McnGem(NeuralModel):
+class McnGem(AttentionModel):
     """An LSTM reads real events and fake ones that stand for silence; each label has a channel of its output.
 
     Each channel attends to channels of the last `window` events, which gives the graph. The paper
@@ -109,8 +103,3 @@ class McnGem(NeuralModel):
     tunable = (*NeuralModel.tunable, "window")
     architecture = McnGemNetwork
     size = Size(window=4)
-
-    @classmethod
-    def read_graph(cls, chunks: Chunks, options: FitOptions) -> GraphReadout:
-        assert isinstance(chunks.network, McnGemNetwork)
-        return attention_graph(chunks, chunks.network.attention, options.seed)

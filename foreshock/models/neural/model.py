@@ -6,7 +6,7 @@ A key's state is its latest time, then the network's memory viewed as floats.
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import pairwise
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -15,13 +15,14 @@ from torch import Tensor
 from foreshock.compiled import Flags, Floats, Ints
 from foreshock.durations import FOREVER, NEVER, SECOND
 from foreshock.errors import InputError
-from foreshock.models.contract import Basis, Edge, FitOptions, Forecast, Parts, PointProcess, Scores, State
+from foreshock.models.causes import Edge
+from foreshock.models.contract import Basis, FitOptions, Forecast, Parts, PointProcess, Scores, State
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.neural.chunks import Chunks
 from foreshock.models.neural.curves import IntensityCurve, PiecewiseLinearCurve
 from foreshock.models.neural.devices import choose_device, serving, training_on
 from foreshock.models.neural.fitting import TrainingOptions, copy_weights, fit_network
-from foreshock.models.neural.graphs import GraphReadout
+from foreshock.models.neural.graphs import Attention, GraphReadout, attention_graph
 from foreshock.models.neural.network import Network, RateNetwork
 from foreshock.models.neural.spec import Size, Spec
 from foreshock.models.neural.streaming import encode_runs
@@ -208,3 +209,11 @@ class NeuralModel(PointProcess):
         rates, integrals = np.zeros((len(waits), len(self._floors))), np.empty(len(waits))
         rates[order, :-1], integrals[order] = self._curve.in_blocks(self._curve.at, contexts[order], waits[order])
         return rates / self._seconds + self._floors, integrals
+
+
+class AttentionModel(NeuralModel):
+    """One whose network has an `attention` method, from which its graph is read."""
+
+    @classmethod
+    def read_graph(cls, chunks: Chunks, options: FitOptions) -> GraphReadout:
+        return attention_graph(chunks, cast(Attention, chunks.network.attention), options.seed)

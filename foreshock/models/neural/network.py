@@ -96,6 +96,25 @@ class RateNetwork(Network):
         return log_of(waits.own(rates[:, -1])).sum() - (rates.sum(2)[:, :-1] * spans).sum()
 
 
+class SoftplusRates(nn.Module):
+    """Each label's rate from a real number, with a learned softness for each label."""
+
+    def __init__(self, labels: int) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(torch.zeros(labels))
+        self.log_scale = nn.Parameter(torch.zeros(labels))
+
+    def forward(self, activations: Tensor) -> Tensor:
+        return nn.functional.softplus(activations + self.bias) * self.log_scale.exp()
+
+
+class SoftplusNetwork(RateNetwork):
+    positive: SoftplusRates
+
+    def initialise_rates(self, rates: Tensor) -> None:
+        self.positive.bias.copy_(rates + torch.log(-torch.expm1(-rates)))
+
+
 class IntegrableNetwork(RateNetwork):
     """A rate network whose integral has a closed form."""
 

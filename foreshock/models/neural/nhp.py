@@ -4,13 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from foreshock.models.neural.layers import LabelEmbedding, SoftplusRates, decay_rates
+from foreshock.models.neural.layers import LabelEmbedding, decay_rates
 from foreshock.models.neural.model import NeuralModel
-from foreshock.models.neural.network import NetworkState, RateNetwork, Steps
+from foreshock.models.neural.network import NetworkState, SoftplusNetwork, SoftplusRates, Steps
 from foreshock.models.neural.spec import Spec
 
 
-class NhpNetwork(RateNetwork):
+class NhpNetwork(SoftplusNetwork):
     """The context is the cell, the target that it decays to, the rate of that decay, and the output gate."""
 
     decay_scales: Tensor
@@ -25,9 +25,6 @@ class NhpNetwork(RateNetwork):
         self.output = nn.Linear(width, spec.labels, bias=False)
         self.positive = SoftplusRates(spec.labels)
         self.register_buffer("decay_scales", decay_rates(spec, width), persistent=False)
-
-    def initialise_rates(self, rates: Tensor) -> None:
-        self.positive.initialise_rates(rates)
 
     def encode(self, memory: NetworkState, steps: Steps) -> NetworkState:
         width, recurrent = self.spec.size.width, self.from_hidden.weight.T

@@ -3,16 +3,13 @@
 import torch
 from torch import Tensor, nn
 
-from foreshock.models.contract import FitOptions
-from foreshock.models.neural.chunks import Chunks
-from foreshock.models.neural.graphs import GraphReadout, attention_graph
-from foreshock.models.neural.layers import EventEmbedding, SoftplusRates, run_lstm, scan
-from foreshock.models.neural.model import NeuralModel
-from foreshock.models.neural.network import NetworkState, RateNetwork, Steps
+from foreshock.models.neural.layers import EventEmbedding, run_lstm, scan
+from foreshock.models.neural.model import AttentionModel, NeuralModel
+from foreshock.models.neural.network import NetworkState, SoftplusNetwork, SoftplusRates, Steps
 from foreshock.models.neural.spec import Size, Spec
 
 
-class RppnNetwork(RateNetwork):
+class RppnNetwork(SoftplusNetwork):
     """For each label, the memory holds the attention-weighted mean of decayed effects, and the sum of weights."""
 
     def __init__(self, spec: Spec) -> None:
@@ -26,9 +23,6 @@ class RppnNetwork(RateNetwork):
         self.effect = nn.Linear(width, spec.labels, bias=False)
         self.log_decay = nn.Parameter(torch.zeros(spec.labels))
         self.positive = SoftplusRates(spec.labels)
-
-    def initialise_rates(self, rates: Tensor) -> None:
-        self.positive.initialise_rates(rates)
 
     def _decay(self, waits: Tensor) -> Tensor:
         return torch.exp(-waits.unsqueeze(2) * (3 * self.log_decay).exp() / self.spec.long)
@@ -56,7 +50,7 @@ class RppnNetwork(RateNetwork):
         return attention
 
 
-class Rppn(NeuralModel):
+class Rppn(AttentionModel):
     """An LSTM encodes each event, and each label attends to those encodings, whose effects decay with age.
 
     The attention sums are updated in place, so the state is constant in size. The paper normalises
@@ -68,8 +62,3 @@ class Rppn(NeuralModel):
     tunable = (*NeuralModel.tunable, "window")
     architecture = RppnNetwork
     size = Size(window=8)
-
-    @classmethod
-    def read_graph(cls, chunks: Chunks, options: FitOptions) -> GraphReadout:
-        assert isinstance(chunks.network, RppnNetwork)
-        return attention_graph(chunks, chunks.network.attention, options.seed)

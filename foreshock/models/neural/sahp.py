@@ -4,13 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, softplus
 
-from foreshock.models.contract import FitOptions
 from foreshock.models.neural.attention import AttentionNetwork
-from foreshock.models.neural.chunks import Chunks
-from foreshock.models.neural.graphs import GraphReadout, attention_graph
-from foreshock.models.neural.layers import SoftplusRates, decay_rates, with_history
-from foreshock.models.neural.model import NeuralModel
-from foreshock.models.neural.network import NetworkState, Steps
+from foreshock.models.neural.layers import decay_rates, with_history
+from foreshock.models.neural.model import AttentionModel, NeuralModel
+from foreshock.models.neural.network import NetworkState, SoftplusRates, Steps
 from foreshock.models.neural.spec import Spec
 
 
@@ -25,9 +22,6 @@ class SahpNetwork(AttentionNetwork):
         self.output = nn.Linear(width, spec.labels, bias=False)
         self.positive = SoftplusRates(spec.labels)
         self.register_buffer("decay_scales", decay_rates(spec, width), persistent=False)
-
-    def initialise_rates(self, rates: Tensor) -> None:
-        self.positive.initialise_rates(rates)
 
     def phases(self, gaps: Tensor) -> Tensor:
         positions = torch.arange(gaps.shape[1], device=gaps.device).unsqueeze(1)
@@ -46,7 +40,7 @@ class SahpNetwork(AttentionNetwork):
         return torch.cat([weights[:, :, -count:, -count:] for weights in layers], 1).mean(1)
 
 
-class Sahp(NeuralModel):
+class Sahp(AttentionModel):
     """Attention sets where each rate starts after an event, where it settles, and how fast it gets there.
 
     The head is that of the authors' code. Streaming forces two changes: attention sees a window,
@@ -57,8 +51,3 @@ class Sahp(NeuralModel):
     name = "sahp"
     tunable = (*NeuralModel.tunable, "layers", "window")
     architecture = SahpNetwork
-
-    @classmethod
-    def read_graph(cls, chunks: Chunks, options: FitOptions) -> GraphReadout:
-        assert isinstance(chunks.network, SahpNetwork)
-        return attention_graph(chunks, chunks.network.attention, options.seed)

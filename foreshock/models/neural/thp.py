@@ -4,9 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from foreshock.models.neural.attention import AttentionNetwork
-from foreshock.models.neural.layers import SoftplusRates
 from foreshock.models.neural.model import NeuralModel
-from foreshock.models.neural.network import Waits, next_label_loss
+from foreshock.models.neural.network import SoftplusRates, Waits, next_label_loss
 from foreshock.models.neural.spec import Size, Spec
 
 
@@ -18,9 +17,6 @@ class ThpNetwork(AttentionNetwork):
         self.slope = nn.Parameter(torch.full((spec.labels,), -0.1))
         self.positive = SoftplusRates(spec.labels)
         self.next_label, self.next_gap = nn.Linear(width, spec.labels), nn.Linear(width, 1)
-
-    def initialise_rates(self, rates: Tensor) -> None:
-        self.positive.initialise_rates(rates)
 
     def phases(self, gaps: Tensor) -> Tensor:
         return gaps.clamp(max=10_000).cumsum(1).unsqueeze(2) * self.frequencies

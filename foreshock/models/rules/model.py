@@ -11,20 +11,9 @@ from numpy.typing import NDArray
 
 from foreshock.compiled import Flags, Floats, Ints, plain
 from foreshock.durations import NEVER, SECOND, describe_duration
+from foreshock.models.causes import Cause, Edge, Explanation
 from foreshock.models.clocks.calendar import Zone, zone_table
-from foreshock.models.contract import (
-    QUANTILE_LEVELS,
-    AdaptiveModel,
-    Basis,
-    Cause,
-    Edge,
-    Explanation,
-    FitOptions,
-    Forecast,
-    Parts,
-    Scores,
-    State,
-)
+from foreshock.models.contract import QUANTILE_LEVELS, AdaptiveModel, Basis, FitOptions, Forecast, Parts, Scores, State
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.rules import forecasting, scoring
 from foreshock.models.rules.capacity import choose_capacity

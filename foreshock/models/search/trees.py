@@ -7,7 +7,7 @@ import numpy as np
 
 from foreshock.compiled import Floats, Ints
 from foreshock.durations import FOREVER, MINUTE, SECOND
-from foreshock.models.contract import Edge
+from foreshock.models.causes import Edge
 
 # The kinds of test. Saved models hold these numbers.
 LEAF = 0

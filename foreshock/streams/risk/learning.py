@@ -30,7 +30,7 @@ class _Form(NamedTuple):
     name: str
     pieces: int
     kinds: list[Flags]
-    """Which events each set of trees is to foresee."""
+    """Which events each set of trees predicts."""
     width: int
     """How many of the features it sees."""
 

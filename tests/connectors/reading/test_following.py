@@ -118,7 +118,7 @@ def test_an_endless_line_is_rejected_once(tail):
 
 
 def test_a_stray_quote_holds_up_nothing_for_long(tmp_path, monkeypatch):
-    monkeypatch.setattr(following, "QUOTE_PATIENCE", 0)
+    monkeypatch.setattr(following, "QUOTE_TIMEOUT", 0)
     tail = Tail(tmp_path / "log.csv", restarting=False)
     append(tail.path, HEADER + rows("a", '"stray', "b"))
     assert [label for _ in range(3) for label in tail.labels()] == ["a", "b"]
@@ -127,7 +127,8 @@ def test_a_stray_quote_holds_up_nothing_for_long(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [("a,b\n1,2\n3,4\n", "The columns are: 'a', 'b'"), (gzip.compress(b"a\n"), "not compressed")]
+    ("content", "cause"),
+    [("a,b\n1,2\n3,4\n", "The columns are: 'a', 'b'"), (gzip.compress(b"a\n", mtime=0), "not compressed")],
 )
 def test_files_that_cannot_be_followed_say_why(tail, content, cause):
     append(tail.path, content)

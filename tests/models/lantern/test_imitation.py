@@ -31,7 +31,7 @@ def imitate(encoder, reward, likelihood_steps=0):
 
 
 @pytest.mark.parametrize(
-    "encoder, critic",
+    "encoder, reward",
     [
         (AttentionEncoder, discriminator_reward),
         (RecurrentEncoder, discriminator_reward),

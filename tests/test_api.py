@@ -95,7 +95,7 @@ def test_a_leap_in_time_gives_its_risks_in_bounded_calls_and_loses_none(model, m
     ("call", "message"),
     [
         (lambda model: foreshock.Monitor(model, brokers="x"), "no option 'brokers' here"),
-        (lambda model: foreshock.Monitor(model, target="fier", horizon="1h"), "no label matches 'fier'"),
+        (lambda model: foreshock.Monitor(model, target="fier", horizon="1h"), "no label .* matches 'fier'"),
         (lambda model: foreshock.Monitor(model, key_ttl="long"), "'long' is not a duration"),
         (lambda model: foreshock.fit(read(chain_events()), "pgme"), "no model named 'pgme'"),
         (lambda model: foreshock.fit(read(chain_events()[:9])), "too few events"),

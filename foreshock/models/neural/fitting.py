@@ -57,7 +57,8 @@ def fit_network(
     validation = held_out.sample(_VALIDATION_EVENTS, rng)
 
     def validate() -> float:
-        return -float(torch.stack([network.log_likelihood(held_out.encode(b), b.waits) for b in validation]).sum())
+        fit = torch.stack([network.log_likelihood(held_out.encode(b), b.waits) for b in validation]).sum()
+        return float(network.penalty(learned.counts) * sum(len(b.waits.labels) for b in validation) - fit)
 
     schedule = _schedule(len(learned.epoch(rng)), training)
     train(network, losses(learned, rng, training.warm), validate, schedule, options.within(0.85, started))

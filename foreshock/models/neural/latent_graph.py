@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, pad, softplus
 
+from foreshock.compiled import Ints
 from foreshock.errors import InputError
 from foreshock.models.contract import FitOptions
 from foreshock.models.neural.chunks import Chunks
@@ -57,6 +58,11 @@ class LatentGraphNetwork(SoftplusNetwork):
         odds = self.log_odds()
         ranks = odds.argsort(dim=0, descending=True, stable=True).argsort(dim=0)
         return (odds > 0) & (ranks < self.most_parents)
+
+    def penalty(self, counts: Ints) -> Tensor:
+        """What BIC asks of a parameter or two, and the noise in a gate's gradient, which must not open it."""
+        prices = (np.log1p(counts.sum()) + np.sqrt(counts)) / counts.sum()
+        return (upload(prices.astype(np.float32), self.gates.device) * self.log_odds().sigmoid()).sum()
 
     def _open_gates(self) -> Tensor:
         """In training, a draw of the graph that passes gradients straight through to its probabilities."""
@@ -127,19 +133,12 @@ class LatentGraph(NeuralModel):
         outer = np.arange(len(active)) % _GATE_CHUNKS == 0
         for_weights = chunks.losses(rng, active[~outer] if len(active) > 1 else active)
         for_gates = chunks.losses(rng, active[outer])
-        # In nats: what BIC asks of a parameter or two, and the noise in a gate's gradient, which must not open it.
-        events = chunks.counts.sum()
-        prices = upload(((np.log1p(events) + np.sqrt(chunks.counts)) / events).astype(np.float32), chunks.device)
         for step in itertools.count(_PENALTY_RAMP_STEPS if warm else 0):
             gates_turn = step % 3 == 2
             network.requires_grad_(not gates_turn)
             network.gates.requires_grad_(gates_turn)
-            if gates_turn:
-                yield (
-                    next(for_gates) + min(step / _PENALTY_RAMP_STEPS, 1) * (prices * network.log_odds().sigmoid()).sum()
-                )
-            else:
-                yield next(for_weights)
+            ramp = min(step / _PENALTY_RAMP_STEPS, 1)
+            yield next(for_gates) + ramp * network.penalty(chunks.counts) if gates_turn else next(for_weights)
 
     @classmethod
     def read_graph(cls, chunks: Chunks, options: FitOptions) -> GraphReadout:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from foreshock.compiled import Ints
 from foreshock.models.neural.spec import Spec
 
 NetworkState = Sequence[Tensor]
@@ -70,6 +71,10 @@ class Network(nn.Module, ABC):
     def loss(self, contexts: Tensor, waits: Waits) -> Tensor:
         """What training minimises, summed over the waits."""
         return -self.log_likelihood(contexts, waits)
+
+    def penalty(self, counts: Ints) -> Tensor | float:
+        """Nats for each event that its structure costs, given each label's events. Early stopping counts it too."""
+        return 0.0
 
 
 class RateNetwork(Network):

@@ -43,9 +43,11 @@ def test_a_common_label_out_of_its_place_is_unexpected_and_the_alert_gives_its_c
     assert int(odds.replace(",", "")) == pytest.approx(1 / alert["expected"], rel=0.06)
 
 
-def test_ordinary_jobs_stay_within_the_budget():
+def test_the_stray_steps_alert_and_the_ordinary_ones_stay_within_the_budget():
     events = jobs(seed=2)
-    assert unexpected(events).height <= 0.001 * len(events)
+    found, retries = unexpected(events), sum(label == "retry" for _, label, _ in events)
+    assert found.filter(label="retry").height >= 0.8 * retries > 8
+    assert (found["label"] != "retry").sum() <= 0.001 * len(events)
 
 
 def test_a_label_that_the_model_lacks_is_new_and_not_unexpected():

@@ -6,6 +6,8 @@ from functools import cache
 import numpy as np
 import pytest
 
+from foreshock.durations import SECOND
+from tests.logs import to_log
 from tests.streaming import feed, firing, fit_on, serving
 
 STEPS = "open", "write", "close"
@@ -41,6 +43,15 @@ def test_a_common_label_out_of_its_place_is_unexpected_and_the_alert_gives_its_c
     assert alert["score"] == pytest.approx(-np.log10(alert["expected"]), abs=0.01)
     odds = re.match(r"odd had write, a 1 in ([\d,]+) chance", alert["message"])[1]
     assert int(odds.replace(",", "")) == pytest.approx(1 / alert["expected"], rel=0.06)
+
+
+def test_the_chance_is_the_labels_share_of_the_intensity():
+    past, fitted = job(0, *STEPS) + job(100, *STEPS), model().model
+    state = fitted.new_state(1)
+    fitted.advance(state, to_log(past, fitted.basis.names).batch)
+    (rates,) = fitted.intensities(state, np.array([200 * SECOND]))
+    alerts = firing(feed(serving(model(), half_life="never"), past + job(200, "write")), kind="unexpected")
+    assert alerts["expected"].to_list() == pytest.approx([rates[fitted.basis.names.index("write")] / rates.sum()], 1e-3)
 
 
 def test_the_stray_steps_alert_and_the_ordinary_ones_stay_within_the_budget():

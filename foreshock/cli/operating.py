@@ -145,6 +145,7 @@ def _decision_lines(decision: dict[str, Any] | None) -> list[str]:
         return []
     gain = f"{decision['gain']:+.4f} ± {decision['standard_error']:.4f} nats per event on {decision['events']:,} events"
     verdict = "passed" if decision["passed"] else "refused"
+    verdict += f" ({decision['rule']})" if "rule" in decision else ""
     lines = [f"Gate ({decision['trigger']}): {verdict}, with {gain} against {decision['champion_version']}."]
     for change, edges in (decision["graph"] or {}).items():
         if edges:

@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import struct
+from contextlib import suppress
 from typing import Any
 
 import crc32c
@@ -16,7 +17,7 @@ from foreshock.connectors.store import Store
 from foreshock.errors import ForeshockError
 from foreshock.formats import refuse_newer
 
-FORMAT = 1
+FORMAT = 2
 _MAGIC = b"foreshock checkpoint"
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sII")
 """The magic, the format, and the CRC-32C of the safetensors document that follows."""
@@ -28,13 +29,16 @@ Tree = dict[str, Any]
 
 
 class Checkpoints:
-    """The latest few checkpoints of one owner, named by a position that only grows."""
+    """The latest few checkpoints of one owner, named by a position that only grows. Only the owner makes one."""
 
     def __init__(self, store: Store, owner: str) -> None:
         self._store, self._folder = store, f"checkpoints/{owner}/"
+        store.remove_drafts(self._folder)
 
     def save(self, position: int, tree: Tree) -> None:
-        self._store.write(f"{self._folder}{position:020}", *_pieces(tree))
+        # If a worker that has taken over removed the draft, this checkpoint is not needed.
+        with suppress(FileNotFoundError):
+            self._store.write(f"{self._folder}{position:020}", *_pieces(tree))
         for name in self._store.list(self._folder)[:-_KEPT]:
             self._store.remove(self._folder + name)
 

@@ -2,7 +2,7 @@
 
 import io
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 import polars as pl
 
@@ -12,7 +12,7 @@ from foreshock.events import no_events, with_clock
 from foreshock.formats import as_json, refuse_newer
 from foreshock.mutes import Mute
 
-FORMAT = 1
+FORMAT = 2
 _MANIFESTS = "snapshots/manifests/"
 
 
@@ -31,6 +31,8 @@ class Manifest:
     alerting: list[tuple[str, int, int]]
     """(key, start, end) of the incidents that ended since the part before, or are still open."""
     mutes: list[Mute]
+    accepted: list[tuple[str, int, int]] = field(default_factory=list)
+    """(key, start, end) of the trouble that has been taken for the key's new normal since the part before."""
 
 
 class Snapshots:

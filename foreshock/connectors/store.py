@@ -79,6 +79,11 @@ class Store:
         with suppress(FileNotFoundError):
             self._files.rm_file(self._path(name))
 
+    def remove_drafts(self, folder: str) -> None:
+        """Remove what killed writers left. A write that is under way there fails with `FileNotFoundError`."""
+        for draft in Path(self._path(folder)).glob(f".*{_UNFINISHED}") if self._local else ():
+            draft.unlink(missing_ok=True)
+
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}".rstrip("/")
 

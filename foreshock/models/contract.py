@@ -262,8 +262,8 @@ class AdaptiveModel(PointProcess):
         """
 
     @abstractmethod
-    def tally_waits(self, state: State, time: int, tallying: Tallying) -> None:
-        """Add the waits up to `time` of the counted rows, whose latest instant is before it."""
+    def tally_waits(self, state: State, times: Ints, tallying: Tallying) -> None:
+        """Add the waits of the counted rows, each up to its time, which is after its latest instant."""
 
     @abstractmethod
     def with_tallies(self, tallies: Floats) -> Self:

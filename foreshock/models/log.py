@@ -65,6 +65,8 @@ class EventLog:
     """Whether times count from the Unix epoch, so that they have a time of day."""
     open_ended: bool = True
     """Whether keys are still observed after their last event."""
+    coverage: float = 1.0
+    """The share of the stream's events that it holds, where keys were sampled."""
 
     @classmethod
     def build(

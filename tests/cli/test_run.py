@@ -59,7 +59,7 @@ def test_snapshots_are_files_that_evaluate_accepts(log, model, tmp_path):
 def test_a_finished_job_is_left_alone_and_another_is_refused(log, model, tmp_path):
     job = "run", log, "--out", tmp_path / "out", "--model", model
     first, alerts = command(*job), written(tmp_path / "out", "alerts")
-    assert command(*job) == first
+    assert command(*job) == command(*job, "--batch-size", 7) == first
     with pytest.raises(InputError, match=r"other options \(--key-ttl\)"):
         command(*job, "--key-ttl", "1h")
     write_log(log, eventful(seed=3))

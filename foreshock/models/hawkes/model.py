@@ -116,8 +116,8 @@ class Hawkes(AdaptiveModel):
         """An event counts towards each term by that term's share of its intensity: EM, one event at a time."""
         return self._learned.tallies.copy()
 
-    def tally_waits(self, state: State, time: int, tallying: Tallying) -> None:
-        probes = Batch(np.arange(len(state)), np.full(len(state), self.basis.unknown), np.maximum(state[:, 0], time))
+    def tally_waits(self, state: State, times: Ints, tallying: Tallying) -> None:
+        probes = Batch(np.arange(len(state)), np.full(len(state), self.basis.unknown), np.maximum(state[:, 0], times))
         self.advance(state.copy(), probes, tallying=tallying)
 
     def with_tallies(self, tallies: Floats) -> Self:

@@ -116,8 +116,8 @@ class RuleModel(AdaptiveModel):
         """The cells, then the time spent in each phase, which is tallied in place of every resting cell."""
         return np.hstack([self._parts.arrays["tallies"], np.zeros((2, len(self._forest.shares)))])
 
-    def tally_waits(self, state: State, time: int, tallying: Tallying) -> None:
-        self._look_ahead(state, np.maximum(state[:, 0], tallying.since), np.full(len(state), time), tallying)
+    def tally_waits(self, state: State, times: Ints, tallying: Tallying) -> None:
+        self._look_ahead(state, np.maximum(state[:, 0], tallying.since), times, tallying)
 
     def with_tallies(self, tallies: Floats) -> Self:
         rest, cells = self._forest.cells[:, self._forest.rest], len(self._cell_rates)

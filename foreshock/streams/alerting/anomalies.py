@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from foreshock.compiled import Flags, Ints, compiled
+from foreshock.compiled import Flags, Floats, Ints, compiled
 from foreshock.durations import NEVER
 from foreshock.models.contract import PointProcess
 from foreshock.streams.alerting.detectors import DETECTORS, silence
@@ -35,62 +35,50 @@ class Anomalies:
     def alerting(self, rows: Ints, time: int) -> Flags:
         return self._states.columns["alerting_until"][rows] >= time
 
-    def inspect(self, scored: ScoredBatch, learnable: Flags) -> Flags:
-        """Report what these events show, and mark those that fall within an incident."""
-        until = np.full(len(scored.rows), NEVER)
-        events, fired = [], []
-        for event, rank, evidence in self._findings(scored, learnable):
+    def inspect(self, scored: ScoredBatch, own: Floats, shape: Floats, rate: Floats, learnable: Flags) -> Flags:
+        """Report what these events show, and mark those that fall within an incident. See `Observations`."""
+        scores, gaps, judged = scored.scores, scored.times - scored.previous, np.flatnonzero(scored.judged)
+        events = scored.rows, scored.labels, scored.times, gaps, scored.known, learnable
+        seen = Observations(*events, own, scores.total, scores.integral, shape, rate)
+        if len(judged) < len(scored.rows):
+            seen = Observations._make(column[judged] for column in seen)
+        until, firing, fired = np.full(len(scored.rows), NEVER), [], []
+        for event, rank, evidence in self._findings(seen, judged):
             detector, senior = self._detectors[rank], tuple(other.kind for other in self._detectors[:rank])
             if alert := self._incidents.report(evidence, detector.cumulative, senior):
                 label = alert.label and in_sentence(alert.label)
                 alert.clause = detector.describe(label, alert.observed, alert.expected, alert.span)
-                events.append(event)
+                firing.append(event)
                 fired.append(alert)
             until[event] = max(until[event], evidence.until)
         if fired:
-            at = np.array(events)
+            at = np.array(firing)
             add_causes(fired, self._model, scored.states_before(at), scored.batch.labels[at])
             add_roots(fired, self._model, self._states.labels, *scored.recent(at, self._states.history))
         return _within_incidents(self._states.columns["alerting_until"], scored.rows, scored.times, until)
 
     def track_shifts(self, scored: ScoredBatch, troubled: Flags) -> None:
-        gaps = scored.times - scored.previous
-        self._shifts.track(scored.rows, gaps, scored.scores.integral, troubled, self._scales.new_normal_after)
+        self._shifts.track(scored, troubled, self._scales.new_normal_after)
 
     def accept_lasting_shifts(self, time: int) -> None:
         """Trouble that has gone on for too long becomes its key's normal."""
         states = self._states
-        rows, factors = self._shifts.take_lasting(self._scales.new_normal_after)
+        rows, factors, starts = self._shifts.take_lasting(self._scales.new_normal_after)
         shape, rate = states.factors.lagged(rows)
         states.factors.accept(rows, factors)
         states.columns["alerting_until"][rows] = NEVER
-        for row, rise in zip(rows.tolist(), (factors * rate / shape).tolist(), strict=True):
+        for row, rise, start in zip(rows.tolist(), (factors * rate / shape).tolist(), starts.tolist(), strict=True):
             for detector in self._detectors:
                 if incident := self._incidents.find((row, detector.kind, ""), time):
                     if incident.label is not None:
                         excess = incident.observed / incident.expected / rise
                         detector.accept(row, states.labels.names.index(incident.label), excess)
                     self._incidents.close(incident, time, NEW_NORMAL)
+                    start = min(start, incident.opened)
+            self._incidents.accepted.append((states.keys.names[row], min(start, time), time))
 
-    def _findings(self, scored: ScoredBatch, learnable: Flags) -> list[tuple[int, int, Incident]]:
+    def _findings(self, seen: Observations, events: Ints) -> list[tuple[int, int, Incident]]:
         """Each piece of evidence that reaches its threshold, by event and then by its detector's rank."""
-        events = np.flatnonzero(scored.judged)
-        some = slice(None) if len(events) == len(scored.rows) else events
-        rows, times, scores = scored.rows[some], scored.times[some], scored.scores
-        shape, rate = self._states.factors.lagged(rows)
-        seen = Observations(
-            rows=rows,
-            labels=scored.labels[some],
-            times=times,
-            gaps=times - scored.previous[some],
-            known=scored.batch.labels[some] != self._model.basis.unknown,
-            learnable=learnable[some],
-            own=scores.own[some],
-            total=scores.total[some],
-            integral=scores.integral[some],
-            shape=shape,
-            rate=rate,
-        )
         hits = []
         for rank, detector in enumerate(self._detectors):
             threshold = self._thresholds.get(detector.kind, np.inf)
@@ -98,7 +86,7 @@ class Anomalies:
             if self._on_evidence:
                 self._on_evidence(detector.kind, seen, evidence)
             found = np.flatnonzero(evidence.scores >= threshold)
-            columns = [column[found].tolist() for column in (events, rows, times, *evidence)]
+            columns = [column[found].tolist() for column in (events, seen.rows, seen.times, *evidence)]
             for event, row, time, score, observed, expected, label, span in zip(*columns, strict=True):
                 hit = Incident(kind=detector.kind, row=row, opened=time, span=span, score=score)
                 hit.label = None if label == NO_LABEL else self._states.labels.names[label]

@@ -68,8 +68,10 @@ class Incidents:
         self.mutes: tuple[Mute, ...] = ()
         self.muted = 0
         self.transitions: list[Transition] = []
-        self.ended: list[tuple[Incident, str]] = []
-        """Muted ones too, with `until` as their end, and why. Draining empties this and `transitions`."""
+        self.ended: list[Incident] = []
+        """Muted ones too, with `until` as their end."""
+        self.accepted: list[tuple[str, int, int]] = []
+        """(key, start, end) of trouble that became a new normal. Draining empties these three lists."""
         self._timers: list[tuple[int, int, Incident]] = []
         self._tie_breakers = count()
 
@@ -106,7 +108,7 @@ class Incidents:
     def close(self, incident: Incident, time: int, remark: str = "") -> None:
         del self.open[incident.identity]
         incident.until = max(time, incident.fired or incident.opened)
-        self.ended.append((incident, remark))
+        self.ended.append(incident)
         if incident.fired is not None:
             self.transitions.append(Transition("resolved", incident.until, incident, remark))
 

@@ -17,7 +17,7 @@ from foreshock.settings.fitting import Budget
 from foreshock.streams.alerting.thresholds import Calibration
 from foreshock.streams.state.time_scales import TimeScales
 
-FORMAT = 1
+FORMAT = 2
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 _STORED_SCALES = "memory", "epoch", "calm", "patience", "forecast_every"
 

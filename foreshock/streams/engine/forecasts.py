@@ -1,13 +1,16 @@
 """Chooses the events after which a forecast is due, and writes forecast records."""
 
+import math
+
 import numpy as np
 import polars as pl
 
 from foreshock.compiled import Flags, Floats, Ints, compiled
 from foreshock.durations import NEVER
-from foreshock.models.contract import PointProcess, State
+from foreshock.models.contract import Forecast, PointProcess, State
 from foreshock.models.log import Batch
 from foreshock.streams.state.columns import Columns
+from foreshock.streams.state.labels import OTHER
 
 _TOP = 5
 
@@ -17,16 +20,28 @@ class Forecaster:
         self._columns = columns
         columns.add("forecasted", np.array(NEVER))
 
-    def serve(self, names: tuple[str, ...], every: int) -> None:
-        self._names, self._every = pl.Series(names, dtype=pl.String), every
+    def serve(self, model: PointProcess, every: int) -> None:
+        self._every, self._known = every, pl.Series(model.basis.names, dtype=pl.String)
+
+    def expect_new(self, names: list[str], shares: Floats) -> None:
+        """Take it that each label comes this many times for each event of a label that the model knows."""
+        likeliest = np.argsort(-shares, kind="stable")[:_TOP]
+        likeliest = likeliest[(shares[likeliest] > 0) & (likeliest != OTHER)]
+        self._names = pl.concat([self._known, pl.Series([names[number] for number in likeliest], dtype=pl.String)])
+        self._new_shares, self._total = shares[likeliest], 1 + math.fsum(shares)
 
     def due(self, batch: Batch) -> Flags:
         """The last event of each instant that comes long enough after its key's previous forecast."""
         return _due(self._columns["forecasted"], batch.rows, batch.times, batch.instant_ends(), self._every)
 
     def columns(self, model: PointProcess, state: State, factors: Floats) -> pl.DataFrame:
+        labels, chances, waits = model.forecast(state, factors * self._total, min(_TOP, len(self._known)))
         top = min(_TOP, len(self._names))
-        labels, chances, waits = model.forecast(state, factors, top)
+        if self._total > 1:
+            new = np.tile(np.arange(len(self._known), len(self._names)), (len(state), 1))
+            chances = np.hstack([chances, chances.any(axis=1, keepdims=True) * self._new_shares]) / self._total
+            places, chances, _ = Forecast.of(chances, waits, top)
+            labels = np.take_along_axis(np.hstack([labels, new]), places, 1)
         # Rounding down keeps the sum of the chances at most 1.
         options = {"label": self._names.gather(labels.ravel()), "p": np.floor(chances.ravel() * 1e6) / 1e6}
         quantiles = {

@@ -49,7 +49,8 @@ class OnlineLearner:
     def observe_waiting(self, state: State, time: int) -> None:
         """Count the time that these keys have waited since their last event, or rates would drift upward."""
         if self._adapted:
-            self._adapted.tally_waits(state, time, Tallying(state[:, 0] < time, self._since, self._fresh))
+            tallying = Tallying(state[:, 0] < time, self._since, self._fresh)
+            self._adapted.tally_waits(state, np.full(len(state), time), tallying)
 
     def turn(self, half_lives: float, since: int) -> None:
         if self._adapted:

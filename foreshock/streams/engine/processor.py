@@ -19,7 +19,7 @@ from foreshock.settings.parts import ProcessorSettings
 from foreshock.streams.alerting.alert_records import alert_records
 from foreshock.streams.alerting.anomalies import OnEvidence
 from foreshock.streams.alerting.detectors import DETECTORS, silence
-from foreshock.streams.alerting.incidents import NEW_NORMAL, NO_ROW, Incident, Incidents
+from foreshock.streams.alerting.incidents import NO_ROW, Incident, Incidents
 from foreshock.streams.engine import risk_rounds
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.engine.inputs import Activation, EventBatch, Input, Mutes, Resume, RiskRequest, Stall, Watermark
@@ -39,6 +39,8 @@ class Output(NamedTuple):
     records: Records
     alerting: list[AlertingTime]
     """Of the incidents that ended, muted ones too."""
+    accepted: list[AlertingTime]
+    """Trouble that has just become its key's normal."""
 
 
 class Processor:
@@ -123,10 +125,10 @@ class Processor:
         self._buffer.watermark = saved["watermark"]
         self._counts.update(saved["counts"])
         self.fired.update(saved["fired"])
+        self.states.labels.add(saved["fleet"]["labels"])
         if fitted:
             self._scorer.restore(saved["scorer"], fitted)
         # Only now are all the columns there.
-        self.states.labels.add(saved["fleet"]["labels"])
         self.states.keys.restore(saved["fleet"]["keys"])
         self.incidents.restore(saved["fleet"]["incidents"])
         self._scorer.silences.deadlines.reindex()
@@ -200,9 +202,9 @@ class Processor:
         if transitions := incidents.transitions:
             self.fired.update(t.incident.kind for t in transitions if t.status == "firing")
             records.append(Records(alerts=alert_records(transitions, self._scorer.header)))
-        alerting = [_times(i, i.until) for i, remark in incidents.ended if _is_anomaly(i) and remark != NEW_NORMAL]
-        incidents.transitions, incidents.ended, self._records = [], [], []
-        return Output(merge(records), alerting)
+        alerting, accepted = [_times(i, i.until) for i in incidents.ended if _is_anomaly(i)], incidents.accepted
+        incidents.transitions, incidents.ended, incidents.accepted, self._records = [], [], [], []
+        return Output(merge(records), alerting, accepted)
 
 
 def _is_anomaly(incident: Incident) -> bool:

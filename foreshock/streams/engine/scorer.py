@@ -19,8 +19,10 @@ from foreshock.streams.alerting.record_fields import RecordHeader
 from foreshock.streams.alerting.silences import Silences
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.engine.forecasts import Forecaster
+from foreshock.streams.engine.new_labels import NewLabels
 from foreshock.streams.engine.online_learning import OnlineLearner
 from foreshock.streams.engine.risk_rounds import RiskRounds
+from foreshock.streams.engine.swapping import take_over
 from foreshock.streams.risk.counts import count_columns
 from foreshock.streams.risk.paths import PathStart
 from foreshock.streams.state.columns import in_groups
@@ -45,6 +47,7 @@ class Scorer:
         self.header = RecordHeader(settings.name, "", dated=True)
         self._quiet = True
         self._epoch_end = NEVER
+        self._new_labels = NewLabels()
 
     @property
     def model(self) -> PointProcess:
@@ -56,14 +59,11 @@ class Scorer:
         rebuild, waking = not self.fitted or self.fitted.version != fitted.version, self._quiet and not quiet
         if not rebuild and quiet == self._quiet:
             return
+        outgoing = (self.model, self._states.labels.codes) if self.fitted else None
         self._configure(fitted, quiet, now, rebuild)
         rows = self._states.keys.live_rows()
-        if rebuild:
-            for some in in_groups(rows):
-                owners, labels, times = self._states.history.recall(some)
-                self.model.advance(
-                    self._states.model_state, Batch(some[owners], self._states.labels.codes[labels], times)
-                )
+        for some in in_groups(rows) if rebuild else ():
+            take_over(self._states, some, self.model, outgoing)
         if waking:
             self.silences.schedule(rows, not_before=now)
         if not quiet:
@@ -86,9 +86,12 @@ class Scorer:
         provisional = (previous != NEVER) & (learnable | targets)
         advance = partial(self._learner.advance, keep=due, counted=provisional)
         scored = ScoredBatch(self.model, states.model_state, admission, labels, states.labels.codes[labels], advance)
-        in_incident = self._anomalies.inspect(scored, learnable) | self.silences.inspect(scored)
+        shape, rate = states.factors.lagged(rows)
+        shares = self._new_labels.learn(labels, ~scored.known & learnable, scored.scores.integral * shape / rate)
+        own = scored.scores.own + shares * scored.scores.total
+        in_incident = self._anomalies.inspect(scored, own, shape, rate, learnable) | self.silences.inspect(scored)
         counted = provisional & (~in_incident | targets)
-        factors = states.factors.learn(rows, scored.scores.integral, counted)
+        factors = states.factors.learn(rows, scored.scores.integral, counted, scored.known)
         self._anomalies.track_shifts(scored, in_incident & learnable)
         self._learner.correct(scored, provisional, counted)
         self.silences.schedule(scored.touched)
@@ -131,7 +134,7 @@ class Scorer:
     def save(self) -> dict[str, Any]:
         if not self.fitted:
             return {}
-        own = {"quiet": self._quiet, "epoch_end": self._epoch_end}
+        own = {"quiet": self._quiet, "epoch_end": self._epoch_end, "new_labels": self._new_labels.save()}
         return own | {"learner": self._learner.save(), "risks": self.risks.save()}
 
     def restore(self, saved: dict[str, Any], fitted: Fitted) -> None:
@@ -139,6 +142,8 @@ class Scorer:
         self._epoch_end = saved["epoch_end"]
         self._learner.restore(saved["learner"])
         self.risks.restore(saved["risks"])
+        if "new_labels" in saved:
+            self._new_labels.restore(saved["new_labels"])
         self._share_model(fitted)
 
     def _configure(self, fitted: Fitted, quiet: bool, now: int, rebuild: bool) -> None:
@@ -149,10 +154,10 @@ class Scorer:
         if rebuild:
             states.columns.add("model", model.new_state(1)[0])
             states.labels.serve(model.basis.names)
-            states.factors.prior_shape = fitted.prior_shape
+            states.factors.prior_shape, self._new_labels = fitted.prior_shape, NewLabels()
         every = settings.forecast_every or fitted.scales.forecast_every
         self._forecasting = not quiet and every != "never"
-        self._forecaster.serve(model.basis.names, every if isinstance(every, int) else 1)
+        self._forecaster.serve(model, every if isinstance(every, int) else 1)
         budget = settings.false_alarms if "false_alarms" in settings.model_fields_set else fitted.budget
         self._thresholds = {} if quiet else fitted.calibration.thresholds(budget)
         if settings.key_ends == "last-event":
@@ -160,6 +165,7 @@ class Scorer:
         self._share_model(fitted)
 
     def _share_model(self, fitted: Fitted) -> None:
+        self._forecaster.expect_new(self._states.labels.names, self._new_labels.shares)
         self._anomalies.serve(self.model, fitted.scales, self._thresholds)
         self.silences.serve(self.model, fitted.scales, self._thresholds.get(silence.KIND))
 
@@ -175,6 +181,7 @@ class Scorer:
         half_lives = fitted.scales.epoch / (half_life if isinstance(half_life, int) else fitted.scales.memory)
         self._learner.turn(half_lives, since=time if open_ended else NEVER)
         states.factors.turn(half_lives, forget=half_life != "never")
+        self._new_labels.turn(0 if half_life == "never" else half_lives)
         self.silences.turn(half_lives)
         self._share_model(fitted)
         self._anomalies.accept_lasting_shifts(time)

@@ -35,12 +35,13 @@ class Factors:
         found, prior = self._columns["factors"].take(rows), self.prior_shape
         return prior + found["settled_observed"], prior / found["prior_mean"] + found["settled_expected"]
 
-    def learn(self, rows: Ints, integrals: Floats, counted: Flags) -> Floats:
-        """Take in the counted events, and give each event's factor just after it."""
-        return _learn(self._columns["factors"], rows, integrals, counted, self.prior_shape)
+    def learn(self, rows: Ints, integrals: Floats, counted: Flags, known: Flags) -> Floats:
+        """Take in the counted events, and give the factor after each. An unknown label adds its wait alone."""
+        return _learn(self._columns["factors"], rows, integrals, counted, known, self.prior_shape)
 
     def current(self, rows: Ints) -> Floats:
-        return self.learn(rows, np.zeros(len(rows)), np.zeros(len(rows), np.bool_))
+        none = np.zeros(len(rows), np.bool_)
+        return self.learn(rows, np.zeros(len(rows)), none, none)
 
     def turn(self, half_lives: float, forget: bool) -> None:
         """Let an epoch of this many half-lives pass."""
@@ -51,6 +52,13 @@ class Factors:
             settled[:] = (settled + recent * (1 - staying)) * remembered
             recent *= staying * remembered
 
+    def scale(self, rows: Ints, by: Floats) -> None:
+        """Multiply what these keys have shown, an accepted factor included. The fleet's prior stays."""
+        table = self._columns["factors"]
+        table["recent_expected"][rows] /= by
+        table["settled_expected"][rows] /= by
+        table["prior_mean"][rows] *= np.where(table["prior_mean"][rows] == 1, 1, by)
+
     def accept(self, rows: Ints, factors: Floats) -> None:
         """Make these factors the keys' normal, in place of the fleet's and of all that they showed before."""
         self._columns["factors"][rows] = blank(_ROW)
@@ -58,12 +66,12 @@ class Factors:
 
 
 @compiled
-def _learn(table: Table, rows: Ints, integrals: Floats, counted: Flags, shape: float) -> Floats:
+def _learn(table: Table, rows: Ints, integrals: Floats, counted: Flags, known: Flags, shape: float) -> Floats:
     factors = np.empty(len(rows))
     for event in range(len(rows)):
         row = table[rows[event]]
         if counted[event]:
-            row["recent_observed"] += 1
+            row["recent_observed"] += known[event]
             row["recent_expected"] += integrals[event]
         observed = shape + row["recent_observed"] + row["settled_observed"]
         factors[event] = observed / (shape / row["prior_mean"] + row["recent_expected"] + row["settled_expected"])

@@ -38,6 +38,11 @@ class ScoredBatch:
         return np.not_equal(self.previous, NEVER)
 
     @cached_property
+    def known(self) -> Flags:
+        """The events whose label the model has."""
+        return np.not_equal(self.batch.labels, self.model.basis.unknown)
+
+    @cached_property
     def _instant_starts(self) -> Ints:
         return self.batch.instant_starts()
 

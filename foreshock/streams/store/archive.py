@@ -20,6 +20,7 @@ class Archive:
         self._index, self._shards = index, shards
         self._events = [no_events()]
         self._alerting: list[AlertingTime] = []
+        self._accepted: list[AlertingTime] = []
         self._held, self._sequence, self._next_cut = 0, 0, NEVER
         self._stored: list[tuple[int, int]] = []
         """The sequence and watermark of each part that retention has not yet removed."""
@@ -33,8 +34,10 @@ class Archive:
                 # From the events, since the first watermark may already be at the end of a backlog.
                 self._plan_cut(int(events["time"].to_numpy().min()))
 
-    def add_alerting(self, ended: list[AlertingTime]) -> None:
-        self._alerting += ended if self._schedule.snapshot_every else []
+    def add_alerting(self, ended: list[AlertingTime], accepted: list[AlertingTime]) -> None:
+        if self._schedule.snapshot_every:
+            self._alerting += ended
+            self._accepted += accepted
 
     def follow(self) -> None:
         """Catch up with the processor, and cut a part if one is due."""
@@ -63,10 +66,12 @@ class Archive:
             dated=self.dated,
             alerting=sorted(self._alerting + self._processor.still_alerting()),
             mutes=list(self._processor.mutes),
+            accepted=sorted(self._accepted),
         )
         self._snapshots.write(manifest, events)
         self._stored.append((self._sequence, watermark))
-        self._events, self._alerting, self._held, self._sequence = [no_events()], [], 0, self._sequence + 1
+        self._events, self._held, self._sequence = [no_events()], 0, self._sequence + 1
+        self._alerting, self._accepted = [], []
         while watermark - self._stored[0][1] > self._schedule.retention:
             self._snapshots.remove(self._index, self._stored.pop(0)[0])
 
@@ -77,10 +82,11 @@ class Archive:
 
     def save(self) -> dict[str, Any]:
         place = {"sequence": self._sequence, "next_cut": self._next_cut, "stored": self._stored, "dated": self.dated}
-        return {"events": self.uncut()[1], "alerting": self._alerting, **place}
+        return {"events": self.uncut()[1], "alerting": self._alerting, "accepted": self._accepted, **place}
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._events, self._held = [saved["events"]], saved["events"].height
         self._alerting = [(key, start, end) for key, start, end in saved["alerting"]]
+        self._accepted = [(key, start, end) for key, start, end in saved.get("accepted", ())]
         self._sequence, self._next_cut = saved["sequence"], saved["next_cut"]
         self._stored, self.dated = saved["stored"], saved["dated"]

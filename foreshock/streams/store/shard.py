@@ -47,8 +47,8 @@ class Shard:
                     self.serial = serial
                     if self.versions[-1:] != [fitted.version]:
                         self.versions.append(fitted.version)
-            for records, alerting in self.processor.apply(item):
-                self.archive.add_alerting(alerting)
+            for records, alerting, accepted in self.processor.apply(item):
+                self.archive.add_alerting(alerting, accepted)
                 if isinstance(item, Watermark):
                     self.archive.follow()
                 self.overview.see_records(records)

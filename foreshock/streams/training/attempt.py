@@ -2,22 +2,33 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
 
 from foreshock.connectors.snapshots import Snapshots
 from foreshock.connectors.store import Store
 from foreshock.durations import FOREVER, NEVER
 from foreshock.errors import ForeshockError
+from foreshock.models.contract import PointProcess
+from foreshock.models.log import EventLog
+from foreshock.models.registry import model_class
 from foreshock.settings import Settings, make_settings
 from foreshock.streams.engine.fitted import Fitted
+from foreshock.streams.risk.questions import Question
 from foreshock.streams.store.registry import Attempt, ModelChange, Registry
-from foreshock.streams.training.fitting import FEWEST_EVENTS, train
+from foreshock.streams.training.change import find_change, follow_change
+from foreshock.streams.training.fitting import FEWEST_EVENTS, check_learnable, fit_options, train
 from foreshock.streams.training.gate import Verdict, graph_changes, judge
-from foreshock.streams.training.risk_gate import with_best_risks
+from foreshock.streams.training.risk_gate import compare_risks
 from foreshock.streams.training.window import Window
 
 _JUDGED = 0.25
-"""The most of the window that is kept from the challenger to judge it on."""
+"""The most of the window that is kept from a trial to judge it on."""
+_TRIAL_TIME = 1 / 3
+"""The share of `--train-time` for each trial."""
 _REAL = 2
 """What scores this many times the serving threshold is no false alarm, so an outage cannot dull the next model."""
 
@@ -27,6 +38,14 @@ class Job:
     trigger: str
     until: int
     retrain_every: int
+
+
+class _Trial(NamedTuple):
+    """A way to learn, and how a model that it made of the earlier events did on the later ones."""
+
+    settings: Settings
+    change: int | None
+    verdict: Verdict
 
 
 def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
@@ -42,52 +61,81 @@ def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
     # The first model's memory sets the window, so that windows do not grow from one model to the next.
     usual = max(registry.description(first.version)["pace"]["memory"], job.retrain_every % FOREVER)
     window = Window.read(snapshots, max(job.until - (settings.retrain_window or 2 * usual), NEVER), job.until)
-    champion, times = registry.load(serving.version), window.events["time"]
-    cut = max(times[int((1 - _JUDGED) * len(times))] if len(times) else NEVER, champion.origin.until + 1)
-    if (unseen := int((times >= cut).sum())) < FEWEST_EVENTS:
+    champion = registry.load(serving.version)
+    if (unseen := int((window.events["time"] > champion.origin.until).sum())) < 2 * FEWEST_EVENTS:
         return Attempt(job.until, job.trigger, "refused", f"only {unseen} events are new to the serving model")
+    log = window.log(settings, champion.model.basis, incidents=False)
+    change = find_change(champion.model, log)
+    cut = _cut(log, champion.origin.until, change)
     names = settings.candidate or (champion.model.name if settings.names_saved_model else settings.model,)
-    entries = [_challenge(champion, window, cut, settings.changed(model=name)) for name in names]
-    best, verdict = max(entries, key=lambda entry: entry[1].gain)
+    trials = [trial for name in names for trial in _trials(champion, window, cut, change, settings.changed(model=name))]
+    best = max(trials, key=lambda trial: trial.verdict.gain)
+    better, worse = compare_risks(champion, window, cut, settings)
+    verdict = replace(best.verdict, better_risks=tuple(map(str, better)))
+    challenger = _challenger(champion, window, best, worse)
     decision = {
         "trigger": job.trigger,
         "champion_version": champion.version,
+        "change": best.change,
         "judged_since": cut,
         "judged_until": job.until,
         **asdict(verdict),
         "gain": verdict.gain,
         "passed": bool(verdict.passed),
-        "candidates": {fitted.model.name: its.gain for fitted, its in entries},
-        "graph": graph_changes(champion.model, best.model),
+        "rule": verdict.rule,
+        "candidates": {name: max(t.verdict.gain for t in trials if t.settings.model == name) for name in names},
+        "graph": graph_changes(champion.model, challenger.model),
     }
-    registry.add(best, decision)
-    return _promote(job, registry, serving, best, verdict)
+    registry.add(challenger, decision)
+    return _promote(job, registry, serving, challenger, verdict)
 
 
-def _challenge(champion: Fitted, window: Window, cut: int, settings: Settings) -> tuple[Fitted, Verdict]:
-    past = window.before(cut)
+def _cut(log: EventLog, learned_until: int, change: int | None) -> int:
+    """Where judging begins. What is new to the champion, or follows a change, is shared by both sides."""
+    times = np.sort(log.times[log.scored])
+    new = times[times > (learned_until if change is None else max(learned_until, change))]
+    if len(new) < FEWEST_EVENTS:
+        raise ForeshockError("nearly all the latest events were muted or alerting, so there is nothing to judge on")
+    return int(max(times[int((1 - _JUDGED) * len(times))], new[len(new) // 2]))
+
+
+def _trials(champion: Fitted, window: Window, cut: int, change: int | None, settings: Settings) -> Iterator[_Trial]:
+    """A model of the events before the cut; and after a change, also one that goes by what followed it."""
+    log = window.before(cut).log(settings, incidents=False)
+    check_learnable(log, settings)
+    options, start = fit_options(settings, log.names, unattended=True).within(_TRIAL_TIME), _start(champion, settings)
+    model = (start.refit if start else model_class(settings.model).fit)(log, options)
+    old, new = (window.log(settings, each.basis, incidents=False).since(cut - 1) for each in (champion.model, model))
+    yield _Trial(settings, None, judge(champion.model, old, model, new))
+    if change is not None and log.since(change).scored.sum() >= FEWEST_EVENTS:
+        yield _Trial(settings, change, judge(champion.model, old, follow_change(model, log, change, options), new))
+
+
+def _challenger(champion: Fitted, window: Window, trial: _Trial, worse_risks: list[Question]) -> Fitted:
+    """The trial's method, applied to the whole window."""
+    settings = trial.settings
     if "false_alarms" not in settings.model_fields_set:
         settings = settings.model_copy(update={"false_alarms": champion.budget})
-    # `auto` is to choose afresh, so it never starts from the champion.
-    start = champion.model if champion.model.name == settings.model != "auto" else None
-    log, whole = past.log(settings, incidents=False), past.log(settings, incidents=True)
-    challenger = train(log, settings, start=start, whole=whole, unattended=True)
-    ceilings = {kind: _REAL * score for kind, score in champion.calibration.thresholds(challenger.budget).items()}
-    challenger = replace(challenger, calibration=challenger.calibration.below(ceilings))
-    old, new = (window.log(settings, f.model.basis, incidents=False).since(cut - 1) for f in (champion, challenger))
-    if old.scored.sum() < FEWEST_EVENTS:
-        raise ForeshockError("nearly all the latest events were muted or alerting, so there is nothing to judge on")
-    verdict = judge(champion.model, old, challenger.model, new)
-    unseen = window.log(settings, incidents=True).since(cut - 1) if settings.target else new
-    challenger, improved = with_best_risks(champion, challenger, unseen, settings)
-    return challenger, replace(verdict, better_risks=tuple(improved))
+    log, whole = window.log(settings, incidents=False), window.log(settings, incidents=True)
+    fitted = train(log, settings, start=_start(champion, settings), whole=whole, change=trial.change, unattended=True)
+    ceilings = {kind: _REAL * score for kind, score in champion.calibration.thresholds(fitted.budget).items()}
+    kept = {question.name: champion.risks[question.name] for question in worse_risks}
+    # Drift is a fall from this figure, so it must be of the stream as it is now.
+    origin = fitted.origin if trial.change is None else replace(fitted.origin, log_likelihood=trial.verdict.challenger)
+    calibration, risks = fitted.calibration.below(ceilings), champion.risks | fitted.risks | kept
+    return replace(fitted, origin=origin, calibration=calibration, risks=risks)
+
+
+def _start(champion: Fitted, settings: Settings) -> PointProcess | None:
+    """`auto` is to choose afresh, so it never starts from the champion."""
+    return champion.model if champion.model.name == settings.model != "auto" else None
 
 
 def _promote(job: Job, registry: Registry, serving: ModelChange, challenger: Fitted, verdict: Verdict) -> Attempt:
     if not verdict.passed:
-        outcome, detail = "refused", f"no better beyond noise: {verdict}"
+        outcome, detail = "refused", str(verdict)
     elif serving.held:
-        outcome, detail = "refused", f"better, but the serving model is held: {verdict}"
+        outcome, detail = "refused", f"the serving model is held; otherwise {verdict}"
     elif registry.serve(challenger.version, job.trigger, after=serving, judged_until=job.until):
         outcome, detail = "promoted", str(verdict)
     else:

@@ -120,7 +120,7 @@ class _Replay:
         return output.records.risks.sort("target", "horizon", -pl.col("p"), "key")
 
     def _apply(self, *inputs: Input) -> None:
-        for records, _ in self._processor.apply(*inputs):
+        for records, *_ in self._processor.apply(*inputs):
             for question, tables in self.risks.items():
                 its = records.risks.filter(target=question.target, horizon=question.horizon / SECOND)
                 tables.append(its.select(pl.col("key").cast(self._keys).to_physical().cast(pl.Int64), "t", "p"))

@@ -56,7 +56,9 @@ def calibrate(fitted: Fitted, log: EventLog) -> Calibration:
                 reaches = np.maximum(spans[some], scales.resolve_after)
                 both.append(_highest(_merge_episodes(rows[some], times[some], scores[some], reaches)))
         peaks[kind] = _steadied(both[0], both[1], len(judged) / max(len(rows), 1))
-    return Calibration(peaks, len(judged), int(log.ends.max() - judged.min()) if len(judged) else 0)
+    # A sample of the keys has as many peaks as all of them would have in a shorter time.
+    span = int(log.coverage * (log.ends.max() - judged.min())) if len(judged) else 0
+    return Calibration(peaks, len(judged), span)
 
 
 def _highest(scores: Floats) -> Floats:

@@ -22,6 +22,7 @@ from foreshock.streams.risk.questions import check_targets
 from foreshock.streams.state.factors import estimate_shape
 from foreshock.streams.state.time_scales import TimeScales
 from foreshock.streams.training.calibration import calibrate
+from foreshock.streams.training.change import follow_change
 from foreshock.streams.training.risk_fitting import with_risks
 from foreshock.text import matches
 
@@ -39,38 +40,66 @@ def train(
     *,
     start: PointProcess | None = None,
     whole: EventLog | None = None,
+    change: int | None = None,
     unattended: bool = False,
 ) -> Fitted:
     """Fit on the earlier part, calibrate alerts on the rest, then learn from all of it.
 
     `start` is a model to begin from, of the kind that the settings name. Where incidents were cut
     out of `log`, `whole` is the log with them: calibrating without its false alarms would lower the
-    thresholds at each retraining. A target that no label matches is refused as a likely typo, unless
-    the training is `unattended`: a stream must not go without a model until its first failure.
+    thresholds at each retraining. If the log has a `change`, the model goes by what came after it.
+    A target that no label matches is refused as a likely typo, unless the training is `unattended`:
+    a stream must not go without a model until its first failure.
     """
-    kind = model_class(settings.model)
-    _check(kind, log, settings)
+    check_learnable(log, settings)
     if not unattended:
         check_targets(log.names, settings)
-    options, scales = fit_options(settings, log.names, feedback), TimeScales.of(whole or log)
-    early, late = log.split(_HELD_OUT)
+    options, whole = fit_options(settings, log.names, feedback, unattended), whole or log
+    # Across a change, the trial's misfit would pass for noise and raise the thresholds.
+    early, late = _longer_side(log, change).split(_HELD_OUT)
     if not (early.scored.any() and late.scored.any()):
         early = late = log
-    trial = (start.refit if start else kind.fit)(early, options.within(_TRIAL_TIME))
+    elif whole is not log:
+        late = _longer_side(whole, change).split(_HELD_OUT)[1]
+    trial, model = _fit_twice(start or model_class(settings.model), early, log, change, options)
 
     feedback.progress("Calibrating alerts", 0)
-    late = late if whole is None else whole.split(_HELD_OUT)[1]
     held_out = _finite(likelihood(trial, late).per_event, trial)
+    _finite(likelihood(model, late).per_event, model)
     origin = Origin(len(log.times), int(log.times.min()), int(log.ends.max()), settings.ties, held_out)
-    fitted = Fitted(trial, origin, scales, _prior_shape(trial, log), Calibration({}, 0, 0), settings.false_alarms)
-    fitted = replace(
-        fitted, calibration=calibrate(fitted, late), model=trial.refit(log, options.within(1 - _TRIAL_TIME))
-    )
-    _finite(likelihood(fitted.model, late).per_event, fitted.model)
-    return with_risks(fitted, whole or log, settings, feedback)
+    shape, no_peaks = _prior_shape(trial, _longer_side(log, change)), Calibration({}, 0, 0)
+    fitted = Fitted(trial, origin, TimeScales.of(whole), shape, no_peaks, settings.false_alarms)
+    return with_risks(replace(fitted, calibration=calibrate(fitted, late), model=model), whole, settings, feedback)
 
 
-def fit_options(settings: TrainingSettings, names: Sequence[str], feedback: Feedback = SILENT) -> FitOptions:
+def _fit_twice(
+    start: PointProcess | type[PointProcess], early: EventLog, log: EventLog, change: int | None, options: FitOptions
+) -> tuple[PointProcess, PointProcess]:
+    """A trial on the early part, and the model to serve."""
+    trial_notes: list[str] = []
+    notes: list[str] = []
+    first, second = (replace(options, feedback=replace(options.feedback, note=n.append)) for n in (trial_notes, notes))
+    trial = (start.refit if isinstance(start, PointProcess) else start.fit)(early, first.within(_TRIAL_TIME))
+    second = second.within((1 - _TRIAL_TIME) / (1 if change is None else 2))
+    model = trial.refit(log, second)
+    if model.name != trial.name:
+        # With more events `auto` chose another family, and thresholds must come from the one that serves.
+        trial = model.fit(early, first.within(_TRIAL_TIME))
+    # What was said of the trial may not hold for the model that serves.
+    for note in notes or trial_notes:
+        options.feedback.note(note)
+    return trial, model if change is None else follow_change(model, log, change, second)
+
+
+def fit_options(
+    settings: TrainingSettings, names: Sequence[str], feedback: Feedback = SILENT, unattended: bool = False
+) -> FitOptions:
+    """An edge may name a label that this stretch of the stream lacks, unless it is required and someone can be told."""
+    for option, patterns in ("--forbid", settings.forbid), ("--require", settings.require):
+        for glob in sorted({glob for edge in patterns for glob in edge if not any(matches(n, glob) for n in names)}):
+            if option == "--require" and not unattended:
+                raise InputError(f"{option}: no label matches {glob!r}")
+            feedback.note(f"{option}: no label matches {glob!r}.")
     forbidden, required = _edges(settings.forbid, names, "--forbid"), _edges(settings.require, names, "--require")
     if both := forbidden & required:
         raise InputError("{} -> {} is named by both --forbid and --require".format(*min(both)))
@@ -87,7 +116,8 @@ def fit_options(settings: TrainingSettings, names: Sequence[str], feedback: Feed
     )
 
 
-def _check(kind: type[PointProcess], log: EventLog, settings: TrainingSettings) -> None:
+def check_learnable(log: EventLog, settings: TrainingSettings) -> None:
+    kind = model_class(settings.model)
     if (scored := int(log.scored.sum())) < FEWEST_EVENTS:
         raise InputError(
             f"too few events to learn from: {scored} follow an earlier event of their key, and at least "
@@ -101,13 +131,14 @@ def _check(kind: type[PointProcess], log: EventLog, settings: TrainingSettings) 
     check_names(dict(settings.model_option), kind.tunable, kind.name)
 
 
-def _edges(patterns: Sequence[tuple[str, str]], names: Sequence[str], option: str) -> frozenset[tuple[str, str]]:
-    def matching(glob: str) -> list[str]:
-        if found := [name for name in names if matches(name, glob)]:
-            return found
-        raise InputError(f"{option}: no label matches {glob!r}")
+def _longer_side(log: EventLog, change: int | None) -> EventLog:
+    if change is None:
+        return log
+    return max(log.until(change), log.since(change), key=lambda side: int(side.scored.sum()))
 
-    sides = [(matching(cause), matching(effect)) for cause, effect in patterns]
+
+def _edges(patterns: Sequence[tuple[str, str]], names: Sequence[str], option: str) -> frozenset[tuple[str, str]]:
+    sides = [[[name for name in names if matches(name, glob)] for glob in edge] for edge in patterns]
     if (count := sum(len(causes) * len(effects) for causes, effects in sides)) > _MOST_EDGES:
         raise InputError(f"{option} names {count:,} edges, and at most {_MOST_EDGES:,} can be held; narrow its globs")
     return frozenset(edge for causes, effects in sides for edge in product(causes, effects))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foreshock.compiled import Floats, Ints
+from foreshock.errors import ForeshockError
 from foreshock.models.contract import PointProcess
 from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.log import EventLog
@@ -36,9 +37,18 @@ class Verdict:
         noise = max(STANDARD_ERRORS * self.standard_error, _LEAST_GAIN)
         return self.gain > (-noise if self.better_risks else noise)
 
+    @property
+    def rule(self) -> str:
+        """The one that decided."""
+        if self.passed:
+            return f"a better risk of {', '.join(self.better_risks)}" if self.better_risks else "clearly better"
+        if abs(self.gain) <= STANDARD_ERRORS * self.standard_error:
+            return "no better beyond noise"
+        return "clearly worse" if self.gain < 0 else f"better by less than the {_LEAST_GAIN} that a swap is worth"
+
     def __str__(self) -> str:
-        risks = f", and a better risk of {', '.join(self.better_risks)}" if self.better_risks else ""
-        return f"gain {self.gain:+.4f} ± {self.standard_error:.4f} nats per event on {self.events:,} events{risks}"
+        gain = f"gain {self.gain:+.4f} ± {self.standard_error:.4f}"
+        return f"{self.rule}: {gain} nats per event on {self.events:,} events"
 
 
 def judge(
@@ -48,6 +58,8 @@ def judge(
     counts, theirs = block_likelihoods(champion, champion_log)
     _, ours = block_likelihoods(challenger, challenger_log)
     events = int(counts.sum())
+    if not np.isfinite(ours.sum()):
+        raise ForeshockError(f"fitting {challenger.name} failed: its likelihood is not finite, so no model was kept")
     return Verdict(events, theirs.sum() / events, ours.sum() / events, standard_error(ours - theirs, counts))
 
 

@@ -1,39 +1,40 @@
-"""Chooses between a champion's and a challenger's estimators, on events that neither learned from."""
-
-from dataclasses import replace
+"""Compares a champion's risk estimators with a challenger's, on events that neither learned from."""
 
 import numpy as np
 
 from foreshock.compiled import Floats
 from foreshock.models.contract import Parts
-from foreshock.models.log import EventLog
 from foreshock.settings.parts import TrainingSettings
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.risk.estimator import Estimator, log_odds
-from foreshock.streams.risk.learning import memory_at
+from foreshock.streams.risk.learning import learn, memory_at
 from foreshock.streams.risk.moments import Past
 from foreshock.streams.risk.questions import Question, questions
 from foreshock.streams.training.gate import STANDARD_ERRORS
+from foreshock.streams.training.window import Window
 
 _MOMENTS, _BLOCKS = 20_000, 30
 
 
-def with_best_risks(
-    champion: Fitted, challenger: Fitted, log: EventLog, settings: TrainingSettings
-) -> tuple[Fitted, list[str]]:
-    """The challenger, with each of the champion's estimators that is no worse; and the risks it clearly improves."""
-    risks, improved = challenger.risks | champion.risks, []
+def compare_risks(
+    champion: Fitted, window: Window, cut: int, settings: TrainingSettings
+) -> tuple[list[Question], list[Question]]:
+    """The risks that learning afresh before the cut makes clearly better after it, and those made clearly worse."""
+    better: list[Question] = []
+    worse: list[Question] = []
+    if not settings.target:
+        return better, worse
+    past = Past.of(window.before(cut).log(settings, incidents=True), settings)
+    unseen = Past.of(window.log(settings, incidents=True).since(cut - 1), settings)
     for question in questions(settings):
-        old, new = champion.risks.get(question.name), challenger.risks.get(question.name)
+        old, new = champion.risks.get(question.name), learn(past, question, settings.timezone, settings.seed)
         if old and new:
-            gains = _block_gains(Past.of(log, settings), question, old, new, settings.seed)
-            if gains.sum() > 0:
-                risks[question.name] = new
-            if gains.sum() > STANDARD_ERRORS * np.sqrt(_BLOCKS) * gains.std(ddof=1):
-                improved.append(str(question))
+            gains = _block_gains(unseen, question, old, new.to_parts(), settings.seed)
+            if abs(gains.sum()) > STANDARD_ERRORS * np.sqrt(_BLOCKS) * gains.std(ddof=1):
+                (better if gains.sum() > 0 else worse).append(question)
         elif new:
-            improved.append(str(question))
-    return replace(challenger, risks=risks), improved
+            better.append(question)
+    return better, worse
 
 
 def _block_gains(past: Past, question: Question, old: Parts, new: Parts, seed: int) -> Floats:

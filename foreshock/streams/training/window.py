@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -9,12 +10,11 @@ import polars as pl
 
 from foreshock.connectors.snapshots import Manifest, Snapshots
 from foreshock.durations import NEVER
-from foreshock.events import no_events
 from foreshock.models.contract import Basis
 from foreshock.models.log import EventLog
 from foreshock.mutes import Mute
 from foreshock.settings.parts import TrainingSettings
-from foreshock.streams.training.logs import MOST_EVENTS, build_log
+from foreshock.streams.training.logs import build_log, sample_keys
 from foreshock.text import matches
 
 _HISTORY = 256
@@ -32,6 +32,7 @@ def complete_until(manifests: list[Manifest]) -> int:
 @dataclass(frozen=True)
 class Window:
     events: pl.DataFrame
+    coverage: float
     until: int
     dated: bool
     alerting: list[tuple[str, int, int]]
@@ -39,7 +40,7 @@ class Window:
 
     @classmethod
     def read(cls, snapshots: Snapshots, since: int, until: int) -> Self:
-        """The events in `[since, until)`, or as many of the latest as a fit takes."""
+        """The events in `[since, until)`, or as large a sample of them as a fit takes."""
         manifests, reached = [], set()
         for manifest in snapshots.manifests():
             # Later parts are left out even where they exist, so that a resumed run reads what it read before.
@@ -47,20 +48,12 @@ class Window:
                 manifests.append(manifest)
             if manifest.watermark >= until:
                 reached.add(manifest.shard)
-        parts, count = {}, 0
-        for manifest in sorted(manifests, key=lambda manifest: -(manifest.last or NEVER)):
-            if manifest.last is None or manifest.last < since:
-                continue
-            if count >= 2 * MOST_EVENTS:
-                since = manifest.last + 1
-                break
-            parts[manifest.shard, manifest.sequence] = snapshots.events(manifest)
-            count += manifest.events
-        events = pl.concat([no_events(), *(parts[place] for place in sorted(parts))])
-        events = events.filter(pl.col("time").is_between(since, until, "left")).sort("time", maintain_order=True)
-        alerting = [interval for manifest in manifests for interval in manifest.alerting]
-        mutes = {mute for manifest in manifests for mute in manifest.mutes if mute.stops_learning}
-        return cls(events.tail(MOST_EVENTS), until, all(manifest.dated for manifest in manifests), alerting, mutes)
+        parts = (snapshots.events(each) for each in manifests if each.last is not None and each.last >= since)
+        sample = sample_keys(part.filter(pl.col("time").is_between(since, until, "left")) for part in parts)
+        # A mute that has been removed keeps nothing out any more.
+        latest = {manifest.shard: manifest for manifest in manifests}.values()
+        mutes = {mute for manifest in latest for mute in manifest.mutes if mute.stops_learning}
+        return cls(*sample, until, all(manifest.dated for manifest in manifests), _still_abnormal(manifests), mutes)
 
     def before(self, time: int) -> Self:
         return replace(self, events=self.events.filter(pl.col("time") < time), until=time)
@@ -70,7 +63,7 @@ class Window:
 
         A stretch that holds a target event always stays: it is what risk must learn from.
         """
-        log = build_log(self.events, settings, self.dated, basis, end=self.until - 1)
+        log = replace(build_log(self.events, settings, self.dated, basis, end=self.until - 1), coverage=self.coverage)
         sequences = {key: index for index, key in enumerate(self.events["key"].unique().sort())}
         spans: _Spans = defaultdict(list)
         for key, start, end in [] if incidents else self.alerting:
@@ -82,6 +75,18 @@ class Window:
                 spans[sequences[key]] += windows
         targets = [code for code, name in enumerate(log.names) if matches(name, *settings.target)]
         return _without(log, spans, targets) if spans else log
+
+
+def _still_abnormal(manifests: list[Manifest]) -> list[tuple[str, int, int]]:
+    """The times when keys were alerting, but for those that ended as a new normal."""
+    accepted = defaultdict(list)
+    for key, start, end in chain.from_iterable(manifest.accepted for manifest in manifests):
+        accepted[key].append((start, end))
+    return [
+        (key, start, end)
+        for key, start, end in chain.from_iterable(manifest.alerting for manifest in manifests)
+        if not any(start <= until and since <= end for since, until in accepted.get(key, ()))
+    ]
 
 
 def _without(log: EventLog, spans: _Spans, targets: list[int]) -> EventLog:

@@ -3,12 +3,13 @@ import tracemalloc
 from dataclasses import replace
 
 import polars as pl
+import pytest
 from polars.testing import assert_frame_equal
 
 from foreshock.records import merge
 from foreshock.streams.engine.inputs import Activation
 from tests.logs import chain_events
-from tests.streaming import burst, chain_model, eventful, feed, firing, play, serving
+from tests.streaming import burst, chain_model, eventful, feed, firing, fit_on, play, serving
 
 OPTIONS = {"forecast_every": "event", "half_life": "never", "false_alarms": "0.0001"}
 
@@ -38,6 +39,17 @@ def test_a_new_model_knows_what_happened_just_before_the_swap():
     events = [("unit-0", "tick", 0), ("unit-0", "spark", 100), ("unit-0", "tick", 102)]
     _, after = swapped_at(101, events, chain_model("poisson"), chain_model())
     assert after.forecasts["next"][0][0]["label"] == "fire"
+
+
+def test_a_factor_that_made_up_for_the_old_model_is_not_counted_on_top_of_the_new():
+    def thrice(seconds, seed):
+        return sorted((e for s in range(3) for e in chain_events(12, seconds, seed + s)), key=lambda event: event[2])
+
+    events, knowing = thrice(30_000, 10), fit_on(thrice(20_000, 20), "poisson")
+    _, swapped = swapped_at(25_000, events, chain_model("poisson"), knowing)
+    _, unswapped = swapped_at(25_000, events, knowing, knowing)
+    waits = [records.forecasts["wait"].struct["p50"].median() for records in (swapped, unswapped)]
+    assert waits[0] == pytest.approx(waits[1], rel=0.15)
 
 
 def test_an_open_incident_survives_a_swap_and_no_flood_follows():

@@ -8,19 +8,23 @@ import pytest
 
 from foreshock.connectors.snapshots import Snapshots
 from foreshock.connectors.store import Store
-from foreshock.durations import DAY, NEVER, SECOND
+from foreshock.durations import DAY, FOREVER, NEVER, SECOND
 from foreshock.errors import ForeshockError
+from foreshock.models.derived.likelihood import likelihood
 from foreshock.mutes import Mute
 from foreshock.settings import make_settings
 from foreshock.streams.engine.inputs import Activation, Mutes
 from foreshock.streams.store.registry import Registry
 from foreshock.streams.store.shard import Shard
+from foreshock.streams.training import logs
 from foreshock.streams.training.attempt import Job, attempt
+from foreshock.streams.training.change import find_change
+from foreshock.streams.training.gate import Verdict
 from foreshock.streams.training.scheduling import live_schedule
 from foreshock.streams.training.trainer import Trainer
 from foreshock.streams.training.triggers import Triggers
 from foreshock.streams.training.window import Window
-from tests.logs import chain_events
+from tests.logs import chain_events, to_log
 from tests.streaming import batches, burst, chain_model, feed, serving, to_table
 
 START, END = 60_000, 120_000
@@ -50,7 +54,7 @@ class Deployment:
         self.store, self.schedule = Store(folder), live_schedule(self.settings)
         self.registry = Registry(self.store)
         self.registry.start_with(chain_model(), "given")
-        shard = Shard(self.settings, self.schedule, self.store, 0, 1)
+        shard = self.shard = Shard(self.settings, self.schedule, self.store, 0, 1)
         inputs = batches(events, range(1_000, len(events), 1_000), until=END)
         list(shard.apply(Activation(chain_model(), 1), Mutes(mutes), *inputs))
         shard.archive.cut()
@@ -93,8 +97,76 @@ def test_a_better_challenger_is_promoted_with_the_gates_figures_and_the_changed_
     decision = deployment.registry.decision(result.version)
     assert (result.outcome, deployment.registry.serving().version) == ("promoted", result.version)
     assert decision["gain"] > 10 * decision["standard_error"]
-    assert decision["judged_since"] > deployment.registry.load(result.version).origin.until
+    assert decision["judged_since"] < deployment.registry.load(result.version).origin.until == END * SECOND - 1
     assert (["tick", "fire"] in decision["graph"]["added"], decision["graph"]["removed"]) == (True, [["spark", "fire"]])
+
+
+@pytest.mark.parametrize("model", ["pgem", "hawkes"])
+def test_a_change_in_the_last_tenth_of_the_window_is_found_and_learned_in_full(tmp_path, model):
+    extra = [(key, label, 114_000 + t) for key, label, t in chain_events(20, 6_000, seed=8) if label == "tick"]
+    deployment = Deployment(tmp_path, [*same_world(), *extra], candidate=model, false_alarms="1e-9")
+    result = deployment.attempt()
+    decision, learned = deployment.registry.decision(result.version), deployment.registry.load(result.version).model
+    assert result.outcome == "promoted"
+    assert decision["change"] / SECOND == pytest.approx(114_000, abs=600)
+    doubled = to_log([event for seed in (1, 2) for event in chain_events(seed=seed) if seed == 1 or event[1] == "tick"])
+    assert likelihood(learned, doubled).integrals.mean() == pytest.approx(1, abs=0.07)
+
+
+def test_no_change_is_found_in_a_steady_stream():
+    for seed in range(20):
+        assert find_change(chain_model().model, to_log(chain_events(seed=seed))) is None
+
+
+@pytest.mark.parametrize(
+    ("gain", "error", "passed", "rule"),
+    [
+        (0.05, 0.01, True, "clearly better"),
+        (0.02, 0.01, False, "no better beyond noise"),
+        (-0.05, 0.01, False, "clearly worse"),
+        (0.001, 0.0001, False, "better by less than the 0.002"),
+    ],
+)
+def test_the_gate_says_which_rule_decided(gain, error, passed, rule):
+    verdict = Verdict(1_000, -5, -5 + gain, error)
+    assert (verdict.passed, str(verdict).startswith(rule)) == (passed, True)
+
+
+@pytest.mark.parametrize("option", ["forbid", "require"])
+def test_an_edge_may_name_a_label_that_the_window_lacks(tmp_path, option):
+    assert Deployment(tmp_path, changed_world(), **{option: "gone->fire"}).attempt().outcome == "promoted"
+
+
+def test_trouble_that_became_the_new_normal_is_learned_from(tmp_path):
+    busier = [("unit-1", "tick", 70_000 + t) for _, label, t in chain_events(8, 50_000, seed=4) if label == "tick"]
+    snapshots = Snapshots(Deployment(tmp_path, [*same_world(), *busier], snapshot_every="1h").store)
+    assert any(key == "unit-1" and b - a > 5_000 * SECOND for m in snapshots.manifests() for key, a, b in m.alerting)
+    window = Window.read(snapshots, NEVER, END * SECOND)
+    assert window.log(make_settings(), incidents=False).scored.sum() > 0.98 * window.events.height
+
+
+def test_a_mute_that_was_removed_keeps_nothing_out(tmp_path):
+    deployment = Deployment(tmp_path, same_world(), (Mute("id", 70_000 * SECOND, 20_000 * SECOND),))
+    assert Window.read(Snapshots(deployment.store), NEVER, FOREVER).mutes
+    list(deployment.shard.apply(Mutes(())))
+    deployment.shard.archive.cut()
+    assert not Window.read(Snapshots(deployment.store), NEVER, FOREVER).mutes
+
+
+def test_past_the_cap_whole_keys_are_sampled_and_the_span_stays(monkeypatch):
+    monkeypatch.setattr(logs, "MOST_EVENTS", 5_000)
+    events = to_table(chain_events(keys=200))
+    sample, coverage = logs.sample_keys(events.iter_slices(3_000))
+    assert 4_700 < sample.height <= 5_000
+    assert sample.equals(events.filter(pl.col("key").is_in(sample["key"].implode())))
+    assert coverage == pytest.approx(sample.height / events.height, rel=0.05)
+
+
+def test_past_the_cap_a_few_busy_keys_all_stay_with_their_latest_events(monkeypatch):
+    monkeypatch.setattr(logs, "MOST_EVENTS", 500)
+    events = to_table(chain_events(keys=12))
+    sample, coverage = logs.sample_keys(events.iter_slices(300))
+    assert (sample.equals(events.tail(500)), coverage) == (True, 1)
 
 
 @pytest.mark.parametrize(("candidate", "gains"), [("poisson", (-9, -0.1)), ("pgem", (-0.02, 0.02))])

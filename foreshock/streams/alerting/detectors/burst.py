@@ -99,7 +99,7 @@ def _tail_score(count: float, mean: float, shape: float) -> float:
 def _inspect(
     table: Table, seen: Observations, threshold: float, longest: float, resolution: float
 ) -> tuple[Floats, Floats, Floats, Ints, Ints]:
-    rows, labels, times, gaps, _, learnable, own, total, integral, shapes, rates = seen
+    rows, labels, times, gaps, known, learnable, own, total, integral, shapes, rates = seen
     scores, observed, expected = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(rows))
     subjects, spans = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
     for event in range(len(rows)):
@@ -107,7 +107,13 @@ def _inspect(
         row, label, time = table[rows[event]], labels[event], times[event]
         shape, factor = shapes[event], shapes[event] / rates[event]
         tied = event > 0 and rows[event - 1] == rows[event] and times[event - 1] == time
-        _extend(row, _ALL, integral[event] * factor, 0.0 if tied else gaps[event] / SECOND, 1.0, longest, False)
+        waited = 0.0 if tied else gaps[event] / SECOND
+        if known[event]:
+            _extend(row, _ALL, integral[event] * factor, waited, 1.0, longest, False)
+        elif row["windows"][_ALL, _COUNT]:
+            # The model's total leaves out new labels, so they add only their wait.
+            row["windows"][_ALL, _EXPECTED] += integral[event] * factor
+            row["windows"][_ALL, _SECONDS] += waited
 
         slot = 0
         for other in range(_LABELS):

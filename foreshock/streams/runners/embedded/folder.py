@@ -22,7 +22,7 @@ from foreshock.settings.running import Running
 SUMMARY = "summary.json"
 _JOB, _LOCK = "job.json", ".lock"
 _SHAPING = {name for group in (Reading, Fitting, Running, Risk, Retraining) for name in group.model_fields}
-_SHAPING -= {"checkpoint_every", "retrain_timeout", "device"}
+_SHAPING -= {"batch_size", "checkpoint_every", "retrain_timeout", "device"}
 
 
 def make_folder(out: Path) -> None:
@@ -59,8 +59,7 @@ def claimed(out: Path, source: str, settings: Settings) -> Iterator[None]:
 
 
 def _check_same(theirs: dict[str, Any], ours: dict[str, Any], out: Path) -> None:
-    if theirs == ours:
-        return
     changed = sorted(flag(name) for name in _SHAPING if theirs["options"].get(name) != ours["options"].get(name))
-    difference = f"other options ({', '.join(changed)})" if changed else "other input"
-    raise InputError(f"{out} holds a run with {difference}; choose a new --out, or remove that folder")
+    if changed or theirs["source"] != ours["source"]:
+        difference = f"other options ({', '.join(changed)})" if changed else "other input"
+        raise InputError(f"{out} holds a run with {difference}; choose a new --out, or remove that folder")

@@ -1,0 +1,58 @@
+"""Finds where a log changed for good, and makes a model go by what came after."""
+
+import numpy as np
+
+from foreshock.compiled import Floats
+from foreshock.durations import NEVER
+from foreshock.models.contract import AdaptiveModel, FitOptions, PointProcess
+from foreshock.models.derived.likelihood import likelihood
+from foreshock.models.log import EventLog
+from foreshock.models.tallying import Tallying, as_tallies, new_sums
+
+_FEWEST_EVENTS = 100
+"""On either side of a change."""
+_BLOCKS, _CHANGE_ERRORS = 40, 4.0
+_RATE_ERRORS = 3.0
+_EXTREME = 0.005
+
+
+def find_change(model: PointProcess, log: EventLog) -> int | None:
+    """The time at which the model's log-likelihood per event steps up or down, if it clearly does (a CUSUM)."""
+    fit, times = likelihood(model, log), log.times[log.scored]
+    if len(times) <= 2 * _FEWEST_EVENTS:
+        return None
+    order = np.argsort(times, kind="stable")
+    terms = (fit.log_rates - fit.integrals)[order]
+    terms = np.clip(terms, *np.quantile(terms, [_EXTREME, 1 - _EXTREME]))
+    before = np.arange(_FEWEST_EVENTS, len(terms) - _FEWEST_EVENTS)
+    steps = np.abs(np.cumsum(terms - terms.mean())[before - 1]) / np.sqrt(before * (1 - before / len(terms)))
+    place = before[steps.argmax()]
+    noise = _long_run_deviation(np.concatenate([side - side.mean() for side in np.split(terms, [place])]))
+    return int(times[order[place - 1]]) if steps.max() > _CHANGE_ERRORS * noise else None
+
+
+def follow_change(model: PointProcess, log: EventLog, change: int, options: FitOptions) -> PointProcess:
+    """From a model of the whole log. A rate that the change left alone keeps all its evidence, so cycles stay."""
+    if not isinstance(model, AdaptiveModel):
+        return model.refit(log.since(change), options)
+    before, after = _tallies(model, log.until(change)), _tallies(model, log.since(change))
+    events, share = before[0] + after[0], after[1] / np.maximum(before[1] + after[1], 1e-300)
+    changed = np.abs(after[0] - events * share) > _RATE_ERRORS * np.sqrt(events * share * (1 - share)) + 0.5
+    return model.with_tallies(np.where(changed, after, model.tallies))
+
+
+def _long_run_deviation(residuals: Floats) -> float:
+    """Per event, and from sums over stretches of time, since neighbouring events are not independent."""
+    sums = np.array([block.sum() for block in np.array_split(residuals, _BLOCKS)])
+    return float(max(np.sqrt((sums**2).sum() / len(residuals)), residuals.std()))
+
+
+def _tallies(model: AdaptiveModel, log: EventLog) -> Floats:
+    sums, state = new_sums(model.tallies), model.new_state(log.sequences)
+    model.advance(state, log.batch.take(~log.scored))
+    unobserved = new_sums(model.tallies)
+    model.tally_waits(state, log.starts, Tallying(state[:, 0] < log.starts, NEVER, unobserved))
+    scored = log.batch.take(log.scored)
+    model.advance(state, scored, tallying=Tallying(np.ones(len(scored.rows), np.bool_), NEVER, sums))
+    model.tally_waits(state, log.ends, Tallying(state[:, 0] < log.ends, NEVER, sums))
+    return model.with_tallies(np.maximum(as_tallies(sums - unobserved), 0)).tallies

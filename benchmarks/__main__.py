@@ -10,7 +10,7 @@ from benchmarks.harness import ROOT, chosen
 
 _NAMES = (
     *("scoring", "kafka", "reading", "sizing", "pages", "detection", "roots", "risk", "discovery"),
-    *("graphical", "graphical_accuracy", "hawkes", "neural", "lantern"),
+    *("graphical", "graphical_accuracy", "next_label", "drift", "hawkes", "neural", "lantern"),
 )
 
 

@@ -23,11 +23,18 @@ LOGS = {
     "hdfs_2pct": {"ties": "ordered"},
     "sepsis": {},
     "gpu_cluster_faults": {},
+    "hdfs_hosts": {},
+    "cern_converters": {},
+    "titan_gpus": {},
+    "alibaba_ssds": {},
+    "lantern_memetracker": {"key_ends": "last-event"},
+    "lantern_syn_small": {"key_ends": "last-event"},
+    "lantern_syn_large": {"key_ends": "last-event"},
     "taxi": {"key_ends": "last-event"},
     "stackoverflow": {"key_ends": "last-event"},
 }
-SLOW = {"stackoverflow"}
-"""Run only when named: its keys wait for weeks, which makes each forecast slow."""
+SLOW = {"stackoverflow", "lantern_memetracker", "lantern_syn_small", "lantern_syn_large"}
+"""Run only when named: they have very many labels, or keys that wait for weeks, which makes each forecast slow."""
 GRAPHICAL = [*(name for name in MODELS if name != "auto" and not needs_torch(name)), "auto"]
 
 

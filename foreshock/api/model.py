@@ -45,7 +45,8 @@ class Model:
         """Its fit to these events, with no online learning. Those before `since` are history only."""
         check_fits(self._fitted, events._settings, events._clock.dated)
         log = events._log(self._fitted.model.basis)
-        return evaluate(self._fitted.model, log if since is None else log.since(events._parse(since, "since") - 1))
+        log = log if since is None else log.since(events._parse(since, "since") - 1)
+        return evaluate(self._fitted.model, log, self._fitted.chain)
 
     def rules(self) -> dict[str, list[str]]:
         """What it learned, as sentences for each label."""

@@ -53,7 +53,7 @@ def evaluate(model: SavedModel, sources: Sources, settings: Settings) -> None:
         if settings.since:
             log = log.since(source.clock.parse(settings.since, "--since") - 1)
         feedback.progress("Scoring", 0)
-        found = evaluation.evaluate(fitted.model, log)
+        found = evaluation.evaluate(fitted.model, log, fitted.chain)
     if settings.as_json:
         print(json.dumps(asdict(found)))
         return

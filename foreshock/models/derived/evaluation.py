@@ -10,6 +10,7 @@ from foreshock.durations import SECOND
 from foreshock.errors import InputError
 from foreshock.models.contract import PointProcess
 from foreshock.models.derived.likelihood import likelihood
+from foreshock.models.derived.markov import MarkovChain, contexts_at
 from foreshock.models.log import EventLog
 
 _EVENTS_AT_ONCE = 20_000
@@ -32,7 +33,7 @@ class Evaluation:
     """Kolmogorov-Smirnov test that integrals over the gaps are Exp(1), as they are under a true model."""
 
 
-def evaluate(model: PointProcess, log: EventLog) -> Evaluation:
+def evaluate(model: PointProcess, log: EventLog, chain: MarkovChain | None = None) -> Evaluation:
     """The log's label codes are the model's."""
     if not log.scored.any():
         raise InputError("there is no event to score: each is the first of its key, or comes before --since")
@@ -40,7 +41,7 @@ def evaluate(model: PointProcess, log: EventLog) -> Evaluation:
     constant = np.r_[basis.counts + 0.5, 0.5] / basis.exposure
     events = len(fit.log_rates)
     baseline = (np.log(constant[log.labels[log.scored]]).sum() - constant.sum() * log.exposure) / events
-    hits, misses = _forecast_errors(model, log)
+    hits, misses = _forecast_errors(model, log, chain)
     # A tie has no gap, and a wait that began before the scored part is still Exp(1) from there on.
     rescaled = stats.kstest(fit.integrals[fit.integrals > 0], "expon")
     wait_error = float(np.quantile(misses, 0.5, method="lower"))
@@ -55,7 +56,7 @@ def evaluate(model: PointProcess, log: EventLog) -> Evaluation:
     )
 
 
-def _forecast_errors(model: PointProcess, log: EventLog) -> tuple[int, Floats]:
+def _forecast_errors(model: PointProcess, log: EventLog, chain: MarkovChain | None) -> tuple[int, Floats]:
     """How many scored events had the label forecast at the instant before, and how far off each wait was."""
     ends = np.flatnonzero(log.batch.instant_ends())
     state, labels, waits = model.new_state(log.sequences), [], []
@@ -63,6 +64,8 @@ def _forecast_errors(model: PointProcess, log: EventLog) -> tuple[int, Floats]:
     for some in np.array_split(ends, -(-len(ends) // _EVENTS_AT_ONCE)):
         batch = log.batch.take(slice(start, start := some[-1] + 1))
         forecast = model.forecast(model.advance(state, batch, batch.instant_ends()).kept, np.ones(len(some)), 1)
+        if chain:
+            forecast = chain.correct(forecast, contexts_at(chain.marks, batch)[batch.instant_ends()])
         labels.append(forecast.labels[:, 0])
         waits.append(forecast.waits[:, 1])
     scored = np.flatnonzero(log.scored)

@@ -17,6 +17,8 @@ class Likelihood:
     """For each scored event: the integral over the observed wait before it."""
     tails: Floats
     """For each sequence: the integral from its last event, or its start, to its end."""
+    log_totals: Floats
+    """For each scored event: the log of the total intensity."""
 
     @property
     def total(self) -> float:
@@ -38,4 +40,4 @@ def likelihood(model: PointProcess, log: EventLog) -> Likelihood:
     active, firsts = np.unique(scored.rows, return_index=True)
     integrals[firsts] -= unobserved[active]
     unobserved[active] = 0
-    return Likelihood(np.log(scores.own), integrals, tails - unobserved)
+    return Likelihood(np.log(scores.own), integrals, tails - unobserved, np.log(scores.total))

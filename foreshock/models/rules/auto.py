@@ -27,7 +27,7 @@ _LEARNERS: dict[str, tuple[Learner, int]] = {
     "ogem-tree-w": (ogem.OrderLearner(pooled=True), ogem.MOST_PARENTS),
     "pcim": (learn_tree, RuleModel.max_labels),
 }
-_SIMPLEST = "pgem"
+_SIMPLEST, _RICHEST = "pgem", "pcim"
 _PER_LABEL = "rules chosen per label"
 _CLEAR_GAIN = 3.0
 """Nats over the held-out events."""
@@ -50,8 +50,11 @@ class Auto(RuleModel):
             options.feedback.note(f"There are too few events to compare models on, so {_SIMPLEST} is used.")
             return cls._learn(log, options, {})
         training, held_out = parts
-        scores, choices = _compare_rules(training, held_out, options)
+        scores, choices, rules = _compare_rules(training, held_out, options)
         hawkes, chosen = model_class("hawkes"), _PER_LABEL
+        mixed, trees = (_with_labels_twice(cls.of(training, options, each), held_out) for each in rules)
+        if trees > mixed + _CLEAR_GAIN:
+            chosen = _RICHEST
         if len(log.names) <= hawkes.max_labels:
             # What a candidate has to say of itself matters only if it serves.
             trial = hawkes.fit(training, replace(options, feedback=replace(options.feedback, note=SILENT.note)))
@@ -59,7 +62,9 @@ class Auto(RuleModel):
             if scores[hawkes.name] > scores[_PER_LABEL] + _CLEAR_GAIN:
                 chosen = hawkes.name
         options.feedback.note(_comparison(scores, choices, int(held_out.counts.sum()), chosen))
-        return cls._learn(log, options, choices) if chosen == _PER_LABEL else hawkes.fit(log, options)
+        if chosen == hawkes.name:
+            return hawkes.fit(log, options)
+        return cls._learn(log, options, choices if chosen == _PER_LABEL else dict.fromkeys(choices, chosen))
 
     def refit(self, log: EventLog, options: FitOptions) -> PointProcess:
         """Each label keeps its kind of rule. If the first log was too small to choose on, the choice is made now."""
@@ -110,8 +115,11 @@ def _sample(log: EventLog) -> EventLog:
 
 def _compare_rules(
     training: EventLog, held_out: EventLog, options: FitOptions
-) -> tuple[dict[str, float], dict[str, str]]:
-    """Each learner's held-out log-likelihood, and the learner for each label. The likelihood is a sum over labels."""
+) -> tuple[dict[str, float], dict[str, str], tuple[list[Rule], list[Rule]]]:
+    """Each learner's held-out log-likelihood, which is a sum over labels, and the learner for each label.
+
+    Also the rules of those learners, and of the richest.
+    """
     judge = Search(held_out, replace(options, forbidden=frozenset(), required=frozenset()))
 
     def score(label: int, rule: Rule) -> float:
@@ -119,20 +127,28 @@ def _compare_rules(
         rates = smoothed(rule.tallies[0], rule.tallies[1], (training.counts[label] + 0.5) / training.exposure)
         return float(counts @ np.log(rates) - exposures @ rates / SECOND)
 
-    def compare(target: LabelSearch) -> Floats:
-        eligible = _eligible(target)
-        rules = [target.learn(eligible[name]) if name in eligible else None for name in _LEARNERS]
-        rules.insert(0, constant_rule(training, target.label))
-        return np.array([-np.inf if rule is None else score(target.label, rule) for rule in rules])
+    def compare(target: LabelSearch) -> tuple[Floats, dict[str, Rule]]:
+        rules = {name: target.learn(learner) for name, learner in _eligible(target).items()}
+        entries = constant_rule(training, target.label), *map(rules.get, _LEARNERS)
+        return np.array([-np.inf if rule is None else score(target.label, rule) for rule in entries]), rules
 
-    table = np.array(Search(training, options).each_label(compare, "Comparing models"))
+    rows, learned = zip(*Search(training, options).each_label(compare, "Comparing models"), strict=True)
+    table = np.array(rows)
     best = (table[:, 1:] - _CLEAR_GAIN * np.arange(len(_LEARNERS))).argmax(axis=1)
     totals = [*table.sum(axis=0), table[np.arange(len(table)), best + 1].sum()]
     unknown_label = 0.5 * held_out.exposure / training.exposure
     scores = {
         name: total - unknown_label for name, total in zip(["poisson", *_LEARNERS, _PER_LABEL], totals, strict=True)
     }
-    return scores, {label: list(_LEARNERS)[choice] for label, choice in zip(training.names, best, strict=True)}
+    choices = {label: list(_LEARNERS)[choice] for label, choice in zip(training.names, best, strict=True)}
+    chosen = [rules[name] for rules, name in zip(learned, choices.values(), strict=True)]
+    return scores, choices, (chosen, [rules[_RICHEST] for rules in learned])
+
+
+def _with_labels_twice(model: PointProcess, log: EventLog) -> float:
+    """The log-likelihood, plus that of the labels alone. A few badly timed events must not outweigh their order."""
+    fit = likelihood(model, log)
+    return fit.total + float((fit.log_rates - fit.log_totals).sum())
 
 
 def _comparison(scores: dict[str, float], choices: dict[str, str], events: int, chosen: str) -> str:

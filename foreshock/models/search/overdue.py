@@ -2,51 +2,100 @@
 
 If a situation always ended within seconds, its rate says nothing about a key that stays in it for a
 day. One such key would outweigh a whole log, in the likelihood and in the calibration of alerts. So
-once a key has been silent for far longer than any was in that situation, its rate falls to the mean.
+the rate holds only near the ages at which it was seen, and elsewhere it falls to the label's mean.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.compiled import Floats
+from foreshock.compiled import Ints
 from foreshock.models.search.rates import smoothed
-from foreshock.models.search.timeline import CELL, OLDEST, SEGMENT, Spans, Timeline, pieces_of
-from foreshock.models.search.trees import COUNT, EVER, LATEST, RECENT, Split, Tree
+from foreshock.models.search.timeline import CELL, END, HITS, OLDEST, YOUNGEST, Spans, Timeline, pieces_of
+from foreshock.models.search.trees import COUNT, EVER, LATEST, RECENT, Condition, Path, Split, Tree, not_overdue
 
 _MISSED_EVENTS = 50
-"""Events that must fail to come first, beyond the longest silence seen. A silence alert needs far fewer."""
+"""Events that must fail to come first, beyond the ages seen. A silence alert needs far fewer."""
 _INTENSE = 10
 """Times the label's mean rate."""
 
+Ages = Callable[[Condition], tuple[Spans, int]]
 
-def longest_waits(tree: Tree, timeline: Timeline, silences: Spans) -> dict[int, int]:
-    """For each cell that needs a limit: the silence after which its rate no longer applies."""
+
+class Bounds(NamedTuple):
+    """The range of one age within which a cell's rate holds."""
+
+    subject: Condition
+    least: int
+    most: int
+    tested: int
+    """The tree itself keeps out ages up to this."""
+
+    def around(self, inside: Tree, outside: int) -> Tree:
+        if self.least > self.tested:
+            inside = Split(self.subject._replace(high=self.least), outside, inside)
+        highest = not_overdue(self.most) if self.subject.kind == RECENT else self.subject._replace(high=self.most)
+        return Split(highest, inside, outside)
+
+
+def bounds(tree: Tree, timeline: Timeline, ages: Ages) -> dict[int, Bounds | None]:
+    """For each cell that needs them, on the age that pins it down best: of any event, or of a cause's last.
+
+    None where no age does and the evidence is thin: one key could expect far more events there than were ever seen apart.
+    """
     counts, exposures = timeline.tallies
     mean = (counts.sum() + 0.5) / exposures.sum()
-    rates, possible = smoothed(counts, exposures, mean), np.zeros(len(counts))
-    for cell, silence in _possible_silences(tree, EVER):
-        possible[cell] = max(possible[cell], silence)
-    risky = (rates > _INTENSE * mean) & (rates * possible > 2 * _MISSED_EVENTS)
-    if not risky.any():
-        return {}
-    limits = _longest_silences(timeline, silences) + _MISSED_EVENTS / rates
-    needed = risky & (rates * (possible - limits) > _MISSED_EVENTS)
-    return {cell: int(limits[cell]) for cell in np.flatnonzero(needed).tolist()}
+    rates, paths = smoothed(counts, exposures, mean), list(_paths(tree, ()))
+    found: dict[int, Bounds | None] = {}
+    for cell in np.flatnonzero(rates > _INTENSE * mean).tolist():
+        own = [path for leaf, path in paths if leaf == cell]
+        # Many keys at one instant are one observation, as when a fleet is replaced on one day.
+        hit = timeline.segments[(timeline.segments[:, CELL] == cell) & (timeline.segments[:, HITS] > 0), END]
+        instants = len(np.unique(hit))
+        margin = int(min(instants, _MISSED_EVENTS) / rates[cell]) + 1
+        possible = max(map(_longest_stay, own), default=0)
+        if possible <= 2 * _MISSED_EVENTS / rates[cell]:
+            continue
+        causes = sorted({test.label for path in own for test, _ in path if test.kind in (COUNT, LATEST)})
+        candidates = []
+        for subject in Condition(RECENT), *(Condition(COUNT, cause) for cause in causes):
+            pieces = _pieces(timeline, ages, subject, cell)
+            # A cause that some keys have never had gives them no age.
+            if (pieces[:, OLDEST] - pieces[:, YOUNGEST]).sum(dtype=np.float64) >= (1 - 1e-9) * exposures[cell]:
+                tested = min(_tested_range(path, subject)[0] for path in own)
+                least, most = int(pieces[:, YOUNGEST].min()) - margin, int(pieces[:, OLDEST].max()) + margin
+                candidates.append(Bounds(subject, max(least, tested), min(most, EVER), tested))
+        best = min(candidates, key=lambda each: each.most - each.least)
+        at_stake = rates[cell] * min(possible, best.most - best.least)
+        if instants < _MISSED_EVENTS and at_stake > 2 * _MISSED_EVENTS:
+            found[cell] = None
+        elif rates[cell] * (possible - (best.most - best.least)) > _MISSED_EVENTS:
+            found[cell] = best
+    return found
 
 
-def _possible_silences(tree: Tree, longest: int) -> Iterator[tuple[int, int]]:
-    """Each leaf's cell, and for how long at most a key can be there with no event."""
-    if not isinstance(tree, Split):
-        yield tree, longest
-        return
-    expires = tree.condition.kind in (COUNT, LATEST, RECENT)
-    yield from _possible_silences(tree.yes, min(longest, tree.condition.high) if expires else longest)
-    yield from _possible_silences(tree.no, longest)
+def _paths(tree: Tree, path: Path) -> Iterator[tuple[int, Path]]:
+    if isinstance(tree, Split):
+        yield from _paths(tree.yes, (*path, (tree.condition, True)))
+        yield from _paths(tree.no, (*path, (tree.condition, False)))
+    else:
+        yield tree, path
 
 
-def _longest_silences(timeline: Timeline, silences: Spans) -> Floats:
-    longest = np.zeros(timeline.tallies.shape[1], np.int64)
-    pieces = pieces_of(timeline, silences.spans, range(len(longest)))
-    np.maximum.at(longest, timeline.segments[pieces[:, SEGMENT], CELL], pieces[:, OLDEST])
-    return longest.astype(np.float64)
+def _longest_stay(path: Path) -> int:
+    """For how long at most a key can be at the end of this path with no event."""
+    subjects = {test._replace(high=0) for test, holds in path if holds and test.kind in (COUNT, LATEST, RECENT)}
+    ranges = (_tested_range(path, subject) for subject in subjects)
+    return min((most - above for above, most in ranges), default=EVER)
+
+
+def _tested_range(path: Path, subject: Condition) -> tuple[int, int]:
+    tests = [(test.high, holds) for test, holds in path if test._replace(high=0) == subject]
+    above = max((window for window, holds in tests if not holds), default=subject.low)
+    return above, min((window for window, holds in tests if holds), default=EVER)
+
+
+def _pieces(timeline: Timeline, ages: Ages, subject: Condition, cell: int) -> Ints:
+    (spans, offsets), index = ages(subject)
+    return pieces_of(timeline, spans[offsets[index] : offsets[index + 1]], range(cell, cell + 1))

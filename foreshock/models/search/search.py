@@ -19,9 +19,9 @@ from foreshock.models.search import timeline as loops
 from foreshock.models.search.ages import any_event_age, last_event_ages, one_age
 from foreshock.models.search.cycles import DEPTH, Cycles
 from foreshock.models.search.history import new_history
-from foreshock.models.search.overdue import longest_waits
+from foreshock.models.search.overdue import bounds
 from foreshock.models.search.phases import cells_by_phase, cut_week
-from foreshock.models.search.rates import smoothed
+from foreshock.models.search.rates import rate_ratio, smoothed
 from foreshock.models.search.timeline import (
     BINS,
     CycleWeights,
@@ -34,6 +34,7 @@ from foreshock.models.search.timeline import (
 )
 from foreshock.models.search.trees import (
     COUNT,
+    EVER,
     KIND,
     LATEST,
     RECENT,
@@ -45,7 +46,7 @@ from foreshock.models.search.trees import (
     flatten,
     graft,
     memory_needs,
-    not_overdue,
+    within,
 )
 from foreshock.models.search.windows import WindowSplit, best_window
 
@@ -194,10 +195,10 @@ class LabelSearch:
             leaves = [cycles.grow(fortnight, tallies) for fortnight in cycles.by_local_time(timeline).swapaxes(0, 1)]
         else:
             leaves, tallies = list(range(cells)), list(timeline.tallies.T)
-        for cell, silence in longest_waits(tree, timeline, search.any_age).items():
-            leaves[cell] = Split(not_overdue(silence), leaves[cell], len(tallies))
+        for cell, limits in bounds(tree, timeline, self.ages).items():
+            leaves[cell] = limits.around(leaves[cell], len(tallies)) if limits else len(tallies)
             tallies.append(np.zeros(2))
-        return Rule(graft(tree, leaves), np.transpose(tallies) / [[1], [SECOND]], links)
+        return Rule(graft(tree, leaves), np.transpose(tallies) / [[1], [SECOND]], tuple(map(self._with_delay, links)))
 
     def most_parents(self, default: int, limit: int) -> int:
         """The cap on causes, for a learner that takes `default` unless asked, and never more than `limit`."""
@@ -242,13 +243,14 @@ class LabelSearch:
             return self.search.last_ages, subject.label
         return one_age(self.search.log, subject), 0
 
-    def cut(self, timeline: Timeline, subject: Condition, cell: int | None = None) -> WindowSplit:
+    def cut(self, timeline: Timeline, subject: Condition, cell: int | None = None, beyond: int = 0) -> WindowSplit:
         """The exact best window for a test, in one cell or in all."""
         ages, index = self.ages(subject)
         spans, resolution = ages.spans[ages.offsets[index] : ages.offsets[index + 1]], self.search.log.resolution
         cells = range(timeline.tallies.shape[1]) if cell is None else range(cell, cell + 1)
         pieces = loops.pieces_of(timeline, spans, cells)
-        return best_window(timeline, pieces, cells, resolution, subject.low + resolution, self.search.cell_cost)
+        least = max(subject.low, beyond) + resolution
+        return best_window(timeline, pieces, cells, resolution, least, self.search.cell_cost)
 
     def rejected(self, timeline: Timeline, parents: Container[int]) -> list[Link]:
         """The other candidates, the best first, by what each would add to a timeline's cells."""
@@ -257,6 +259,18 @@ class LabelSearch:
         rows = zip(others, found.evidence.tolist(), found.windows.tolist(), found.ratios.tolist(), strict=True)
         links = [Link(cause, evidence, False, int(window), ratio) for cause, evidence, window, ratio in rows]
         return sorted(links, key=lambda link: -link.evidence)
+
+    def _with_delay(self, link: Link) -> Link:
+        """The lull before a delayed effect looks like inhibition. Then the edge is the rise that follows."""
+        if not link.selected or link.ratio >= 1 or link.cause == self.label or link.window == EVER:
+            return link
+        lull = self.trace(Split(within(link.cause, link.window), 0, 1), 2, kept=False).tallies
+        longer = self.cut(self.trace(0, 1), Condition(COUNT, link.cause), beyond=link.window)
+        ratio, delayed = rate_ratio(longer.inside, longer.outside), longer.inside[0, 0] - lull[0, 0]
+        mostly_follows = delayed > self.search.log.counts[link.cause] / 2 and longer.gain > self.search.parent_cost
+        if mostly_follows and longer.window < EVER and ratio > 2 * max(rate_ratio(lull[:, :1], lull[:, 1:]), 1):
+            return link._replace(window=longer.window, ratio=ratio)
+        return link
 
     @cached_property
     def own_cycle(self) -> CycleWeights:

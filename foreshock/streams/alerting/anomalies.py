@@ -8,13 +8,12 @@ from foreshock.compiled import Flags, Floats, Ints, compiled
 from foreshock.durations import NEVER
 from foreshock.models.contract import PointProcess
 from foreshock.streams.alerting.detectors import DETECTORS, silence
-from foreshock.streams.alerting.detectors.base import NO_LABEL, Evidence, Observations
+from foreshock.streams.alerting.detectors.base import NO_LABEL, Baseline, Evidence, Observations
 from foreshock.streams.alerting.explanations import add_causes, add_roots
 from foreshock.streams.alerting.incidents import NEW_NORMAL, Incident, Incidents
 from foreshock.streams.alerting.shifts import Shifts
 from foreshock.streams.state.key_states import KeyStates
 from foreshock.streams.state.scored_batch import ScoredBatch
-from foreshock.streams.state.time_scales import TimeScales
 from foreshock.text import in_sentence
 
 OnEvidence = Callable[[str, Observations, Evidence], None]
@@ -28,9 +27,11 @@ class Anomalies:
         self._shifts = Shifts(states.columns)
         states.columns.add("alerting_until", np.array(NEVER))
 
-    def serve(self, model: PointProcess, scales: TimeScales, thresholds: dict[str, float]) -> None:
+    def serve(self, model: PointProcess, baseline: Baseline, thresholds: dict[str, float]) -> None:
         """A kind with no threshold raises nothing."""
-        self._model, self._scales, self._thresholds = model, scales, thresholds
+        self._model, self._scales, self._thresholds = model, baseline.scales, thresholds
+        for detector in self._detectors:
+            detector.baseline = baseline
 
     def alerting(self, rows: Ints, time: int) -> Flags:
         return self._states.columns["alerting_until"][rows] >= time
@@ -82,7 +83,7 @@ class Anomalies:
         hits = []
         for rank, detector in enumerate(self._detectors):
             threshold = self._thresholds.get(detector.kind, np.inf)
-            evidence = detector.inspect(seen, threshold, self._scales, self._model.basis.resolution)
+            evidence = detector.inspect(seen, threshold)
             if self._on_evidence:
                 self._on_evidence(detector.kind, seen, evidence)
             found = np.flatnonzero(evidence.scores >= threshold)

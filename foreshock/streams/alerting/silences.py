@@ -6,12 +6,12 @@ from foreshock.compiled import Flags, Floats, Ints
 from foreshock.durations import FOREVER, NEVER
 from foreshock.models.contract import PointProcess, State
 from foreshock.streams.alerting.detectors import silence
+from foreshock.streams.alerting.detectors.base import Baseline
 from foreshock.streams.alerting.explanations import add_causes
 from foreshock.streams.alerting.incidents import Incident, Incidents
 from foreshock.streams.state.columns import in_groups
 from foreshock.streams.state.key_states import KeyStates
 from foreshock.streams.state.scored_batch import ScoredBatch
-from foreshock.streams.state.time_scales import TimeScales
 from foreshock.text import in_sentence
 
 _LEEWAY, _MOST_STEPS = 2.0, 10
@@ -26,9 +26,9 @@ class Silences:
         states.columns.add("past_silences", np.array(0.0))
         states.columns.add("leeway", np.array(1.0))
 
-    def serve(self, model: PointProcess, scales: TimeScales, threshold: float | None) -> None:
+    def serve(self, model: PointProcess, baseline: Baseline, threshold: float | None) -> None:
         """Deadlines that are already set stay, so that a new model raises no flood."""
-        self._model, self._scales, self._threshold = model, scales, threshold
+        self._model, self._scales, self._zone, self._threshold = model, baseline.scales, baseline.zone, threshold
 
     def silent(self, rows: Ints) -> Flags:
         return self._states.columns["silent"][rows]
@@ -113,7 +113,7 @@ class Silences:
         return shape, rate * self._states.columns["leeway"][rows]
 
     def _deadlines(self, state: State, rows: Ints, threshold: float) -> Ints:
-        return silence.deadlines(self._model, state, silence.level(threshold, *self._factors(rows)))
+        return silence.deadlines(self._model, state, silence.level(threshold, *self._factors(rows)), self._zone)
 
     def _evidence(self, state: State, rows: Ints, deadlines: Ints) -> list[Incident]:
         if len(rows) == 0:

@@ -8,8 +8,8 @@ import numpy as np
 from foreshock.compiled import Floats
 from foreshock.settings.fitting import Budget
 
-_LOWEST_THRESHOLD = 2.0
-"""What happens one time in a hundred is no anomaly, whatever the budget."""
+_LOWEST_THRESHOLDS = 2.0, 3.0
+"""What happens one time in a hundred is no anomaly. Nor is what the budget's own share allows, up to 1 in 1,000."""
 _AIM = 0.9
 """Thresholds are estimates, and overspending is the worse mistake."""
 TAIL = 30
@@ -36,10 +36,10 @@ class Calibration:
         events = max(self.events, 1)
         allowed = _AIM * budget.count * (max(self.span, 1) / budget.period if budget.period else events)
         tails = {kind: _Tail(peaks, events) for kind, peaks in self.peaks.items()}
-        thresholds = {}
-        for rank, kind in enumerate(sorted(tails, key=lambda kind: tails[kind].count(_LOWEST_THRESHOLD))):
-            share = min(allowed / (len(tails) - rank), tails[kind].count(_LOWEST_THRESHOLD))
-            thresholds[kind] = max(tails[kind].threshold(share), _LOWEST_THRESHOLD)
+        lowest, thresholds = float(np.clip(-np.log10(allowed / _AIM / events), *_LOWEST_THRESHOLDS)), {}
+        for rank, kind in enumerate(sorted(tails, key=lambda kind: tails[kind].count(lowest))):
+            share = min(allowed / (len(tails) - rank), tails[kind].count(lowest))
+            thresholds[kind] = max(tails[kind].threshold(share), lowest)
             allowed -= share
         return thresholds
 

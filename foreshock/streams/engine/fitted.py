@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, astuple, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,10 +11,14 @@ from numpy.typing import NDArray
 
 from foreshock.errors import InputError
 from foreshock.formats import as_json, refuse_newer
+from foreshock.models.clocks.calendar import zone_table
 from foreshock.models.contract import Parts, PointProcess
+from foreshock.models.derived.markov import MarkovChain
 from foreshock.models.saving import pack, unpack
 from foreshock.settings.fitting import Budget
+from foreshock.streams.alerting.detectors.base import Baseline
 from foreshock.streams.alerting.thresholds import Calibration
+from foreshock.streams.state.factors import LARGEST_LABEL_SHAPE
 from foreshock.streams.state.time_scales import TimeScales
 
 FORMAT = 2
@@ -32,6 +36,7 @@ class Origin:
     ties: str
     log_likelihood: float
     """Per held-out event."""
+    timezone: str = "UTC"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +51,21 @@ class Fitted:
     """Used unless a run is given its own."""
     risks: dict[str, Parts] = field(default_factory=dict)
     """Risk estimators, by target and horizon."""
+    label_shape: float = LARGEST_LABEL_SHAPE
+    chain: MarkovChain | None = None
+    """Forecasts the next label where it did that better than the model."""
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        basis = self.model.basis
+        zone = zone_table(self.origin.timezone if basis.dated else "UTC")
+        return Baseline(self.scales, basis.resolution, zone, self.label_shape)
 
     @cached_property
     def files(self) -> dict[str, bytes]:
         model = pack(self.model)
         arrays = _prefixed("model", model.arrays) | _prefixed("peaks", self.calibration.peaks)
+        arrays |= _prefixed("chain", self.chain._asdict() if self.chain else {})
         for index, risk in enumerate(self.risks.values()):
             arrays |= _prefixed(f"risk{index}", risk.arrays)
         weights = safetensors.numpy.save(arrays)
@@ -59,6 +74,7 @@ class Fitted:
             "origin": asdict(self.origin),
             "pace": dict(zip(_STORED_SCALES, astuple(self.scales), strict=True)),
             "prior_shape": self.prior_shape,
+            "label_shape": self.label_shape,
             "calibration": {"events": self.calibration.events, "span": self.calibration.span},
             "budget": self.budget,
             "risks": [[name, risk.fields] for name, risk in self.risks.items()],
@@ -71,6 +87,10 @@ class Fitted:
     def version(self) -> str:
         """A digest of the content."""
         return str(json.loads(self.files[DESCRIPTION])["version"])
+
+    def has_model_of(self, other: "Fitted") -> bool:
+        """Whether the two differ at most in their risk estimators."""
+        return self.origin == other.origin and replace(self, risks={}).version == replace(other, risks={}).version
 
     @classmethod
     def from_files(cls, files: dict[str, bytes], where: str) -> Self:
@@ -94,6 +114,8 @@ class Fitted:
                 name: Parts(fields, _under(f"risk{index}", arrays))
                 for index, (name, fields) in enumerate(content["risks"])
             },
+            content.get("label_shape", LARGEST_LABEL_SHAPE),
+            MarkovChain(**chain) if (chain := _under("chain", arrays)) else None,
         )
         # Keep the bytes as stored, so that the version stays the same under every later release.
         vars(fitted)["files"] = files

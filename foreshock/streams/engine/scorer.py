@@ -56,9 +56,9 @@ class Scorer:
 
     def serve(self, fitted: Fitted, quiet: bool, now: int) -> None:
         """A new model's state is rebuilt from each key's history, so there is no second warm-up."""
-        rebuild, waking = not self.fitted or self.fitted.version != fitted.version, self._quiet and not quiet
-        if not rebuild and quiet == self._quiet:
+        if self.fitted and (self.fitted.version, self._quiet) == (fitted.version, quiet):
             return
+        rebuild, waking = not (self.fitted and self.fitted.has_model_of(fitted)), self._quiet and not quiet
         outgoing = (self.model, self._states.labels.codes) if self.fitted else None
         self._configure(fitted, quiet, now, rebuild)
         rows = self._states.keys.live_rows()
@@ -99,7 +99,7 @@ class Scorer:
             return Records().forecasts
         start = PathStart(scored.scores.kept, factors[due], states.keys.hashes[rows[due]], times[due])
         common = self.header.columns(["forecast"], states.keys.names[rows[due]].tolist(), start.keys, start.times)
-        forecasts = common.hstack(self._forecaster.columns(self.model, start.state, start.factors))
+        forecasts = common.hstack(self._forecaster.columns(self.model, start.state, start.factors, scored.batch, due))
         if horizon := self._settings.count_over:
             return forecasts.hstack(count_columns(self.model, start, horizon, self._settings.seed))
         return forecasts
@@ -148,16 +148,17 @@ class Scorer:
 
     def _configure(self, fitted: Fitted, quiet: bool, now: int, rebuild: bool) -> None:
         states, settings, model = self._states, self._settings, fitted.model
+        if rebuild or quiet != self._quiet:
+            self._learner = OnlineLearner(model, adapt=not quiet and settings.half_life != "never", since=now)
         self.fitted, self._quiet = fitted, quiet
         self.header = RecordHeader(settings.name, fitted.version, model.basis.dated)
-        self._learner = OnlineLearner(model, adapt=not quiet and settings.half_life != "never", since=now)
         if rebuild:
             states.columns.add("model", model.new_state(1)[0])
             states.labels.serve(model.basis.names)
             states.factors.prior_shape, self._new_labels = fitted.prior_shape, NewLabels()
         every = settings.forecast_every or fitted.scales.forecast_every
         self._forecasting = not quiet and every != "never"
-        self._forecaster.serve(model, every if isinstance(every, int) else 1)
+        self._forecaster.serve(model, fitted.chain, every if isinstance(every, int) else 1)
         budget = settings.false_alarms if "false_alarms" in settings.model_fields_set else fitted.budget
         self._thresholds = {} if quiet else fitted.calibration.thresholds(budget)
         if settings.key_ends == "last-event":
@@ -166,8 +167,8 @@ class Scorer:
 
     def _share_model(self, fitted: Fitted) -> None:
         self._forecaster.expect_new(self._states.labels.names, self._new_labels.shares)
-        self._anomalies.serve(self.model, fitted.scales, self._thresholds)
-        self.silences.serve(self.model, fitted.scales, self._thresholds.get(silence.KIND))
+        self._anomalies.serve(self.model, fitted.baseline, self._thresholds)
+        self.silences.serve(self.model, fitted.baseline, self._thresholds.get(silence.KIND))
 
     def _turn_epoch(self, fitted: Fitted, time: int) -> None:
         states, half_life = self._states, self._settings.half_life

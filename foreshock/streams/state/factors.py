@@ -4,6 +4,7 @@ import numpy as np
 import scipy
 
 from foreshock.compiled import Flags, Floats, Ints, compiled
+from foreshock.models.log import EventLog
 from foreshock.streams.state.columns import Columns, Table, blank
 
 # Evidence is `recent` at first and settles over an eighth of a half-life. Detectors see only
@@ -11,6 +12,7 @@ from foreshock.streams.state.columns import Columns, Table, blank
 _EVIDENCE = [f"{stage}_{what}" for stage in ("recent", "settled") for what in ("observed", "expected")]
 _ROW = np.dtype([(name, "f8") for name in ("prior_mean", *_EVIDENCE)])
 _SETTLING = 8
+LARGEST_LABEL_SHAPE = 2.0
 
 
 def estimate_shape(observed: Floats, expected: Floats) -> float:
@@ -22,6 +24,15 @@ def estimate_shape(observed: Floats, expected: Floats) -> float:
     ]
     # Of the shapes that the data cannot tell apart, the smallest gives a new key the benefit of the doubt.
     return float(shapes[np.argmax(np.array(fits) >= max(fits) - 1)])
+
+
+def estimate_label_shape(log: EventLog) -> float:
+    """How alike keys are in their labels: the odds that a key has a label which its size would have given it."""
+    had = len(np.unique(log.rows * (len(log.names) + 1) + log.labels))
+    sizes, keys = np.unique(np.diff(log.offsets), return_counts=True)
+    counts, labels = np.unique(np.bincount(log.labels), return_counts=True)
+    by_chance = keys @ (1 - (1 - counts / len(log.times)) ** sizes[:, None]) @ labels
+    return float(min(had / max(by_chance - had, 1e-9), LARGEST_LABEL_SHAPE))
 
 
 class Factors:

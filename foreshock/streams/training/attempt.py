@@ -17,12 +17,11 @@ from foreshock.models.log import EventLog
 from foreshock.models.registry import model_class
 from foreshock.settings import Settings, make_settings
 from foreshock.streams.engine.fitted import Fitted
-from foreshock.streams.risk.questions import Question
 from foreshock.streams.store.registry import Attempt, ModelChange, Registry
 from foreshock.streams.training.change import find_change, follow_change
 from foreshock.streams.training.fitting import FEWEST_EVENTS, check_learnable, fit_options, train
 from foreshock.streams.training.gate import Verdict, graph_changes, judge
-from foreshock.streams.training.risk_gate import compare_risks
+from foreshock.streams.training.risk_gate import renewed_risks
 from foreshock.streams.training.window import Window
 
 _JUDGED = 0.25
@@ -67,12 +66,13 @@ def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
     log = window.log(settings, champion.model.basis, incidents=False)
     change = find_change(champion.model, log)
     cut = _cut(log, champion.origin.until, change)
-    names = settings.candidate or (champion.model.name if settings.names_saved_model else settings.model,)
+    own_kind = "auto" if champion.chain else champion.model.name
+    names = settings.candidate or (own_kind if settings.names_saved_model else settings.model,)
     trials = [trial for name in names for trial in _trials(champion, window, cut, change, settings.changed(model=name))]
     best = max(trials, key=lambda trial: trial.verdict.gain)
-    better, worse = compare_risks(champion, window, cut, settings)
-    verdict = replace(best.verdict, better_risks=tuple(map(str, better)))
-    challenger = _challenger(champion, window, best, worse)
+    challenger, verdict = _challenger(champion, window, best), best.verdict
+    learned_until = max(champion.origin.until, serving.judged_until or NEVER, int(window.events["time"][0]))
+    challenger = replace(challenger, risks=renewed_risks(champion, challenger, window, learned_until, settings))
     decision = {
         "trigger": job.trigger,
         "champion_version": champion.version,
@@ -87,7 +87,7 @@ def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
         "graph": graph_changes(champion.model, challenger.model),
     }
     registry.add(challenger, decision)
-    return _promote(job, registry, serving, challenger, verdict)
+    return _promote(job, registry, serving, champion, challenger, verdict)
 
 
 def _cut(log: EventLog, learned_until: int, change: int | None) -> int:
@@ -111,7 +111,7 @@ def _trials(champion: Fitted, window: Window, cut: int, change: int | None, sett
         yield _Trial(settings, change, judge(champion.model, old, follow_change(model, log, change, options), new))
 
 
-def _challenger(champion: Fitted, window: Window, trial: _Trial, worse_risks: list[Question]) -> Fitted:
+def _challenger(champion: Fitted, window: Window, trial: _Trial) -> Fitted:
     """The trial's method, applied to the whole window."""
     settings = trial.settings
     if "false_alarms" not in settings.model_fields_set:
@@ -119,11 +119,9 @@ def _challenger(champion: Fitted, window: Window, trial: _Trial, worse_risks: li
     log, whole = window.log(settings, incidents=False), window.log(settings, incidents=True)
     fitted = train(log, settings, start=_start(champion, settings), whole=whole, change=trial.change, unattended=True)
     ceilings = {kind: _REAL * score for kind, score in champion.calibration.thresholds(fitted.budget).items()}
-    kept = {question.name: champion.risks[question.name] for question in worse_risks}
     # Drift is a fall from this figure, so it must be of the stream as it is now.
     origin = fitted.origin if trial.change is None else replace(fitted.origin, log_likelihood=trial.verdict.challenger)
-    calibration, risks = fitted.calibration.below(ceilings), champion.risks | fitted.risks | kept
-    return replace(fitted, origin=origin, calibration=calibration, risks=risks)
+    return replace(fitted, origin=origin, calibration=fitted.calibration.below(ceilings))
 
 
 def _start(champion: Fitted, settings: Settings) -> PointProcess | None:
@@ -131,16 +129,23 @@ def _start(champion: Fitted, settings: Settings) -> PointProcess | None:
     return champion.model if champion.model.name == settings.model != "auto" else None
 
 
-def _promote(job: Job, registry: Registry, serving: ModelChange, challenger: Fitted, verdict: Verdict) -> Attempt:
+def _promote(
+    job: Job, registry: Registry, serving: ModelChange, champion: Fitted, challenger: Fitted, verdict: Verdict
+) -> Attempt:
+    """Risk estimators do not rest on the model, so a champion that stays still takes the newer ones."""
+    chosen, detail = challenger, str(verdict)
     if not verdict.passed:
-        outcome, detail = "refused", str(verdict)
-    elif serving.held:
-        outcome, detail = "refused", f"the serving model is held; otherwise {verdict}"
-    elif registry.serve(challenger.version, job.trigger, after=serving, judged_until=job.until):
-        outcome, detail = "promoted", str(verdict)
+        if all(risk is champion.risks.get(name) for name, risk in challenger.risks.items()):
+            return Attempt(job.until, job.trigger, "refused", detail, challenger.version)
+        chosen, detail = replace(champion, risks=challenger.risks), f"new risks alone, since the model is {verdict}"
+        registry.add(chosen)
+    if serving.held:
+        outcome, detail = "refused", f"the serving model is held; otherwise {detail}"
+    elif registry.serve(chosen.version, job.trigger, after=serving, judged_until=job.until):
+        outcome = "promoted"
     else:
         outcome, detail = "refused", "the serving model changed during training"
-    return Attempt(job.until, job.trigger, outcome, detail, challenger.version)
+    return Attempt(job.until, job.trigger, outcome, detail, chosen.version)
 
 
 def main() -> None:

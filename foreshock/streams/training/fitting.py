@@ -12,6 +12,7 @@ from foreshock.errors import ForeshockError, InputError
 from foreshock.feedback import SILENT, Feedback
 from foreshock.models.contract import FitOptions, PointProcess
 from foreshock.models.derived.likelihood import likelihood
+from foreshock.models.derived.markov import learn_chain
 from foreshock.models.log import EventLog
 from foreshock.models.registry import model_class
 from foreshock.models.tuning import check_names
@@ -19,7 +20,7 @@ from foreshock.settings.parts import TrainingSettings
 from foreshock.streams.alerting.thresholds import Calibration
 from foreshock.streams.engine.fitted import Fitted, Origin
 from foreshock.streams.risk.questions import check_targets
-from foreshock.streams.state.factors import estimate_shape
+from foreshock.streams.state.factors import estimate_label_shape, estimate_shape
 from foreshock.streams.state.time_scales import TimeScales
 from foreshock.streams.training.calibration import calibrate
 from foreshock.streams.training.change import follow_change
@@ -66,10 +67,15 @@ def train(
     feedback.progress("Calibrating alerts", 0)
     held_out = _finite(likelihood(trial, late).per_event, trial)
     _finite(likelihood(model, late).per_event, model)
-    origin = Origin(len(log.times), int(log.times.min()), int(log.ends.max()), settings.ties, held_out)
+    span = int(log.times.min()), int(log.ends.max())
+    origin = Origin(len(log.times), *span, settings.ties, held_out, settings.timezone)
     shape, no_peaks = _prior_shape(trial, _longer_side(log, change)), Calibration({}, 0, 0)
     fitted = Fitted(trial, origin, TimeScales.of(whole), shape, no_peaks, settings.false_alarms)
-    return with_risks(replace(fitted, calibration=calibrate(fitted, late), model=model), whole, settings, feedback)
+    fitted = replace(fitted, label_shape=estimate_label_shape(log))
+    # Other models are asked for by name, so their forecasts stay their own.
+    chain = learn_chain(trial, early, late, log) if settings.model == "auto" else None
+    fitted = replace(fitted, calibration=calibrate(fitted, late), model=model, chain=chain)
+    return with_risks(fitted, whole, settings, feedback)
 
 
 def _fit_twice(

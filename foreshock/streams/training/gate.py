@@ -25,8 +25,6 @@ class Verdict:
     champion: float
     challenger: float
     standard_error: float
-    better_risks: tuple[str, ...] = ()
-    """Those that the challenger clearly improves, or is the first to learn. With any, it need only be no worse."""
 
     @property
     def gain(self) -> float:
@@ -34,14 +32,13 @@ class Verdict:
 
     @property
     def passed(self) -> bool:
-        noise = max(STANDARD_ERRORS * self.standard_error, _LEAST_GAIN)
-        return self.gain > (-noise if self.better_risks else noise)
+        return self.gain > max(STANDARD_ERRORS * self.standard_error, _LEAST_GAIN)
 
     @property
     def rule(self) -> str:
         """The one that decided."""
         if self.passed:
-            return f"a better risk of {', '.join(self.better_risks)}" if self.better_risks else "clearly better"
+            return "clearly better"
         if abs(self.gain) <= STANDARD_ERRORS * self.standard_error:
             return "no better beyond noise"
         return "clearly worse" if self.gain < 0 else f"better by less than the {_LEAST_GAIN} that a swap is worth"

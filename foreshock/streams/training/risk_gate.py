@@ -1,4 +1,4 @@
-"""Compares a champion's risk estimators with a challenger's, on events that neither learned from."""
+"""Chooses between a champion's risk estimators and a challenger's, on events that neither learned from."""
 
 import numpy as np
 
@@ -16,25 +16,24 @@ from foreshock.streams.training.window import Window
 _MOMENTS, _BLOCKS = 20_000, 30
 
 
-def compare_risks(
-    champion: Fitted, window: Window, cut: int, settings: TrainingSettings
-) -> tuple[list[Question], list[Question]]:
-    """The risks that learning afresh before the cut makes clearly better after it, and those made clearly worse."""
-    better: list[Question] = []
-    worse: list[Question] = []
-    if not settings.target:
-        return better, worse
+def renewed_risks(
+    champion: Fitted, challenger: Fitted, window: Window, since: int, settings: TrainingSettings
+) -> dict[str, Parts]:
+    """The challenger's estimators, which have learned from later events, unless learning afresh proves clearly worse.
+
+    That is tried on the later half of the time `since` the champion's were learned.
+    """
+    risks, cut = champion.risks | challenger.risks, (since + window.until) // 2
+    if not (rivals := [q for q in questions(settings) if q.name in champion.risks and q.name in challenger.risks]):
+        return risks
     past = Past.of(window.before(cut).log(settings, incidents=True), settings)
     unseen = Past.of(window.log(settings, incidents=True).since(cut - 1), settings)
-    for question in questions(settings):
-        old, new = champion.risks.get(question.name), learn(past, question, settings.timezone, settings.seed)
-        if old and new:
-            gains = _block_gains(unseen, question, old, new.to_parts(), settings.seed)
-            if abs(gains.sum()) > STANDARD_ERRORS * np.sqrt(_BLOCKS) * gains.std(ddof=1):
-                (better if gains.sum() > 0 else worse).append(question)
-        elif new:
-            better.append(question)
-    return better, worse
+    for question in rivals:
+        if trial := learn(past, question, settings.timezone, settings.seed):
+            gains = _block_gains(unseen, question, champion.risks[question.name], trial.to_parts(), settings.seed)
+            if gains.sum() < -STANDARD_ERRORS * np.sqrt(_BLOCKS) * gains.std(ddof=1):
+                risks[question.name] = champion.risks[question.name]
+    return risks
 
 
 def _block_gains(past: Past, question: Question, old: Parts, new: Parts, seed: int) -> Floats:

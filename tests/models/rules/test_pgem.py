@@ -92,3 +92,32 @@ def test_a_key_stuck_in_a_brief_situation_is_surprising_but_not_without_bound():
     assert rate(model, "close", [("open", 0)], 1) == pytest.approx(1, rel=0.2)
     assert 50 < model.integral(after(model, [("open", 0)]), np.array([DAY * SECOND]))[0] < 100
     assert explanation(model, "close", [("open", 0)], 1).situation == "with no close so far"
+
+
+@pytest.mark.parametrize("name", ["pgem", "pcim"])
+def test_a_fleet_that_was_serviced_at_one_instant_does_not_make_that_age_certain_for_good(name):
+    """The log ends as all keys of one age are serviced, so the time beyond that age is a few seconds in all."""
+    rng = np.random.default_rng(0)
+    events = [(key, label, t) for key in range(200) for label, t in [("install", 0), ("service", 100 * DAY)]]
+    events += [(key, "install", float(rng.integers(100 * DAY))) for key in range(200, 600)]
+    events += [(key, "warn", float(rng.integers(1, 100 * DAY))) for key in range(200) for _ in range(2)]
+    model = fit(name, to_log(events, resolution=SECOND))
+    state = after(model, [("install", 0), ("warn", 99 * DAY)])
+    assert model.integral(state, np.array([130 * DAY * SECOND]))[0] < 50
+
+
+def test_a_heartbeat_that_stops_on_a_busy_key_is_expected_only_for_so_long():
+    rng = np.random.default_rng(0)
+    beats = [(key, "beat", 900 * i + rng.uniform(0, 10)) for key in range(5) for i in range(200)]
+    model = fit("pgem", to_log(beats + [(k, "work", t) for k in range(5) for t in rng.uniform(0, 180_000, 300)]))
+    assert rate(model, "beat", [("beat", 0), ("work", 850)], 900) > 0.05
+    assert rate(model, "beat", [("beat", 0), ("work", 9_000)], 9_001) < 0.002
+
+
+def test_the_lull_before_a_delayed_effect_is_no_inhibition():
+    rng, events = np.random.default_rng(0), []
+    for key in range(20):
+        for t in 3_600 * np.unique(rng.integers(0, 360 * 24, 45)):
+            events += [(key, "A", t), (key, "B", t), (key, "C", t + DAY)]
+    edges = [edge for edge in fit("pgem", to_log(events)).edges() if edge.selected and edge.effect == "C"]
+    assert {(edge.sign, edge.lag) for edge in edges if edge.cause != "C"} == {(1, DAY)}

@@ -177,11 +177,12 @@ def test_a_challenger_that_is_worse_or_no_better_is_refused(tmp_path, candidate,
     assert gains[0] < deployment.registry.decision(result.version)["gain"] < gains[1]
 
 
-def test_a_challenger_that_is_the_first_to_learn_a_risk_need_only_be_no_worse(tmp_path):
-    deployment = Deployment(tmp_path, same_world(), target="fire", horizon="10s", risk_every="1d")
+def test_a_champion_that_stays_takes_the_challengers_risks(tmp_path):
+    deployment = Deployment(tmp_path, same_world(), candidate="poisson", target="fire", horizon="10s", risk_every="1d")
     result = deployment.attempt()
-    assert (result.outcome, "a better risk of fire within 10 s" in result.detail) == ("promoted", True)
-    assert len(deployment.registry.load(result.version).risks) == 1
+    assert (result.outcome, "new risks alone" in result.detail) == ("promoted", True)
+    served = deployment.registry.load(deployment.registry.serving().version)
+    assert (served.model.name, len(served.risks)) == ("pgem", 1)
 
 
 def test_a_held_model_is_not_replaced(tmp_path):

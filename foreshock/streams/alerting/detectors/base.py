@@ -4,10 +4,21 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
 from foreshock.compiled import Flags, Floats, Ints
+from foreshock.models.clocks.calendar import Zone
 from foreshock.streams.state.columns import Columns
 from foreshock.streams.state.time_scales import TimeScales
 
 NO_LABEL = -1
+
+
+class Baseline(NamedTuple):
+    """What the warm-up showed of the stream, beyond the model's intensities."""
+
+    scales: TimeScales
+    resolution: int
+    zone: Zone
+    label_shape: float
+    """Of the Gamma prior on how much more a key has of a label than the model says. Small where keys differ."""
 
 
 class Observations(NamedTuple):
@@ -50,12 +61,14 @@ class Detector(ABC):
     kind: ClassVar[str]
     cumulative: ClassVar[bool] = False
     """Whether an incident's pieces of evidence add up, rather than the strongest standing for all."""
+    baseline: Baseline
+    """Set before the first call, and with each new model."""
 
     def __init__(self, columns: Columns) -> None:
         self.columns = columns
 
     @abstractmethod
-    def inspect(self, seen: Observations, threshold: float, scales: TimeScales, resolution: int) -> Evidence:
+    def inspect(self, seen: Observations, threshold: float) -> Evidence:
         """The result must not depend on how the stream is cut into calls."""
 
     def accept(self, row: int, label: int, excess: float) -> None:  # noqa: B027 - not every detector can

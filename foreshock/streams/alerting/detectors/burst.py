@@ -14,7 +14,6 @@ from foreshock.compiled import Floats, Ints, compiled, prefetch, step
 from foreshock.durations import NEVER, SECOND, describe_duration
 from foreshock.streams.alerting.detectors.base import NO_LABEL, Detector, Evidence, Observations, amount
 from foreshock.streams.state.columns import Columns, Table, blank
-from foreshock.streams.state.time_scales import TimeScales
 
 _LABELS = 12
 """Labels followed for each key; the one seen longest ago gives way."""
@@ -24,7 +23,7 @@ _FEWEST = 3
 """Events after a window's first before it can be a burst."""
 _LEAP = 30
 """A young window starts afresh when the pace leaps by this factor, or a burst would date from some stray event."""
-_HABIT_PRIOR, _HABIT_MEMORY = 2.0, 200.0
+_HABIT_MEMORY = 200.0
 """In events: a label's habit on a key is the observed over expected of its closed windows."""
 
 _ROW = np.dtype([("times", "i8", _LABELS), ("labels", "i4", _LABELS), ("windows", "f4", (_LABELS + 1, 5))], align=True)
@@ -39,16 +38,22 @@ class Burst(Detector):
         super().__init__(columns)
         columns.add("burst", blank(_ROW, times=NEVER, labels=NO_LABEL))
 
-    def inspect(self, seen: Observations, threshold: float, scales: TimeScales, resolution: int) -> Evidence:
-        limits = threshold, scales.new_normal_after / SECOND, resolution / SECOND
+    def inspect(self, seen: Observations, threshold: float) -> Evidence:
+        baseline = self.baseline
+        limits = (
+            threshold,
+            baseline.scales.new_normal_after / SECOND,
+            baseline.resolution / SECOND,
+            baseline.label_shape,
+        )
         return Evidence(*_inspect(self.columns["burst"], seen, *limits))
 
     def accept(self, row: int, label: int, excess: float) -> None:
-        record = self.columns["burst"][row]
+        record, prior = self.columns["burst"][row], self.baseline.label_shape
         for slot in np.flatnonzero(record["labels"] == label):
-            count, expected = record["windows"][slot, _USUAL_COUNT:] + _HABIT_PRIOR
+            count, expected = record["windows"][slot, _USUAL_COUNT:] + prior
             habit = max(count / expected, 1) * excess
-            record["windows"][slot] = 0, 0, 0, _HABIT_MEMORY, (_HABIT_MEMORY + _HABIT_PRIOR) / habit - _HABIT_PRIOR
+            record["windows"][slot] = 0, 0, 0, _HABIT_MEMORY, (_HABIT_MEMORY + prior) / habit - prior
 
     @staticmethod
     def describe(label: str | None, observed: float, expected: float, span: int) -> str:
@@ -97,7 +102,7 @@ def _tail_score(count: float, mean: float, shape: float) -> float:
 
 @compiled
 def _inspect(
-    table: Table, seen: Observations, threshold: float, longest: float, resolution: float
+    table: Table, seen: Observations, threshold: float, longest: float, resolution: float, prior: float
 ) -> tuple[Floats, Floats, Floats, Ints, Ints]:
     rows, labels, times, gaps, known, learnable, own, total, integral, shapes, rates = seen
     scores, observed, expected = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(rows))
@@ -125,8 +130,10 @@ def _inspect(
         if row["labels"][slot] != label:
             for field in range(5):
                 row["windows"][slot, field] = 0
-        usual = _HABIT_PRIOR + row["windows"][slot, _USUAL_COUNT]
-        habit = max(usual / (_HABIT_PRIOR + row["windows"][slot, _USUAL_EXPECTED]), 1.0)
+            # Where few keys have any given label, to have it once shows a habit.
+            row["windows"][slot, _USUAL_COUNT] = max(1 - prior, 0)
+        usual = prior + row["windows"][slot, _USUAL_COUNT]
+        habit = max(usual / (prior + row["windows"][slot, _USUAL_EXPECTED]), 1.0)
         if row["labels"][slot] == label:
             # A label's own integral is not on offer, so its present rate stands for the whole wait.
             seconds = (time - row["times"][slot]) / SECOND

@@ -8,6 +8,7 @@ import numpy as np
 
 from foreshock.compiled import Floats, Ints, compiled
 from foreshock.durations import FOREVER, describe_duration
+from foreshock.models.clocks.calendar import Zone
 from foreshock.models.contract import PointProcess, State, after
 from foreshock.streams.alerting.detectors.base import Evidence, Observations, amount
 from foreshock.streams.state.columns import Columns
@@ -34,9 +35,14 @@ def level(threshold: float, shape: Floats, rate: Floats) -> Floats:
     return integral
 
 
-def deadlines(model: PointProcess, state: State, levels: Floats) -> Ints:
+def deadlines(model: PointProcess, state: State, levels: Floats, zone: Zone) -> Ints:
     """One step of the clock is added, since a coarse clock can lengthen a gap by that much."""
-    reached = after(state[:, 0], model.waits(state, levels[:, None])[:, 0])
+    latest = state[:, 0]
+    reached = after(latest, model.waits(state, levels[:, None])[:, 0])
+    if len(zone.offsets) > 1:
+        # When the clocks go back, a job that runs by them is due that much later.
+        repeated = (reached - latest) - (zone.local(reached) - zone.local(latest))
+        reached += np.where((repeated > 0) & (reached - latest > 2 * repeated), repeated, 0)
     return np.minimum(reached + model.basis.resolution, FOREVER)
 
 

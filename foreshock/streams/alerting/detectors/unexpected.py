@@ -4,7 +4,6 @@ import numpy as np
 
 from foreshock.streams.alerting.detectors.base import NO_LABEL, Detector, Evidence, Observations
 from foreshock.streams.state.columns import Columns
-from foreshock.streams.state.time_scales import TimeScales
 
 _ACCEPTED = 4
 """Labels that can have become normal for one key."""
@@ -17,7 +16,7 @@ class Unexpected(Detector):
         super().__init__(columns)
         columns.add("accepted_labels", np.full(_ACCEPTED, NO_LABEL, np.int32))
 
-    def inspect(self, seen: Observations, threshold: float, scales: TimeScales, resolution: int) -> Evidence:
+    def inspect(self, seen: Observations, threshold: float) -> Evidence:
         shares = seen.own / seen.total
         # A label that the model lacks is announced once as `new_label`, not on every key.
         scores = np.where(seen.known, -np.log10(shares), 0)

@@ -1,0 +1,88 @@
+"""A first-order Markov chain over labels: the floor under a model's forecast of the next label."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foreshock.compiled import Floats, Ints
+from foreshock.models.contract import Forecast, PointProcess
+from foreshock.models.log import Batch, EventLog
+
+_TOP = 5
+_FEWEST_TRANSITIONS = 3
+_MOST_COMPARED = 20_000
+
+
+class MarkovChain(NamedTuple):
+    """A context is the labels of a key's latest instant, as the sum of their marks."""
+
+    marks: Ints
+    """A random number for each label code."""
+    contexts: Ints
+    """Ascending."""
+    labels: Ints
+    chances: Floats
+    """[contexts, top]: what came next, likeliest first."""
+
+    def correct(self, forecast: Forecast, contexts: Ints) -> Forecast:
+        """Where the chain knows the context and names another label first, its chances replace the forecast's."""
+        places = np.minimum(np.searchsorted(self.contexts, contexts), len(self.contexts) - 1)
+        rows = np.flatnonzero((self.contexts[places] == contexts) & (self.labels[places, 0] != forecast.labels[:, 0]))
+        labels, chances, top = forecast.labels.copy(), forecast.chances.copy(), forecast.labels.shape[1]
+        labels[rows], chances[rows] = self.labels[places[rows], :top], self.chances[places[rows], :top]
+        return Forecast(labels, chances, forecast.waits)
+
+
+def contexts_at(marks: Ints, batch: Batch) -> Ints:
+    """Each event's context. It is complete at the last event of an instant."""
+    sums = np.r_[0, np.cumsum(marks[batch.labels])]
+    contexts: Ints = sums[1:] - sums[batch.instant_starts()]
+    return contexts
+
+
+def learn_chain(trial: PointProcess, early: EventLog, late: EventLog, log: EventLog) -> MarkovChain | None:
+    """The log's chain, for the contexts in which a chain of the early part beat the trial model on the late part."""
+    rival, whole = count_transitions(early), count_transitions(log)
+    before, following = _transitions(late)
+    every = -(-len(before) // _MOST_COMPARED)
+    before, following = before[::every], following[::every]
+    if len(rival.contexts) == 0:
+        return None
+    instants, places = np.unique(before, return_inverse=True)
+    keep = np.isin(np.arange(len(late.times)), instants)
+    kept = trial.advance(trial.new_state(late.sequences), late.batch, keep).kept
+    forecast, contexts = trial.forecast(kept, np.ones(len(kept)), 1), contexts_at(rival.marks, late.batch)[instants]
+    models, chains = (each.labels[places, 0] == following for each in (forecast, rival.correct(forecast, contexts)))
+    compared = np.isin(contexts[places], whole.contexts)
+    owners, leads = np.searchsorted(whole.contexts, contexts[places][compared]), (chains * 1 - models)[compared]
+    lead, disputed = (np.bincount(owners, weights, len(whole.contexts)) for weights in (leads, np.abs(leads)))
+    # The better of the two overall keeps each context in which the other is not ahead by more than noise.
+    chosen = lead >= -np.sqrt(disputed) if lead.sum() > 0 else lead > 1.5 * np.sqrt(disputed)
+    return MarkovChain(whole.marks, *(table[chosen] for table in whole[1:])) if chosen.any() else None
+
+
+def count_transitions(log: EventLog) -> MarkovChain:
+    """For every context that the log shows a few times."""
+    marks, top = np.random.default_rng(0).integers(1 << 40, size=len(log.names) + 1), min(_TOP, len(log.names))
+    before, following = _transitions(log)
+    contexts, owners, totals = np.unique(contexts_at(marks, log.batch)[before], return_inverse=True, return_counts=True)
+    pairs, counts = np.unique(owners * len(marks) + following, return_counts=True)
+    order = np.lexsort((-counts, pairs // len(marks)))
+    (owners, following), counts = np.divmod(pairs[order], len(marks)), counts[order]
+    ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    labels, chances, listed = np.full((len(contexts), top), -1), np.zeros((len(contexts), top)), ranks < top
+    labels[owners[listed], ranks[listed]] = following[listed]
+    chances[owners[listed], ranks[listed]] = (counts / (totals[owners] + 1))[listed]
+    common = np.argsort(-log.counts, kind="stable")[: 2 * top]
+    # Places left over go to the commonest other labels, with no chance.
+    for rank in range(1, top):
+        unlisted = (labels[:, :rank, None] != common).all(axis=1).argmax(axis=1)
+        labels[:, rank] = np.where(labels[:, rank] < 0, common[unlisted], labels[:, rank])
+    enough = totals >= _FEWEST_TRANSITIONS
+    return MarkovChain(marks, contexts[enough], labels[enough], chances[enough])
+
+
+def _transitions(log: EventLog) -> tuple[Ints, Ints]:
+    """For each scored event: the last event of the instant before it, and its own label."""
+    scored = np.flatnonzero(log.scored)
+    return log.batch.instant_starts()[scored] - 1, log.labels[scored]

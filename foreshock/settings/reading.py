@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator
 
-from foreshock.settings.fields import Group, Repeatable, option
+from foreshock.settings.fields import Group, PositiveDuration, Repeatable, option
 from foreshock.text import matches
 
 
@@ -73,6 +73,9 @@ class Reading(Observation, Layout):
         (), "Options for single files or topics.", "CONFIG"
     )
     max_rejected: float = option(0.05, "Stop when more than this share of rows is rejected.", "SHARE", ge=0, le=1)
+    max_gap: Literal["never"] | PositiveDuration | None = option(
+        None, "Reject a few rows that lie further than this from all others. Default: from the log.", "DURATION|never"
+    )
 
     def layouts(self, source: str) -> list[Layout]:
         """How to read a source: once for each matching mapping that names a sheet, else by the first that matches."""

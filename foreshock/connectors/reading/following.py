@@ -21,6 +21,7 @@ from foreshock.connectors.reading.lines import BYTE_ORDER_MARK, LineFormat
 from foreshock.connectors.reading.rows import RowDecoder, Rows, nothing, time_column
 from foreshock.connectors.reading.settling import count_dates, settle_clock
 from foreshock.connectors.reading.sources import blaming, is_binary, recognise_lines
+from foreshock.connectors.reading.strays import Screen
 from foreshock.connectors.reading.zones import ClockChanges
 from foreshock.errors import InputError
 from foreshock.events import Decoded
@@ -78,7 +79,7 @@ class Follower:
             "latest": self._zone.latest,
         }
 
-    def poll(self) -> Decoded:
+    def poll(self, screen: Screen | None = None) -> Decoded:
         """The whole lines that were added since the last call, up to a few megabytes. It never waits."""
         with blaming(str(self._path)):
             self.caught_up = True
@@ -88,7 +89,7 @@ class Follower:
                 return nothing()
             # Asked before reading: once a successor has begun, the writer has done with this file.
             successor = self._successor(file)
-            decoded = self._read(file, finished=successor is not None)
+            decoded = self._read(file, successor is not None, screen)
             if successor and self.caught_up:
                 self.caught_up = False
                 self._switch_to(successor)
@@ -155,7 +156,7 @@ class Follower:
             return min(between, key=lambda path: relatives[path].st_mtime_ns, default=newest)
         return None
 
-    def _read(self, file: IO[bytes], finished: bool) -> Decoded:
+    def _read(self, file: IO[bytes], finished: bool, screen: Screen | None) -> Decoded:
         if self._columns is None:
             self._read_header(file)
         if self._format is None or self._columns is None:
@@ -177,7 +178,7 @@ class Follower:
         text = self._text(data).removesuffix("\n") + "\n"
         final = finished or endless or time.monotonic() >= self._quote_deadline
         rows, taken, unfinished = self._format.parse(text, place.line, columns.used, final)
-        decoded = self._decode(rows, columns)
+        decoded = self._decode(rows, columns, screen)
         left = len(data.split(b"\n", taken)[-1]) if unfinished else 0
         self._move(file, len(data) - left, taken, skipping=endless, has_rows=place.has_rows or taken > 0)
         self._quote_deadline = math.inf if taken else min(self._quote_deadline, time.monotonic() + QUOTE_TIMEOUT)
@@ -207,7 +208,7 @@ class Follower:
                 self._move(file, len(data) - len(data.split(b"\n", form.header_lines)[-1]), form.header_lines)
         self._format = form
 
-    def _decode(self, rows: Rows, columns: ChosenColumns) -> Decoded:
+    def _decode(self, rows: Rows, columns: ChosenColumns, screen: Screen | None) -> Decoded:
         if not len(rows.positions):
             return nothing()
         spoiled = (index for field in rows.fields.values() for index in field.str.contains("\ufffd").arg_true())
@@ -217,7 +218,7 @@ class Follower:
             times = time_column(rows, columns)
             clock = settle_clock(times, self._layout, lambda: count_dates(times))
         decoder = RowDecoder(columns, self._layout.label_prefix, clock, self._zone, self._max_ahead)
-        decoded = decoder.decode(rows, str(self._path))
+        decoded = decoder.decode(rows, str(self._path), screen)
         if len(decoded.events):
             self.clock = clock
         return decoded

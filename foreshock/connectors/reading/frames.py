@@ -10,6 +10,7 @@ import polars as pl
 from foreshock.connectors.reading.clock import Clock
 from foreshock.connectors.reading.columns import choose_columns
 from foreshock.connectors.reading.rows import Rows, nothing
+from foreshock.connectors.reading.strays import Screen, believed_span
 from foreshock.connectors.reading.tables import TableReader, Tally
 from foreshock.errors import InputError
 from foreshock.events import Decoded
@@ -51,12 +52,16 @@ def read_frame(frame: Any, reading: Reading) -> tuple[Decoded, Clock]:
     layout = reading.layouts(source)[0]
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
         frame = _from_pandas(frame, layout)
-    reader = TableReader(source, FrameTable(frame.lazy(), "a frame"), layout)
-    tally = Tally(reading.max_rejected)
-    parts = [tally.add(source, part) for part in reader.decode()]
-    tally.check()
-    parts.append(nothing())
-    return Decoded(pl.concat(p.events for p in parts), pl.concat(p.rejected for p in parts)), reader.clock
+
+    def read(screen: Screen | None) -> tuple[Decoded, Clock]:
+        reader, tally = TableReader(source, FrameTable(frame.lazy(), "a frame"), layout), Tally(reading.max_rejected)
+        parts = [*(tally.add(source, part) for part in reader.decode(screen)), nothing()]
+        tally.check()
+        return Decoded(pl.concat(p.events for p in parts), pl.concat(p.rejected for p in parts)), reader.clock
+
+    decoded, clock = read(None)
+    span = believed_span([decoded.events["time"].sort().to_numpy()], decoded.events.height, clock.dated, reading)
+    return read(span.screen) if span else (decoded, clock)
 
 
 def _flattened(fields: dict[str, Any], outer: pl.Expr | None = None, path: str = "") -> Iterator[tuple[str, pl.Expr]]:

@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import accumulate
 from typing import Self
 
@@ -12,7 +13,8 @@ import polars as pl
 
 from foreshock.connectors.reading.clock import Clock
 from foreshock.connectors.reading.sources import Source, blaming, open_files, shown
-from foreshock.connectors.reading.spool import Place, Spool, SpoolBlock, in_order, merge, runs
+from foreshock.connectors.reading.spool import BLOCK_ROWS, Place, Spool, SpoolBlock, in_order, merge, runs
+from foreshock.connectors.reading.strays import Screen, believed_span
 from foreshock.connectors.reading.tables import Family, TableReader, Tally
 from foreshock.errors import InputError
 from foreshock.events import Decoded, no_events
@@ -28,6 +30,8 @@ class SortedLog:
         self._parts = parts
         self._starts = [0, *accumulate(block.rows for block in parts.blocks)]
         self.count = self._starts[-1]
+        self.early_strays = 0
+        """Rejected rows that would have come before the first event."""
         self._latest = -1, no_events()
 
     def slice(self, start: int, length: int) -> pl.DataFrame:
@@ -105,13 +109,31 @@ def open_log(sources: Sequence[str], reading: Reading, feedback: Feedback = SILE
 
 
 def read_files(files: Sequence[Source], reading: Reading, feedback: Feedback) -> SortedLog:
-    parts, tally = _Spooled(), Tally(reading.max_rejected)
+    log, notes = _read(files, reading, feedback, None)
+    times = (log.slice(start, BLOCK_ROWS)["time"].to_numpy() for start in range(0, log.count, BLOCK_ROWS))
+    if span := believed_span(times, log.count, log.clock.dated, reading):
+        # Only now is it known which rows are strays, and to reject one takes its line and its text.
+        with log:
+            early = log.position(span.first)
+        log, notes = _read(files, reading, feedback, span.screen)
+        log.early_strays = early
+    for note in notes:
+        feedback.note(note)
+    return log
+
+
+def _read(
+    files: Sequence[Source], reading: Reading, feedback: Feedback, screen: Screen | None
+) -> tuple[SortedLog, list[str]]:
+    """The log, and what there is to say of it."""
+    notes: list[str] = []
+    parts, tally, feedback = _Spooled(), Tally(reading.max_rejected), replace(feedback, note=notes.append)
     with ExitStack() as on_failure:
         on_failure.callback(parts.close)
         readers, fruitful = _readers(files, reading, feedback), []
         for done, (file, reader) in enumerate(readers):
             blocks = len(parts.blocks)
-            for decoded in _decode(reader):
+            for decoded in _decode(reader, screen):
                 parts.add(tally.add(file.name, decoded))
                 feedback.progress("Reading", (done + file.share_read()) / len(readers))
             if len(parts.blocks) > blocks:
@@ -127,7 +149,7 @@ def read_files(files: Sequence[Source], reading: Reading, feedback: Feedback) ->
         parts.sort(feedback)
         log = SortedLog(parts, clock, _fingerprint(files, reading))
         on_failure.pop_all()
-    return log
+    return log, notes
 
 
 def _readers(files: Sequence[Source], reading: Reading, feedback: Feedback) -> list[tuple[Source, TableReader]]:
@@ -153,9 +175,9 @@ def _readers(files: Sequence[Source], reading: Reading, feedback: Feedback) -> l
     return readers
 
 
-def _decode(reader: TableReader) -> Iterator[Decoded]:
+def _decode(reader: TableReader, screen: Screen | None) -> Iterator[Decoded]:
     with blaming(reader.source):
-        yield from reader.decode()
+        yield from reader.decode(screen)
 
 
 def _common_clock(readers: Sequence[TableReader]) -> Clock:

@@ -10,6 +10,7 @@ from foreshock.connectors.reading.json_objects import parse_objects
 from foreshock.connectors.reading.numbers import EPOCH_FLOOR
 from foreshock.connectors.reading.rows import RowDecoder, nothing
 from foreshock.connectors.reading.settling import stated_clock
+from foreshock.connectors.reading.strays import Screen
 from foreshock.connectors.reading.zones import ClockChanges
 from foreshock.events import Decoded
 from foreshock.settings.reading import Layout, Reading
@@ -35,14 +36,17 @@ class MessageDecoder:
         """Whether most events so far had dates. None before the first."""
         return None if self._dated_lead is None else self._dated_lead >= 0
 
-    def decode(self, values: Sequence[bytes | None], source: str, positions: Sequence[int]) -> Decoded:
+    def decode(
+        self, values: Sequence[bytes | None], source: str, positions: Sequence[int], screen: Screen | None = None
+    ) -> Decoded:
         """A mapping in the config applies where it matches `source`."""
         if not values:
             return nothing()
         if source not in self._decoders:
             self._decoders[source] = replace(_decoder(self._reading.layouts(source)[0]), max_ahead=self._max_ahead)
         decoder = self._decoders[source]
-        decoded = decoder.decode(parse_objects(values, positions, decoder.columns.used, skip_blank=False), source)
+        rows = parse_objects(values, positions, decoder.columns.used, skip_blank=False)
+        decoded = decoder.decode(rows, source, screen)
         if count := len(decoded.events):
             dated = int((decoded.events["time"] >= EPOCH_FLOOR).sum())
             self._dated_lead = (self._dated_lead or 0) + dated - (count - dated)

@@ -7,7 +7,7 @@ from typing import Protocol, cast
 
 import polars as pl
 
-from foreshock.connectors.reading import limits
+from foreshock.connectors.reading import limits, strays
 from foreshock.connectors.reading.clock import Clock
 from foreshock.connectors.reading.columns import ChosenColumns
 from foreshock.connectors.reading.zones import ClockChanges
@@ -63,7 +63,7 @@ class RowDecoder:
     max_ahead: int | None = None
     """For a live source: how far ahead of the wall clock a time may be."""
 
-    def decode(self, rows: Rows, source: str) -> Decoded:
+    def decode(self, rows: Rows, source: str, screen: strays.Screen | None = None) -> Decoded:
         if not len(rows.positions):
             return nothing()
         written = time_column(rows, self.columns)
@@ -71,6 +71,8 @@ class RowDecoder:
         if self.max_ahead and (ahead := times > time.time_ns() + self.max_ahead).any():
             fault = f"the time is more than {describe_duration(self.max_ahead)} in the future; see --max-ahead"
             rows = replace(rows, faults=dict.fromkeys(ahead.arg_true(), fault) | rows.faults)
+        if screen and (far := screen(times.clone().scatter(sorted(rows.faults), None))).any():
+            rows = replace(rows, faults=dict.fromkeys(far.arg_true(), strays.REASON) | rows.faults)
         keys, key_sizes = _names(rows, self.columns.key, ONLY_KEY)
         labels, label_sizes = _names(rows, self.columns.label, self.label_prefix)
         prefixed = self.label_prefix + labels if self.label_prefix and self.columns.label else labels

@@ -10,6 +10,7 @@ from foreshock.connectors.reading.clock import Clock
 from foreshock.connectors.reading.columns import choose_columns
 from foreshock.connectors.reading.rows import RowDecoder, Table, time_column
 from foreshock.connectors.reading.settling import AmbiguousDatesError, DateCounts, count_dates, settle_clock
+from foreshock.connectors.reading.strays import Screen
 from foreshock.connectors.reading.zones import ClockChanges
 from foreshock.errors import InputError
 from foreshock.events import Decoded
@@ -39,7 +40,7 @@ class TableReader:
         self.clock = Clock(dated=True, description="dates")
         """Settled by the first stretch that holds an event."""
 
-    def decode(self) -> Iterator[Decoded]:
+    def decode(self, screen: Screen | None = None) -> Iterator[Decoded]:
         settled = False
         for rows in self.table.rows(self.columns.used):
             if not len(rows.positions):
@@ -47,7 +48,7 @@ class TableReader:
             if not settled:
                 self.clock = self._settle(time_column(rows, self.columns))
             decoder = RowDecoder(self.columns, self._layout.label_prefix, self.clock, self.zone)
-            decoded = decoder.decode(rows, self.source)
+            decoded = decoder.decode(rows, self.source, screen)
             settled |= len(decoded.events) > 0
             yield decoded
 

@@ -58,7 +58,8 @@ def learn_chain(trial: PointProcess, early: EventLog, late: EventLog, log: Event
     lead, disputed = (np.bincount(owners, weights, len(whole.contexts)) for weights in (leads, np.abs(leads)))
     # The better of the two overall keeps each context in which the other is not ahead by more than noise.
     chosen = lead >= -np.sqrt(disputed) if lead.sum() > 0 else lead > 1.5 * np.sqrt(disputed)
-    return MarkovChain(whole.marks, *(table[chosen] for table in whole[1:])) if chosen.any() else None
+    chain = MarkovChain(whole.marks, whole.contexts[chosen], whole.labels[chosen], whole.chances[chosen])
+    return chain if chosen.any() else None
 
 
 def count_transitions(log: EventLog) -> MarkovChain:

@@ -42,7 +42,7 @@ class Bounds(NamedTuple):
 def bounds(tree: Tree, timeline: Timeline, ages: Ages) -> dict[int, Bounds | None]:
     """For each cell that needs them, on the age that pins it down best: of any event, or of a cause's last.
 
-    None where no age does and the evidence is thin: one key could expect far more events there than were ever seen apart.
+    None where no age does and the evidence is thin, so that the rate is not used at all.
     """
     counts, exposures = timeline.tallies
     mean = (counts.sum() + 0.5) / exposures.sum()

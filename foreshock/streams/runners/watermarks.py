@@ -7,8 +7,9 @@ import numpy as np
 
 from foreshock.compiled import Ints
 from foreshock.connectors.reading.numbers import EPOCH_FLOOR
+from foreshock.connectors.reading.strays import LiveScreen, live_gap
 from foreshock.durations import FOREVER, NEVER
-from foreshock.settings.kafka import Live
+from foreshock.settings import Settings
 
 _CONFIRMING_EVENTS = 5
 """A leap in time is believed once most of this many latest events have made it."""
@@ -31,11 +32,14 @@ class SourceProgress(NamedTuple):
 class WatermarkTracker:
     """`now` is the wall clock, which the watermark never passes."""
 
-    def __init__(self, settings: Live, lateness: int, mark: SourceProgress) -> None:
-        self._settings, self._lateness, self.mark = settings, lateness, mark
+    def __init__(self, settings: Settings, mark: SourceProgress) -> None:
+        self._settings, self._lateness, self.mark = settings, settings.lateness, mark
+        self.screen = LiveScreen(settings, mark.latest)
+        """For the source's rows, before `see`."""
+        self._longest_gap = live_gap(settings)
         self._recent = np.full(_CONFIRMING_EVENTS, mark.latest)
         self._stalled_after = FOREVER if settings.stalled_after == "never" else settings.stalled_after
-        self._longest_quiet = max(settings.idle_after, lateness, self._stalled_after % FOREVER)
+        self._longest_quiet = max(settings.idle_after, settings.lateness, self._stalled_after % FOREVER)
 
     @property
     def stalled(self) -> bool:
@@ -45,14 +49,16 @@ class WatermarkTracker:
         """Events arrived. One with a wild time must not make all that follow it late, so a leap needs witnesses."""
         if not len(times):
             return
-        mark, times = self.mark, np.r_[self._recent, times]
+        mark, arrived, times = self.mark, times, np.r_[self._recent, times]
         self._recent = times[-_CONFIRMING_EVENTS:]
         agreed = max(int(np.sort(self._recent)[_CONFIRMING_EVENTS // 2]), mark.latest)
         latest = int(times.max(where=times <= agreed + self._settings.max_ahead, initial=mark.latest))
         watermark = max(mark.watermark, min(latest, now) - self._lateness)
-        self.mark = SourceProgress(
-            watermark, min(mark.first, int(times.min(where=times > NEVER, initial=FOREVER))), latest, int(times[-1])
-        )
+        first = mark.first
+        if (earliest := int(arrived.min())) < first or earliest - max(mark.latest, mark.last) > self._longest_gap:
+            # After a leap the warm-up starts again, since a stream may have begun with a wrong clock.
+            first = earliest
+        self.mark = SourceProgress(watermark, first, latest, int(times[-1]))
 
     def rest(self, elapsed: int, everyone: Collection[SourceProgress], now: int) -> None:
         """The source was seen to have nothing new, after all sources had these marks. A backlog is never rest.

@@ -51,7 +51,7 @@ def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
     registry, snapshots = Registry(store), Snapshots(store)
     serving, first = registry.serving(), registry.serving(0)
     if serving is None or first is None:
-        log = Window.read(snapshots, NEVER, job.until).log(settings, incidents=True)
+        log = Window.read(snapshots, NEVER, job.until).believed(settings).log(settings, incidents=True)
         fitted = train(log, settings, unattended=True)
         registry.add(fitted)
         promoted = registry.serve(fitted.version, "warm-up", after=None, judged_until=job.until)

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from foreshock.connectors.reading.strays import first_believed, live_gap
 from foreshock.connectors.snapshots import Snapshots
 from foreshock.durations import FOREVER, NEVER
 from foreshock.settings.parts import TrainingSettings
@@ -56,7 +57,7 @@ class Triggers:
 
     def _warmup_end(self) -> int:
         firsts = (manifest.first for manifest in self._snapshots.manifests() if manifest.first is not None)
-        return self._schedule.end_of_warmup(min(firsts, default=FOREVER))
+        return self._schedule.end_of_warmup(first_believed(firsts, live_gap(self._settings)))
 
     def _drift(self, champion: Fitted, since: int, until: int) -> str | None:
         # As much again is read as history, or each key would seem to begin afresh.

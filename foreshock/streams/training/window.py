@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from foreshock.connectors.reading.strays import believed_span
 from foreshock.connectors.snapshots import Manifest, Snapshots
 from foreshock.durations import NEVER
 from foreshock.models.contract import Basis
@@ -54,6 +55,11 @@ class Window:
         latest = {manifest.shard: manifest for manifest in manifests}.values()
         mutes = {mute for manifest in latest for mute in manifest.mutes if mute.stops_learning}
         return cls(*sample, until, all(manifest.dated for manifest in manifests), _still_abnormal(manifests), mutes)
+
+    def believed(self, settings: TrainingSettings) -> Self:
+        """Without strays. A live source lets through those that it begins with, having nothing to compare them to."""
+        span = believed_span([self.events["time"].to_numpy()], self.events.height, self.dated, settings)
+        return replace(self, events=self.events.filter(pl.col("time") >= span.first)) if span else self
 
     def before(self, time: int) -> Self:
         return replace(self, events=self.events.filter(pl.col("time") < time), until=time)

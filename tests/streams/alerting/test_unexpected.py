@@ -28,8 +28,8 @@ def model():
     return fit_on(jobs(seed=1))
 
 
-def unexpected(events):
-    return firing(feed(serving(model(), false_alarms="0.001"), events), kind="unexpected")
+def unexpected(events, budget="0.001"):
+    return firing(feed(serving(model(), false_alarms=budget), events), kind="unexpected")
 
 
 def job(start, *labels):
@@ -54,11 +54,12 @@ def test_the_chance_is_the_labels_share_of_the_intensity():
     assert alerts["expected"].to_list() == pytest.approx([rates[fitted.basis.names.index("write")] / rates.sum()], 1e-3)
 
 
-def test_the_stray_steps_alert_and_the_ordinary_ones_stay_within_the_budget():
+def test_the_stray_steps_alert_only_where_the_budget_can_pay_for_them():
     events = jobs(seed=2)
-    found, retries = unexpected(events), sum(label == "retry" for _, label, _ in events)
+    found, retries = unexpected(events, budget="0.01"), sum(label == "retry" for _, label, _ in events)
     assert found.filter(label="retry").height >= 0.8 * retries > 8
     assert (found["label"] != "retry").sum() <= 0.001 * len(events)
+    assert unexpected(events).height <= 0.001 * len(events)
 
 
 def test_a_label_that_the_model_lacks_is_new_and_not_unexpected():

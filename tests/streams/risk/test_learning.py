@@ -18,8 +18,9 @@ from foreshock.streams.state.history import History
 from foreshock.streams.training.fitting import train
 from foreshock.streams.training.logs import build_log
 from foreshock.streams.training.risk_fitting import with_risks
-from foreshock.streams.training.risk_gate import with_best_risks
+from foreshock.streams.training.risk_gate import renewed_risks
 from foreshock.streams.training.saved_models import check_risks
+from foreshock.streams.training.window import Window
 from tests.logs import to_log
 from tests.machines import ASKED, HOUR, machine_events
 from tests.streaming import feed, fit_on, serving, to_table
@@ -147,15 +148,12 @@ def test_a_saved_model_says_which_risks_it_has_not_learned(machine_model, caplog
     assert ["fail* within 24 h" in message for message in caplog.messages] == [True]
 
 
-def test_retraining_keeps_whichever_estimator_does_better(machine_model):
-    swap = {"knock": "tick", "tick": "knock"}
-    stale = fit_on([(key, swap.get(label, label), t) for key, label, t in machine_events(keys=10)], "poisson", **ASKED)
-    unseen, settings = to_log(machine_events(seed=5)), make_settings(**ASKED)
-    too_short = unseen.since(995 * HOUR * SECOND)
-    assert with_best_risks(stale, machine_model, too_short, settings)[1] == []
-    for champion, challenger, improved in (stale, machine_model, ["fail* within 8 h"]), (machine_model, stale, []):
-        best, found = with_best_risks(champion, challenger, unseen, settings)
-        assert found == improved
-        assert [parts.fields for parts in best.risks.values()] == [
-            parts.fields for parts in machine_model.risks.values()
-        ]
+def test_retraining_takes_the_newer_estimator_unless_learning_afresh_is_clearly_worse(machine_model):
+    swap, settings = {"knock": "tick", "tick": "knock"}, make_settings(**ASKED)
+    events = machine_events(seed=5)
+    misleading = [(key, swap.get(label, label) if t < 500 * HOUR else label, t) for key, label, t in events]
+    challenger = fit_on(machine_events(keys=10), "poisson", **ASKED)
+    for past, chosen in (events, challenger), (misleading, machine_model):
+        window = Window(to_table(past), 1.0, 1_000 * HOUR * SECOND, False, [], set())
+        (risk,) = renewed_risks(machine_model, challenger, window, 0, settings).values()
+        assert risk is next(iter(chosen.risks.values()))

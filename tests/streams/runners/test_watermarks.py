@@ -9,7 +9,7 @@ NOW = 1_700_000_000 * SECOND
 
 def tracker(*seconds, **options):
     settings = make_settings(**{"lateness": "5s", "idle_after": "2s"} | options)
-    made = WatermarkTracker(settings, settings.lateness, SourceProgress())
+    made = WatermarkTracker(settings, SourceProgress())
     see(made, *seconds)
     return made
 
@@ -79,3 +79,10 @@ def test_a_stall_begins_after_its_time_and_ends_with_an_event():
     assert source.stalled and not never.stalled
     see(source, 2)
     assert not source.stalled
+
+
+def test_the_warm_up_starts_again_after_a_leap_from_a_wrong_clock():
+    source = tracker(7, 27)
+    see(source, NOW // SECOND - 60)
+    see(source, NOW // SECOND - 30)
+    assert source.mark.first == NOW - 60 * SECOND

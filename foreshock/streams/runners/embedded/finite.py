@@ -67,6 +67,9 @@ class _Run:
     def begin(self, given: Fitted | None) -> None:
         pipeline, source = self._pipeline, self._source
         if pipeline.place:
+            if "screened" not in pipeline.place:
+                # Format 1 counted strays among the events.
+                pipeline.place["read"] = min(max(pipeline.place["read"] - source.early_strays, 0), source.count)
             self._feedback.note(f"Resuming after event {pipeline.place['read']:,} of {source.count:,}.")
             return
         for rejected in source.rejected():
@@ -77,7 +80,7 @@ class _Run:
             log = read_log(source, self._settings, source.position(self._cut), self._feedback)
             pipeline.registry.start_with(train(log, self._settings, self._feedback), "warm-up")
         pipeline.follow_store(quiet=True)
-        pipeline.place = {"read": 0, "paused": False}
+        pipeline.place = {"read": 0, "paused": False, "screened": True}
         pipeline.checkpoint()
 
     def stream(self, stop: Event) -> bool:
@@ -110,7 +113,7 @@ class _Run:
         count = min(int(events["time"].search_sorted(limit)), self._settings.batch_size)
         watermark = min(events["time"][count] if count < events.height else self._end, limit)
         pipeline.apply(EventBatch(events.head(count), source.clock.dated), Watermark(watermark))
-        pipeline.place = {"read": read + count, "paused": watermark == pause}
+        pipeline.place = {"read": read + count, "paused": watermark == pause, "screened": True}
         self._feedback.progress("Streaming" if watermark > self._cut else "Warming up", read / source.count)
 
     def _next_pause(self) -> int:

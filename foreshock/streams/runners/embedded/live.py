@@ -55,7 +55,7 @@ class _Following:
         self._follower, self._pipeline, self._trainer = follower, pipeline, trainer
         self._settings, self._schedule, self._metrics = settings, live_schedule(settings), metrics
         self._shard_metrics = ShardMetrics(metrics)
-        self._tracker = WatermarkTracker(settings, settings.lateness, SourceProgress(*pipeline.place.get("mark", ())))
+        self._tracker = WatermarkTracker(settings, SourceProgress(*pipeline.place.get("mark", ())))
         self._awaits_model = True
         self._reviewed = time.monotonic()
         self._heard = False
@@ -77,7 +77,7 @@ class _Following:
         self._pipeline.publish(force=True)
 
     def _read(self) -> None:
-        began, decoded = time.monotonic(), self._follower.poll()
+        began, decoded = time.monotonic(), self._follower.poll(self._tracker.screen)
         if decoded.rejected.height:
             self._pipeline.write("rejected", decoded.rejected)
             self._metrics.rejected.inc(decoded.rejected.height)

@@ -12,6 +12,7 @@ from foreshock.connectors.kafka.reader import Commit, Interrupted, Messages, Par
 from foreshock.connectors.kafka.writer import Writer
 from foreshock.connectors.metrics import StreamMetrics
 from foreshock.connectors.reading import MessageDecoder
+from foreshock.connectors.reading.strays import first_believed, live_gap
 from foreshock.durations import FOREVER, SECOND
 from foreshock.events import Decoded
 from foreshock.streams.runners.kafka.control import ControlRelay
@@ -70,7 +71,7 @@ class Ingest:
         oldest, self._commits = await self._reader.claim(), await self._reader.commits()
         settings = self._settings
         self._own = {
-            key: SourcePartition(self._source(key), self._commits.get(key), offset, settings, settings.lateness)
+            key: SourcePartition(self._source(key), self._commits.get(key), offset, settings)
             for key, offset in sorted(oldest.items())
         }
         for key, partition in self._own.items():
@@ -79,13 +80,15 @@ class Ingest:
 
     async def _round(self) -> None:
         gathered, read_at = await self._gather()
-        decoded = await asyncio.to_thread(decode_round, self._decoder, gathered) if gathered else {}
+        screens = {key: partition.tracker.screen for key, partition in self._own.items()}
+        decoded = await asyncio.to_thread(decode_round, self._decoder, gathered, screens) if gathered else {}
         for key, part in decoded.items():
             self._own[key].see(gathered[key].offsets[-1] + 1, part, time.time_ns())
         if reviewing := time.time() >= self._reviewed + _REVIEW_SECONDS:
             await self._judge_idleness()
-        await self._write_blocks(decoded, read_at)
+        # Read again after a crash, a stray might be believed; but by then the shards would have passed its offset.
         await self._write_rejected(decoded)
+        await self._write_blocks(decoded, read_at)
         if reviewing:
             await self._commit()
             if len(self._own) < len(self._marks):
@@ -169,7 +172,7 @@ class Ingest:
 
     def _pause_those_ahead(self) -> None:
         marks = (self._marks | {key: partition.tracker.mark for key, partition in self._own.items()}).values()
-        first = min((mark.first for mark in marks), default=FOREVER)
+        first = first_believed((mark.first for mark in marks), live_gap(self._settings))
         hold = self._deployment.schedule.end_of_warmup(first) if self._relay.awaits_model else FOREVER
         watermark, most = min([hold, *(mark.watermark for mark in marks)]), _MOST_AHEAD // max(len(marks), 1)
         self._paused = {key for key, partition in self._own.items() if partition.events_ahead(watermark) > most}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from foreshock.connectors.kafka.reader import Commit
 from foreshock.events import Decoded
-from foreshock.settings.kafka import Live
+from foreshock.settings import Settings
 from foreshock.streams.runners.kafka.journal import Span
 from foreshock.streams.runners.watermarks import SourceProgress, WatermarkTracker
 
@@ -31,10 +31,10 @@ def read_commit(commit: Commit | None, source: str) -> Committed:
 
 
 class SourcePartition:
-    def __init__(self, source: str, commit: Commit | None, oldest: int, settings: Live, lateness: int) -> None:
+    def __init__(self, source: str, commit: Commit | None, oldest: int, settings: Settings) -> None:
         offset, self._rejected, mark = read_commit(commit, source)
         self.source, self.offset = source, max(offset, oldest)
-        self.tracker = WatermarkTracker(settings, lateness, mark)
+        self.tracker = WatermarkTracker(settings, mark)
         self.heard = False
         """Whether an event has come since idleness was last judged."""
         self._written: Span | None = None

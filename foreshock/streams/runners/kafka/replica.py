@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.metrics import StreamMetrics
+from foreshock.connectors.reading.strays import live_gap
 from foreshock.connectors.sinks import open_sinks
 from foreshock.durations import FOREVER
 from foreshock.records import Records, tables
@@ -32,7 +33,7 @@ class Replica:
             self.shard.restore(saved["shard"])
         self.position: int = saved.get("position", 0)
         """The offset of the next record in the journal."""
-        self._offsets = SourceOffsets(saved.get("sources", {}))
+        self._offsets = SourceOffsets(saved.get("sources", {}), live_gap(settings))
         self.shard.overview.rejected = self._offsets.overall().rejected if index == 0 else 0
         self._awaits_model: bool = saved.get("awaits_model", True)
         self._stalled: bool = saved.get("stalled", False)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from foreshock.connectors.reading.strays import first_believed
 from foreshock.durations import FOREVER, NEVER
 from foreshock.streams.runners.kafka.journal import Block, Span, source_name
 
@@ -22,7 +23,8 @@ class Overall(NamedTuple):
 
 
 class SourceOffsets:
-    def __init__(self, saved: Mapping[str, Any]) -> None:
+    def __init__(self, saved: Mapping[str, Any], longest_gap: int) -> None:
+        self._longest_gap = longest_gap
         self._taken = {span[0]: Span(*span) for span in saved.get("taken", ())}
         """For each source, all its spans so far as one."""
         self._topics: dict[str, int] = saved.get("topics", {})
@@ -33,7 +35,8 @@ class SourceOffsets:
     def overall(self) -> Overall:
         sources = [source_name(topic, index) for topic, count in self._topics.items() for index in range(count)]
         spans = [self._taken.get(source, _UNHEARD) for source in sources] or [_UNHEARD]
-        watermark, first = min(span.watermark for span in spans), min(span.first for span in spans)
+        watermark = min(span.watermark for span in spans)
+        first = first_believed((span.first for span in spans), self._longest_gap)
         return Overall(watermark, first, all(span.stalled for span in spans), sum(span.rejected for span in spans))
 
     def missed(self, block: Block) -> dict[str, range]:
@@ -48,14 +51,15 @@ class SourceOffsets:
         if any(span.start < end for span, end in zip(block.spans, ends, strict=True)):
             events = events.filter(events["offset"].to_numpy() >= np.array(ends)[events["span"].to_numpy()])
         for span in block.spans:
-            self._taken[span.source] = _joined(self._taken.get(span.source, span), span)
+            self._taken[span.source] = _joined(self._taken.get(span.source, span), span, self._longest_gap)
         self._topics = block.topics
         return events.drop("span", "offset")
 
 
-def _joined(taken: Span, span: Span) -> Span:
+def _joined(taken: Span, span: Span, longest_gap: int) -> Span:
     # A repeat of old offsets says nothing about whether the source is flowing now.
     stalled = span.stalled if span.end > taken.end else taken.stalled or (span.stalled and span.end == taken.end)
-    watermark, first = max(taken.watermark, span.watermark), min(taken.first, span.first)
+    watermark = max(taken.watermark, span.watermark)
+    first = first_believed((taken.first, span.first), longest_gap)
     end, rejected = max((taken.end, taken.rejected), (span.end, span.rejected))
     return taken._replace(end=end, watermark=watermark, first=first, stalled=stalled, rejected=rejected)

@@ -81,6 +81,17 @@ def test_a_backlog_waits_for_the_first_model_and_a_trainer_can_work_on_the_same_
     assert len(registry.history()) == 1
 
 
+def test_rows_from_a_reset_clock_are_set_aside_and_do_not_end_a_live_warm_up(tmp_path, follow):
+    events = [(key, label, 1_700_000_000 + t) for key, label, t in chain_events(seconds=50_000, seed=1)]
+    reset = [("unit-0", "tick", 946_684_800 + second) for second in range(6)]
+    append(tmp_path / "live.csv", [*reset, *events[:900], *reset, *events[900:]])
+    service = follow("--model", "pgem", "--warmup", "40000s", *QUICKLY_IDLE)
+    wait_for(lambda: written(tmp_path / "live", "forecasts"), service)
+    service.stop()
+    assert [row["position"] for row in written(tmp_path / "live", "rejected")] == [*range(2, 8), *range(908, 914)]
+    assert min(forecast["t"] for forecast in written(tmp_path / "live", "forecasts")) > 1_700_040_000
+
+
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [

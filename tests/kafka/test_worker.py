@@ -54,6 +54,7 @@ def test_bad_messages_are_set_aside_and_aborted_ones_unseen(site, broker):
         None: "no value",
         b'{"key": "a", "time": 1700000001}': "label is missing",
         b'{"key": "a", "label": "tick", "time": "2099-01-01"}': "in the future",
+        b'{"key": "a", "label": "tick", "time": "1970-01-01"}': "clock was probably wrong",
         b'{"key": "' + b"a" * 2_000_000 + b'"}': "longer than the limit",
     }
     values = [value for pair in zip(good, bad, strict=False) for value in pair] + good[len(bad) :]
@@ -69,7 +70,7 @@ def test_bad_messages_are_set_aside_and_aborted_ones_unseen(site, broker):
     worker.reaches("rejected_total", len(bad))
     rejected = site.published("rejected")
     assert [(record["source"], record["position"]) for record in rejected] == [
-        (f"{wide}:0", n) for n in (1, 3, 5, 7, 9)
+        (f"{wide}:0", n) for n in (1, 3, 5, 7, 9, 11)
     ]
     assert all(reason in record["reason"] for reason, record in zip(bad.values(), rejected, strict=True))
     assert worker.metric("late_events_total") == 0

@@ -17,8 +17,6 @@ class Likelihood:
     """For each scored event: the integral over the observed wait before it."""
     tails: Floats
     """For each sequence: the integral from its last event, or its start, to its end."""
-    log_totals: Floats
-    """For each scored event: the log of the total intensity."""
 
     @property
     def total(self) -> float:
@@ -40,4 +38,4 @@ def likelihood(model: PointProcess, log: EventLog) -> Likelihood:
     active, firsts = np.unique(scored.rows, return_index=True)
     integrals[firsts] -= unobserved[active]
     unobserved[active] = 0
-    return Likelihood(np.log(scores.own), integrals, tails - unobserved, np.log(scores.total))
+    return Likelihood(np.log(scores.own), integrals, tails - unobserved)

@@ -43,23 +43,29 @@ def contexts_at(marks: Ints, batch: Batch) -> Ints:
 def learn_chain(trial: PointProcess, early: EventLog, late: EventLog, log: EventLog) -> MarkovChain | None:
     """The log's chain, for the contexts in which a chain of the early part beat the trial model on the late part."""
     rival, whole = count_transitions(early), count_transitions(log)
-    before, following = _transitions(late)
-    every = -(-len(before) // _MOST_COMPARED)
-    before, following = before[::every], following[::every]
     if len(rival.contexts) == 0:
         return None
-    instants, places = np.unique(before, return_inverse=True)
-    keep = np.isin(np.arange(len(late.times)), instants)
-    kept = trial.advance(trial.new_state(late.sequences), late.batch, keep).kept
-    forecast, contexts = trial.forecast(kept, np.ones(len(kept)), 1), contexts_at(rival.marks, late.batch)[instants]
-    models, chains = (each.labels[places, 0] == following for each in (forecast, rival.correct(forecast, contexts)))
-    compared = np.isin(contexts[places], whole.contexts)
-    owners, leads = np.searchsorted(whole.contexts, contexts[places][compared]), (chains * 1 - models)[compared]
+    before, forecast, following = sample_forecasts(trial, late, _MOST_COMPARED)
+    contexts = contexts_at(rival.marks, late.batch)[before]
+    models, chains = (each.labels[:, 0] == following for each in (forecast, rival.correct(forecast, contexts)))
+    compared = np.isin(contexts, whole.contexts)
+    owners, leads = np.searchsorted(whole.contexts, contexts[compared]), (chains * 1 - models)[compared]
     lead, disputed = (np.bincount(owners, weights, len(whole.contexts)) for weights in (leads, np.abs(leads)))
     # The better of the two overall keeps each context in which the other is not ahead by more than noise.
     chosen = lead >= -np.sqrt(disputed) if lead.sum() > 0 else lead > 1.5 * np.sqrt(disputed)
     chain = MarkovChain(whole.marks, whole.contexts[chosen], whole.labels[chosen], whole.chances[chosen])
     return chain if chosen.any() else None
+
+
+def sample_forecasts(model: PointProcess, log: EventLog, most: int) -> tuple[Ints, Forecast, Ints]:
+    """For some scored events: the last event before each one's instant, the likeliest label there, and its own."""
+    before, following = _transitions(log)
+    chosen = np.sort(np.random.default_rng(0).permutation(len(before))[:most])
+    instants, places = np.unique(before[chosen], return_inverse=True)
+    keep = np.isin(np.arange(len(log.times)), instants)
+    kept = model.advance(model.new_state(log.sequences), log.batch, keep).kept
+    forecast = model.forecast(kept, np.ones(len(kept)), 1)
+    return before[chosen], Forecast._make(column[places] for column in forecast), following[chosen]
 
 
 def count_transitions(log: EventLog) -> MarkovChain:

@@ -1,16 +1,18 @@
 """The default model: whichever quick model best explains the latest part of the log."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from foreshock.compiled import Floats
+from foreshock.compiled import Floats, Ints
 from foreshock.durations import SECOND
 from foreshock.errors import InputError
 from foreshock.feedback import SILENT
 from foreshock.models.contract import FitOptions, PointProcess
 from foreshock.models.derived.likelihood import likelihood
+from foreshock.models.derived.markov import sample_forecasts
 from foreshock.models.log import EventLog
 from foreshock.models.registry import is_available, model_class
 from foreshock.models.rules import ogem, pgem
@@ -27,10 +29,12 @@ _LEARNERS: dict[str, tuple[Learner, int]] = {
     "ogem-tree-w": (ogem.OrderLearner(pooled=True), ogem.MOST_PARENTS),
     "pcim": (learn_tree, RuleModel.max_labels),
 }
-_SIMPLEST, _RICHEST = "pgem", "pcim"
+_SIMPLEST = "pgem"
 _PER_LABEL = "rules chosen per label"
 _CLEAR_GAIN = 3.0
 """Nats over the held-out events."""
+_COMMON, _CLEAR_ORDER, _FORECASTS = 0.05, 0.02, 2_000
+"""A label's share of the events; and the rise in accuracy, over this many forecasts, that changes its learner."""
 _HELD_OUT = 0.25
 _FEWEST_EVENTS, _MOST_EVENTS = 300, 200_000
 """A smaller log has too little to hold out; of a larger one, only a part is compared on."""
@@ -50,11 +54,8 @@ class Auto(RuleModel):
             options.feedback.note(f"There are too few events to compare models on, so {_SIMPLEST} is used.")
             return cls._learn(log, options, {})
         training, held_out = parts
-        scores, choices, rules = _compare_rules(training, held_out, options)
+        scores, choices = _compare_rules(training, held_out, options)
         hawkes, chosen = model_class("hawkes"), _PER_LABEL
-        mixed, trees = (_with_labels_twice(cls.of(training, options, each), held_out) for each in rules)
-        if trees > mixed + _CLEAR_GAIN:
-            chosen = _RICHEST
         if len(log.names) <= hawkes.max_labels:
             # What a candidate has to say of itself matters only if it serves.
             trial = hawkes.fit(training, replace(options, feedback=replace(options.feedback, note=SILENT.note)))
@@ -62,9 +63,7 @@ class Auto(RuleModel):
             if scores[hawkes.name] > scores[_PER_LABEL] + _CLEAR_GAIN:
                 chosen = hawkes.name
         options.feedback.note(_comparison(scores, choices, int(held_out.counts.sum()), chosen))
-        if chosen == hawkes.name:
-            return hawkes.fit(log, options)
-        return cls._learn(log, options, choices if chosen == _PER_LABEL else dict.fromkeys(choices, chosen))
+        return cls._learn(log, options, choices) if chosen == _PER_LABEL else hawkes.fit(log, options)
 
     def refit(self, log: EventLog, options: FitOptions) -> PointProcess:
         """Each label keeps its kind of rule. If the first log was too small to choose on, the choice is made now."""
@@ -115,11 +114,8 @@ def _sample(log: EventLog) -> EventLog:
 
 def _compare_rules(
     training: EventLog, held_out: EventLog, options: FitOptions
-) -> tuple[dict[str, float], dict[str, str], tuple[list[Rule], list[Rule]]]:
-    """Each learner's held-out log-likelihood, which is a sum over labels, and the learner for each label.
-
-    Also the rules of those learners, and of the richest.
-    """
+) -> tuple[dict[str, float], dict[str, str]]:
+    """Each learner's held-out log-likelihood, and the learner for each label. The likelihood is a sum over labels."""
     judge = Search(held_out, replace(options, forbidden=frozenset(), required=frozenset()))
 
     def score(label: int, rule: Rule) -> float:
@@ -135,20 +131,36 @@ def _compare_rules(
     rows, learned = zip(*Search(training, options).each_label(compare, "Comparing models"), strict=True)
     table = np.array(rows)
     best = (table[:, 1:] - _CLEAR_GAIN * np.arange(len(_LEARNERS))).argmax(axis=1)
+    best = _for_order(best, learned, training, held_out, options)
     totals = [*table.sum(axis=0), table[np.arange(len(table)), best + 1].sum()]
     unknown_label = 0.5 * held_out.exposure / training.exposure
     scores = {
         name: total - unknown_label for name, total in zip(["poisson", *_LEARNERS, _PER_LABEL], totals, strict=True)
     }
-    choices = {label: list(_LEARNERS)[choice] for label, choice in zip(training.names, best, strict=True)}
-    chosen = [rules[name] for rules, name in zip(learned, choices.values(), strict=True)]
-    return scores, choices, (chosen, [rules[_RICHEST] for rules in learned])
+    return scores, {label: list(_LEARNERS)[choice] for label, choice in zip(training.names, best, strict=True)}
 
 
-def _with_labels_twice(model: PointProcess, log: EventLog) -> float:
-    """The log-likelihood, plus that of the labels alone. A few badly timed events must not outweigh their order."""
-    fit = likelihood(model, log)
-    return fit.total + float((fit.log_rates - fit.log_totals).sum())
+def _for_order(
+    best: Ints, learned: Sequence[dict[str, Rule]], training: EventLog, held_out: EventLog, options: FitOptions
+) -> Ints:
+    """A common label takes the richest learner after all, if that names the next label clearly more often.
+
+    In the likelihood alone, a few badly timed events can outweigh the order of all the others.
+    """
+    names = list(_LEARNERS)
+
+    def merit(choices: Ints) -> float:
+        rules = [its[names[choice]] for its, choice in zip(learned, choices, strict=True)]
+        _, forecast, following = sample_forecasts(Auto.of(training, options, rules), held_out, _FORECASTS)
+        return float(np.mean(forecast.labels[:, 0] == following))
+
+    common = np.flatnonzero((training.counts > _COMMON * training.counts.sum()) & (best < len(names) - 1))
+    highest = merit(best) if len(common) else 0
+    for label in common:
+        richer = np.where(np.arange(len(best)) == label, len(names) - 1, best)
+        if (found := merit(richer)) > highest + _CLEAR_ORDER:
+            best, highest = richer, found
+    return best
 
 
 def _comparison(scores: dict[str, float], choices: dict[str, str], events: int, chosen: str) -> str:

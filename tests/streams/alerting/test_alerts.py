@@ -1,4 +1,6 @@
+from datetime import datetime, timedelta
 from functools import cache
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -6,9 +8,12 @@ import pytest
 
 from foreshock.durations import SECOND
 from foreshock.mutes import Mute
+from foreshock.settings import make_settings
 from foreshock.streams.engine.inputs import Mutes, Stall
+from foreshock.streams.training.fitting import train
+from foreshock.streams.training.logs import build_log
 from tests.logs import chain_events
-from tests.streaming import batches, burst, eventful, feed, firing, play, serving, without
+from tests.streaming import batches, burst, eventful, feed, firing, fit_on, play, serving, to_table, without
 
 STRICT = {"false_alarms": "0.0001", "forecast_every": "never"}
 
@@ -130,3 +135,23 @@ def test_not_alerting_is_apart_from_not_learning(stops_learning):
     processor, records = muted(mute, half_life="1000d")
     learned = processor._scorer.model.tallies[0].sum() - processor.fitted.model.tallies[0].sum()
     assert (learned > 100, records.alerts.is_empty()) == (not stops_learning, not stops_learning)
+
+
+def test_a_daily_job_gets_the_extra_hour_when_the_clocks_go_back():
+    rng, first = np.random.default_rng(0), datetime(2024, 9, 1, 9, tzinfo=ZoneInfo("Europe/Berlin"))
+    days = [(first + timedelta(days=day)).timestamp() for day in range(60)]
+    events = [(f"unit-{key}", "job", t + rng.uniform(0, 60)) for t in days for key in range(8)]
+    settings = make_settings(model="pgem", timezone="Europe/Berlin")
+    fitted = train(build_log(to_table(events[:400]), settings, dated=True), settings)
+    missed = without(events[400:], "unit-3", days[58] - 1)
+    assert firing(feed(serving(fitted), missed), kind="silence")["key"].to_list() == ["unit-3"]
+
+
+def test_a_burst_is_caught_where_no_two_keys_share_a_label():
+    def own(seconds, seed):
+        return [(key, f"{key}/{label}", t) for key, label, t in chain_events(40, seconds, seed) if label != "fire"]
+
+    events = [*own(9_000, 2), *burst("unit-1", 8_000, "unit-1/tick", count=7)]
+    bursts = firing(feed(serving(fit_on(own(2_000, 1))), events), kind="burst")
+    assert "unit-1" in bursts.filter(pl.col("t").is_between(8_000, 8_020))["key"]
+    assert bursts.height <= 4

@@ -63,6 +63,9 @@ def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
     champion = registry.load(serving.version)
     if (unseen := int((window.events["time"] > champion.origin.until).sum())) < 2 * FEWEST_EVENTS:
         return Attempt(job.until, job.trigger, "refused", f"only {unseen} events are new to the serving model")
+    shift = find_change(champion.model, window.log(settings, champion.model.basis, incidents=True))
+    if shift is not None and job.until - shift > min(job.retrain_every // 2, champion.scales.new_normal_after):
+        window = window.accepting(shift)
     log = window.log(settings, champion.model.basis, incidents=False)
     change = find_change(champion.model, log)
     cut = _cut(log, champion.origin.until, change)

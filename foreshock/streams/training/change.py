@@ -17,7 +17,7 @@ _EXTREME = 0.005
 
 
 def find_change(model: PointProcess, log: EventLog) -> int | None:
-    """The time at which the model's log-likelihood per event steps up or down, if it clearly does (a CUSUM)."""
+    """The time at which the model's log-likelihood per event steps up or down, if it clearly does and stays so."""
     fit, times = likelihood(model, log), log.times[log.scored]
     if len(times) <= 2 * _FEWEST_EVENTS:
         return None
@@ -28,7 +28,9 @@ def find_change(model: PointProcess, log: EventLog) -> int | None:
     steps = np.abs(np.cumsum(terms - terms.mean())[before - 1]) / np.sqrt(before * (1 - before / len(terms)))
     place = before[steps.argmax()]
     noise = _long_run_deviation(np.concatenate([side - side.mean() for side in np.split(terms, [place])]))
-    return int(times[order[place - 1]]) if steps.max() > _CHANGE_ERRORS * noise else None
+    latest = terms[len(terms) - (len(terms) - place) // 4 :]
+    step, still = terms[place:].mean() - terms[:place].mean(), latest.mean() - terms[:place].mean()
+    return int(times[order[place - 1]]) if steps.max() > _CHANGE_ERRORS * noise and still * step > step**2 / 3 else None
 
 
 def follow_change(model: PointProcess, log: EventLog, change: int, options: FitOptions) -> PointProcess:

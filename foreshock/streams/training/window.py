@@ -20,6 +20,7 @@ from foreshock.text import matches
 
 _HISTORY = 256
 """Events carried over a gap as the history of the piece after it."""
+_WIDESPREAD = 1 / 3
 
 _Spans = dict[int, list[tuple[int, int]]]
 
@@ -60,6 +61,13 @@ class Window:
         """Without strays. A live source lets through those that it begins with, having nothing to compare them to."""
         span = believed_span([self.events["time"].to_numpy()], self.events.height, self.dated, settings)
         return replace(self, events=self.events.filter(pl.col("time") >= span.first)) if span else self
+
+    def accepting(self, change: int) -> Self:
+        """If much of the fleet has been alerting since a change, that is the change itself, and no incident."""
+        troubled = {key for key, _, end in self.alerting if end > change}
+        if len(troubled) < _WIDESPREAD * self.events.filter(pl.col("time") > change)["key"].n_unique():
+            return self
+        return replace(self, alerting=[interval for interval in self.alerting if interval[2] <= change])
 
     def before(self, time: int) -> Self:
         return replace(self, events=self.events.filter(pl.col("time") < time), until=time)

@@ -145,6 +145,14 @@ def test_trouble_that_became_the_new_normal_is_learned_from(tmp_path):
     assert window.log(make_settings(), incidents=False).scored.sum() > 0.98 * window.events.height
 
 
+def test_a_change_that_keeps_the_whole_fleet_alerting_is_learned_once_it_has_lasted(tmp_path):
+    echoes = [(key, "fire", t + 5) for key, label, t in same_world() if label == "tick" and t > 110_000]
+    deployment = Deployment(tmp_path, [*same_world(), *echoes])
+    result = attempt(Job("request", END * SECOND, 10_000 * SECOND), deployment.settings, deployment.store)
+    assert result.outcome == "promoted"
+    assert ["tick", "fire"] in deployment.registry.decision(result.version)["graph"]["added"]
+
+
 def test_a_mute_that_was_removed_keeps_nothing_out(tmp_path):
     deployment = Deployment(tmp_path, same_world(), (Mute("id", 70_000 * SECOND, 20_000 * SECOND),))
     assert Window.read(Snapshots(deployment.store), NEVER, FOREVER).mutes

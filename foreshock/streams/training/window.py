@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Self
 
 import numpy as np
@@ -63,9 +63,11 @@ class Window:
         return replace(self, events=self.events.filter(pl.col("time") >= span.first)) if span else self
 
     def accepting(self, change: int) -> Self:
-        """If much of the fleet has been alerting since a change, that is the change itself, and no incident."""
-        troubled = {key for key, _, end in self.alerting if end > change}
-        if len(troubled) < _WIDESPREAD * self.events.filter(pl.col("time") > change)["key"].n_unique():
+        """If much of the fleet has kept alerting since a change, that is the change itself, and no incident."""
+        keys = self.events.filter(pl.col("time") > change)["key"].n_unique()
+        quarters = pairwise(change + (self.until - change) * quarter // 4 for quarter in range(5))
+        troubled = [{key for key, start, end in self.alerting if start <= b and a < end} for a, b in quarters]
+        if len(set().union(*troubled)) < _WIDESPREAD * keys or min(map(len, troubled)) < _WIDESPREAD / 4 * keys:
             return self
         return replace(self, alerting=[interval for interval in self.alerting if interval[2] <= change])
 

@@ -152,6 +152,6 @@ def test_a_burst_is_caught_where_no_two_keys_share_a_label():
         return [(key, f"{key}/{label}", t) for key, label, t in chain_events(40, seconds, seed) if label != "fire"]
 
     events = [*own(9_000, 2), *burst("unit-1", 8_000, "unit-1/tick", count=9)]
-    bursts = firing(feed(serving(fit_on(own(3_000, 1))), events), kind="burst")
+    bursts = firing(feed(serving(fit_on(own(4_000, 1))), events), kind="burst")
     assert "unit-1" in bursts.filter(pl.col("t").is_between(8_000, 8_020))["key"]
     assert bursts.height <= 4

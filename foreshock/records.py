@@ -31,6 +31,25 @@ ALERTS = pl.Schema(
         "because": BECAUSE,
         "roots": ROOTS,
         "message": pl.String,
+        "severity": pl.String,
+        "group": pl.String,
+    }
+)
+ORIGIN = pl.List(pl.Struct({"key": pl.String, "t": pl.Float64, "share": pl.Float64}))
+SITUATIONS = pl.Schema(
+    {
+        **{name: _COMMON[name] for name in ("schema", "id", "t", "time")},
+        "situation": pl.String,
+        "status": pl.String,
+        "severity": pl.String,
+        "kinds": pl.List(pl.String),
+        "size": pl.Int64,
+        "keys": pl.List(pl.String),
+        "group": pl.String,
+        "incidents": pl.List(pl.String),
+        "origin": ORIGIN,
+        "acknowledged": pl.Boolean,
+        "message": pl.String,
     }
 )
 FORECASTS = pl.Schema(
@@ -46,6 +65,7 @@ COUNTS = pl.Schema({"horizon": pl.Float64(), "counts": pl.List(_COUNT)})
 RISKS = pl.Schema({**_COMMON, "target": pl.String, "horizon": pl.Float64, "p": pl.Float64, "because": BECAUSE})
 
 _EMPTY = {"alerts": ALERTS.to_frame(), "forecasts": FORECASTS.to_frame(), "risks": RISKS.to_frame()}
+_EMPTY["situations"] = SITUATIONS.to_frame()
 
 
 @dataclass(frozen=True)
@@ -55,6 +75,7 @@ class Records:
     alerts: pl.DataFrame = field(default_factory=lambda: _EMPTY["alerts"])
     forecasts: pl.DataFrame = field(default_factory=lambda: _EMPTY["forecasts"])
     risks: pl.DataFrame = field(default_factory=lambda: _EMPTY["risks"])
+    situations: pl.DataFrame = field(default_factory=lambda: _EMPTY["situations"])
 
 
 def tables(records: Records) -> dict[str, pl.DataFrame]:
@@ -73,6 +94,6 @@ def merge(parts: list[Records]) -> Records:
 
 def _in_order(name: str, table: pl.DataFrame) -> pl.DataFrame:
     # Each shard's forecasts already follow its events, and there are too many to sort without need.
-    if name == "forecasts":
+    if name in ("forecasts", "situations"):
         return table if table["t"].is_sorted() else table.sort("t", maintain_order=True)
     return table.sort("t", "key", maintain_order=True)

@@ -2,6 +2,8 @@
 
 from fnmatch import fnmatchcase
 
+LONGEST_MESSAGE = 160
+"""Characters in an alert's sentence, unless the user's own names make it longer."""
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -30,3 +32,7 @@ def percent(chance: float) -> str:
 def in_sentence(name: str) -> str:
     """A key or label, in quotes where it would otherwise read as a number or as several words."""
     return name if name[:1].isalpha() and " " not in name else f"'{name}'"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,20 +1,27 @@
 """A log in memory."""
 
+import logging
 import os
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from datetime import date
 from typing import Any, Self
 
 import polars as pl
 
 from foreshock.api.options import settings_from
-from foreshock.connectors.reading import Clock, open_log, read_frame
+from foreshock.connectors.reading import Clock, open_log, read_fleet, read_frame
 from foreshock.events import REJECTED, Decoded, with_clock
+from foreshock.feedback import SILENT
+from foreshock.fleet import Fleet
 from foreshock.models.contract import Basis
 from foreshock.models.log import EventLog
 from foreshock.settings import Settings
+from foreshock.settings.fleet import FleetFiles
 from foreshock.settings.reading import Reading
+from foreshock.streams.state.fleet_index import index_of
+from foreshock.streams.training.fleet_checks import check_keys
 from foreshock.streams.training.logs import build_log
 
 Time = str | float | date
@@ -55,8 +62,14 @@ class Events:
     def _parse(self, time: Time, argument: str) -> int:
         return self._clock.parse(time.isoformat() if isinstance(time, date) else str(time), argument)
 
-    def _log(self, basis: Basis | None = None) -> EventLog:
-        return build_log(self._table, self._settings, self._clock.dated, basis)
+    def _fleet(self, files: FleetFiles) -> Fleet:
+        fleet = read_fleet(files, self._settings)
+        if fleet.version:
+            check_keys(fleet, self._table["key"].unique(), replace(SILENT, note=logging.getLogger(__name__).info))
+        return fleet
+
+    def _log(self, fleet: Fleet, basis: Basis | None = None) -> EventLog:
+        return build_log(index_of(fleet).with_context(self._table), self._settings, self._clock.dated, basis)
 
 
 def read_events(source: _Path | Sequence[_Path] | Any, **options: object) -> Events:

@@ -9,10 +9,11 @@ from foreshock.models.derived.evaluation import Evaluation, evaluate
 from foreshock.models.discovery import discovery
 from foreshock.models.discovery.mixed import Graph, graph_of_model
 from foreshock.settings.fitting import Constraints, Fitting
+from foreshock.settings.fleet import FleetFiles
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.store.model_folders import load_model, save_model
 from foreshock.streams.training.fitting import fit_options, train
-from foreshock.streams.training.saved_models import check_fits
+from foreshock.streams.training.saved_models import check_fits, check_topology
 
 
 class Model:
@@ -35,16 +36,20 @@ class Model:
 
     @property
     def labels(self) -> list[str]:
-        return list(self._fitted.model.basis.names)
+        return list(self._fitted.model.basis.names[: self._fitted.model.basis.own])
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the folder that `load` and `--model` take."""
         save_model(self._fitted, os.fspath(folder))
 
-    def evaluate(self, events: Events, since: Time | None = None) -> Evaluation:
-        """Its fit to these events, with no online learning. Those before `since` are history only."""
+    def evaluate(self, events: Events, since: Time | None = None, **options: object) -> Evaluation:
+        """Its fit to these events, with no online learning. Those before `since` are history only.
+
+        The options are those of the fleet, such as `topology`.
+        """
         check_fits(self._fitted, events._settings, events._clock.dated)
-        log = events._log(self._fitted.model.basis)
+        check_topology(self._fitted, fleet := events._fleet(settings_from(options, FleetFiles)))
+        log = events._log(fleet, self._fitted.model.basis)
         log = log if since is None else log.since(events._parse(since, "since") - 1)
         return evaluate(self._fitted.model, log, self._fitted.chain)
 
@@ -59,8 +64,11 @@ class Model:
 
 def fit(events: Events, model: str = "auto", **options: object) -> Model:
     """Learn and calibrate a model. The options are those of `foreshock fit`."""
-    settings = settings_from(options | {"model": model}, Fitting, "target", "horizon", base=events._settings)
-    return Model(train(events._log(), settings))
+    settings = settings_from(
+        options | {"model": model}, Fitting, FleetFiles, "target", "horizon", base=events._settings
+    )
+    fleet = events._fleet(settings)
+    return Model(train(events._log(fleet), settings, fleet=fleet))
 
 
 def load(folder: str | os.PathLike[str]) -> Model:
@@ -71,6 +79,9 @@ def load(folder: str | os.PathLike[str]) -> Model:
 def discover(events: Events, **options: object) -> Graph:
     """The graph straight from a log. The options are those of `foreshock discover`."""
     steps = [field.name for field in fields(discovery.Plan)]
-    settings = settings_from(options, *steps, Constraints, "model_option", "seed", "device", base=events._settings)
-    log, plan = events._log(), discovery.Plan(**{name: getattr(settings, name) for name in steps})
+    settings = settings_from(
+        options, *steps, Constraints, FleetFiles, "model_option", "seed", "device", base=events._settings
+    )
+    log = events._log(events._fleet(settings))
+    plan = discovery.Plan(**{name: getattr(settings, name) for name in steps})
     return discovery.discover(log, fit_options(settings, log.names), plan)

@@ -7,20 +7,25 @@ from collections.abc import Iterator
 from foreshock.api.events import Events, Time
 from foreshock.api.model import Model
 from foreshock.api.options import settings_from
+from foreshock.connectors.reading import read_fleet
 from foreshock.durations import NEVER
 from foreshock.records import Records, merge
+from foreshock.settings.fleet import FleetFiles
+from foreshock.settings.paging import Paging
 from foreshock.settings.risk import Risk
 from foreshock.settings.running import KeyLimits, Scoring
-from foreshock.streams.engine.inputs import Activation, EventBatch, Watermark
+from foreshock.streams.engine.fleet_stage import FleetStage
+from foreshock.streams.engine.inputs import Activation, EventBatch, FleetChange, Watermark
 from foreshock.streams.engine.processor import Output, Processor
-from foreshock.streams.training.saved_models import check_fits, check_risks
+from foreshock.streams.state.fleet_index import index_of
+from foreshock.streams.training.saved_models import check_fits, check_risks, check_topology
 
-_OPTIONS = "name", "false_alarms", "lateness", "seed", "key_ends", Scoring, KeyLimits, Risk
+_OPTIONS = "name", "false_alarms", "lateness", "seed", "key_ends", Scoring, KeyLimits, Risk, FleetFiles, Paging
 _MOST_RISKS = 1_000_000
 
 
 class Monitor:
-    """Turns batches of events into alerts, forecasts and risks. How they are cut into batches changes nothing.
+    """Turns batches of events into alerts, situations, forecasts and risks. How they are cut changes nothing.
 
     It keeps its state in memory and does no I/O. `history` builds each key's state and emits nothing.
     """
@@ -30,7 +35,11 @@ class Monitor:
         self._settings = settings_from(options, *_OPTIONS).changed(ties=self._fitted.origin.ties)
         check_risks(self._fitted, self._settings)
         self._processor, self._latest, self._last_fed = Processor(self._settings), NEVER, history
-        self._work: deque[Iterator[Output]] = deque()
+        fleet = history._fleet(self._settings) if history else read_fleet(self._settings, self._settings)
+        check_topology(self._fitted, fleet)
+        self._stage = FleetStage(self._settings, 1, lambda _: self._fitted, lambda _: fleet)
+        self._index = index_of(fleet)
+        self._work: deque[Iterator[Output]] = deque([self._processor.apply(FleetChange(fleet))])
         if history:
             self._work.append(self._processor.apply(Activation(self._fitted, quiet=True)))
             self.feed(history)
@@ -47,7 +56,8 @@ class Monitor:
         """The records up to `lateness` before the latest event so far. Newer events wait for stragglers."""
         if events:
             check_fits(self._fitted, events._settings, events._clock.dated)
-            self._work.append(self._processor.apply(EventBatch(events._table, events._clock.dated)))
+            batch = EventBatch(self._index.with_context(events._table), events._clock.dated)
+            self._work.append(self._processor.apply(batch))
             self._latest, self._last_fed = max(self._latest, events._table["time"][-1]), events
         return self._records_before(self._latest - self._settings.lateness)
 
@@ -63,10 +73,11 @@ class Monitor:
         return self._collect()
 
     def _collect(self) -> Records:
-        parts, risks = [], 0
+        parts: list[Records] = []
+        risks = 0
         while self._work and risks < _MOST_RISKS:
             if output := next(self._work[0], None):
-                parts.append(output.records)
+                parts += output.records, self._stage.apply(output.report)
                 risks += output.records.risks.height
             else:
                 self._work.popleft()

@@ -13,6 +13,7 @@ from foreshock.cli.options import Sources, with_options
 from foreshock.durations import SECOND, describe_duration, describe_events, describe_time
 from foreshock.errors import InputError
 from foreshock.settings import Settings
+from foreshock.settings.fleet import FleetFiles
 from foreshock.settings.reading import Reading
 from foreshock.text import percent, spreadsheet_cell
 
@@ -28,7 +29,7 @@ _REPLAY = "warmup", "retrain_every", "model", "seed", "key_ttl", "end_label"
 
 
 @commands.command()
-@with_options(*_RISK, *_REPLAY, "out", "as_json", Reading)
+@with_options(*_RISK, *_REPLAY, "out", "as_json", Reading, FleetFiles)
 def backtest(sources: Sources, settings: Settings) -> None:
     """Score failure risk against what followed, then rank the keys at risk now.
 

@@ -14,6 +14,7 @@ from foreshock.errors import InputError
 from foreshock.settings import Settings
 from foreshock.settings.discovery import Discovery
 from foreshock.settings.fitting import Constraints
+from foreshock.settings.fleet import FleetFiles
 from foreshock.settings.reading import Reading
 
 if TYPE_CHECKING:
@@ -27,17 +28,18 @@ SavedGraph = Annotated[
 
 
 @commands.command()
-@with_options("format", "all", "model_option", "seed", "device", Discovery, Constraints, Reading)
+@with_options("format", "all", "model_option", "seed", "device", Discovery, Constraints, Reading, FleetFiles)
 def discover(sources: Sources, settings: Settings) -> None:
     """Find which labels change the rate of which, straight from a log."""
     from foreshock.connectors.reading import open_log
     from foreshock.models.discovery import discovery
     from foreshock.streams.training.fitting import fit_options
+    from foreshock.streams.training.fleet_checks import fleet_of
     from foreshock.streams.training.logs import read_log
 
     plan = discovery.Plan(**{field.name: getattr(settings, field.name) for field in fields(discovery.Plan)})
     with terminal_feedback() as feedback, open_log(sources, settings, feedback) as source:
-        log = read_log(source, settings, None, feedback)
+        log = read_log(source, settings, None, feedback, fleet_of(source, settings, feedback))
         found = discovery.discover(log, fit_options(settings, log.names, feedback), plan)
     edges = len(found.directed) + len(found.bidirected)
     note(f"Edges found: {edges:,}. Each says that a label helps to predict another, which does not prove a cause.")

@@ -13,7 +13,9 @@ from foreshock.errors import InputError
 from foreshock.settings import Settings
 from foreshock.settings.delivery import Delivery
 from foreshock.settings.fitting import Fitting
+from foreshock.settings.fleet import FleetFiles
 from foreshock.settings.kafka import Connection, Live
+from foreshock.settings.paging import Paging
 from foreshock.settings.reading import Reading
 from foreshock.settings.retraining import Retraining
 from foreshock.settings.risk import Risk
@@ -26,7 +28,7 @@ commands = typer.Typer()
 _FIELDS = "key", "label", "time", "time_unit", "time_format", "decimal_comma"
 _ORDER = "ties", "key_ends", "timezone"
 """The reading options that bear on messages, and those of them that a training needs too."""
-_Output = StrEnum("_Output", ["alerts", "forecasts", "risks", "rejected"])
+_Output = StrEnum("_Output", ["alerts", "forecasts", "risks", "situations", "rejected"])
 
 
 @commands.command()
@@ -37,8 +39,10 @@ _Output = StrEnum("_Output", ["alerts", "forecasts", "risks", "rejected"])
     *_FIELDS,
     *_ORDER,
     Connection,
+    FleetFiles,
     Fitting,
     Running,
+    Paging,
     Risk,
     Retraining,
     Live,

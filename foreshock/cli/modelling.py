@@ -11,18 +11,20 @@ from foreshock.durations import SECOND, describe_duration
 from foreshock.models.registry import model_class
 from foreshock.settings import Settings
 from foreshock.settings.fitting import Fitting
+from foreshock.settings.fleet import FleetFiles
 from foreshock.settings.reading import Reading
 
 commands = typer.Typer()
 
 
 @commands.command()
-@with_options("out", "until", "target", "horizon", Reading, Fitting)
+@with_options("out", "until", "target", "horizon", Reading, Fitting, FleetFiles)
 def fit(sources: Sources, settings: Settings) -> None:
     """Learn and calibrate a model, and save it as the folder --out."""
     from foreshock.connectors.reading import open_log
     from foreshock.streams.store.model_folders import check_model_folder, save_model
     from foreshock.streams.training.fitting import train
+    from foreshock.streams.training.fleet_checks import fleet_of
     from foreshock.streams.training.logs import read_log
 
     out = required(settings.out, "--out")
@@ -30,26 +32,31 @@ def fit(sources: Sources, settings: Settings) -> None:
     model_class(settings.model)
     with terminal_feedback() as feedback, open_log(sources, settings, feedback) as source:
         stop = source.position(source.clock.parse(settings.until, "--until")) if settings.until else None
-        fitted = train(read_log(source, settings, stop, feedback), settings, feedback)
+        fleet = fleet_of(source, settings, feedback)
+        fitted = train(read_log(source, settings, stop, feedback, fleet), settings, feedback, fleet=fleet)
     save_model(fitted, out)
-    learned = f"{fitted.origin.events:,} events with {len(fitted.model.basis.names):,} labels"
+    learned = f"{fitted.origin.events:,} events with {fitted.model.basis.own:,} labels"
     note(f"Saved {fitted.model.name} model {fitted.version} to {out}, learned from {learned}.")
 
 
 @commands.command()
-@with_options("since", "as_json", Reading)
+@with_options("since", "as_json", Reading, FleetFiles)
 def evaluate(model: SavedModel, sources: Sources, settings: Settings) -> None:
     """Score a saved model on a log, with no online learning."""
     from foreshock.connectors.reading import open_log
     from foreshock.models.derived import evaluation
+    from foreshock.streams.state.fleet_index import index_of
     from foreshock.streams.store.model_folders import load_model
+    from foreshock.streams.training.fleet_checks import fleet_of
     from foreshock.streams.training.logs import build_log
-    from foreshock.streams.training.saved_models import check_fits
+    from foreshock.streams.training.saved_models import check_fits, check_topology
 
     fitted = load_model(model)
     with terminal_feedback() as feedback, open_log(sources, settings, feedback) as source:
         check_fits(fitted, settings, source.clock.dated)
-        log = build_log(source.slice(0, source.count), settings, source.clock.dated, fitted.model.basis)
+        check_topology(fitted, fleet := fleet_of(source, settings, feedback))
+        events = index_of(fleet).with_context(source.slice(0, source.count))
+        log = build_log(events, settings, source.clock.dated, fitted.model.basis)
         if settings.since:
             log = log.since(source.clock.parse(settings.since, "--since") - 1)
         feedback.progress("Scoring", 0)

@@ -14,7 +14,9 @@ from foreshock.errors import ForeshockError, InputError
 from foreshock.settings import Settings, make_settings
 from foreshock.settings.delivery import Delivery
 from foreshock.settings.fitting import Fitting
+from foreshock.settings.fleet import FleetFiles
 from foreshock.settings.kafka import Live
+from foreshock.settings.paging import Paging
 from foreshock.settings.reading import Reading
 from foreshock.settings.retraining import Retraining
 from foreshock.settings.risk import Risk
@@ -49,7 +51,21 @@ def demo(settings: Settings) -> None:
 
 
 @commands.command()
-@with_options("out", "follow", "log_format", Reading, Fitting, Running, Risk, Retraining, Live, Delivery, Serving)
+@with_options(
+    "out",
+    "follow",
+    "log_format",
+    Reading,
+    FleetFiles,
+    Fitting,
+    Running,
+    Paging,
+    Risk,
+    Retraining,
+    Live,
+    Delivery,
+    Serving,
+)
 def run(sources: Sources, settings: Settings) -> None:
     """Learn from the start of a log, then stream the rest. Alerts, forecasts and a report go to --out."""
     _run(sources, required(settings.out, "--out"), settings, lambda: ())

@@ -6,24 +6,30 @@ from typing import Any
 
 from foreshock.cli.console import print_lines, print_table
 from foreshock.durations import SECOND, describe_duration
+from foreshock.text import counted
 
 _REMARKS = {
-    "rejected": "rows were rejected: see rejected.jsonl",
-    "late": "events came late and were not scored: see --lateness",
-    "muted": "incidents were muted",
-    "keys_evicted": "keys were dropped to make room: see --max-keys",
-    "events_past_label_limit": "events had a label past the limit: see --max-labels",
+    "rejected": "Rows rejected (see rejected.jsonl)",
+    "late": "Events that came late and were not scored (see --lateness)",
+    "muted": "Incidents muted",
+    "keys_evicted": "Keys dropped to make room (see --max-keys)",
+    "events_past_label_limit": "Events with a label past the limit (see --max-labels)",
+    "keys_not_in_table": "Keys that the key table lacks",
+    "keys_without_events": "Keys in service with no event",
 }
 
 
 def print_summary(summary: dict[str, Any], out: Path) -> None:
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in summary["alerts_by_kind"].items())
-    written = [f"{summary['alerts']:,} alerts" + (f" ({kinds})" if kinds else "")]
-    written += [f"{summary[name]:,} {name}" for name in ("forecasts", "risks") if summary[name]]
+    written = [counted(summary["alerts"], "alert") + (f" ({kinds})" if kinds else "")]
+    written += [
+        counted(count, noun) for noun in ("situation", "forecast", "risk") if (count := summary.get(f"{noun}s"))
+    ]
+    events, keys, labels = (counted(summary[f"{noun}s"], noun) for noun in ("event", "key", "label"))
     lines = [
-        f"Read {summary['events']:,} events: {summary['keys']:,} keys, {summary['labels']:,} labels.",
+        f"Read {events}: {keys}, {labels}.",
         f"Wrote {', '.join(written)}.",
-        *(f"{summary[name]:,} {remark}." for name, remark in _REMARKS.items() if summary[name]),
+        *(f"{remark}: {summary[name]:,}." for name, remark in _REMARKS.items() if summary.get(name)),
         f"Report: {out / 'report.html'}",
     ]
     print_lines(lines)

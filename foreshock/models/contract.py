@@ -9,6 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -18,7 +19,8 @@ from foreshock.compiled import Flags, Floats, Ints
 from foreshock.durations import FOREVER, NEVER, SECOND
 from foreshock.feedback import SILENT, Feedback
 from foreshock.models.causes import Edge, Explanation
-from foreshock.models.log import Batch, EventLog
+from foreshock.models.clocks.calendar import Zone, zone_table
+from foreshock.models.log import LINKED, Batch, EventLog
 from foreshock.models.tallying import NO_TALLYING, Tallying
 
 State = Ints
@@ -31,6 +33,8 @@ be viewed as floats.
 QUANTILES = np.array([0.1, 0.5, 0.9])
 QUANTILE_LEVELS = -np.log1p(-QUANTILES)
 """The integral at which a wait reaches each quantile."""
+NO_RATE = 1e-100
+"""The intensity of a context label."""
 _BISECTIONS, _QUADRATURE_NODES = 30, 32
 
 
@@ -55,6 +59,11 @@ class FitOptions:
     tuning: Mapping[str, str] = field(default_factory=dict)
     """Settings of one model; its `tunable` lists their names."""
     feedback: Feedback = SILENT
+    holidays: tuple[date, ...] = ()
+
+    def zone(self, log: EventLog) -> Zone:
+        """The clock that the log's cycles follow."""
+        return zone_table(self.timezone, self.holidays) if log.dated else zone_table("UTC")
 
     def within(self, share: float, started: float | None = None) -> Self:
         """For a stage that must end by this share of the time budget, which runs from now or from when it `started`."""
@@ -74,12 +83,23 @@ class Basis:
     exposure: float
     resolution: int
     dated: bool
+    context: int = 0
+    """As in `EventLog`. These labels have next to no intensity, so every rate and integral is of a key's own."""
 
     @classmethod
     def of(cls, log: EventLog) -> Self:
         openers = np.bincount(log.labels[log.offsets[:-1]], minlength=len(log.names))
+        openers[log.own :] = 0
         exposure = max(log.exposure, log.resolution / SECOND)
-        return cls(log.names, log.counts, openers, exposure, log.resolution, log.dated)
+        return cls(log.names, log.counts, openers, exposure, log.resolution, log.dated, log.context)
+
+    @property
+    def own(self) -> int:
+        return len(self.names) - self.context
+
+    def source_of(self, label: int) -> int:
+        """The label that a context label is a copy of; any other is its own."""
+        return label if label < self.own else self.names.index(self.names[label].removesuffix(LINKED))
 
     @property
     def unknown(self) -> int:
@@ -144,6 +164,8 @@ class PointProcess(ABC):
     tunable: ClassVar[tuple[str, ...]] = ()
     """The names that `FitOptions.tuning` may hold."""
     max_labels: ClassVar[int] = 2_000
+    takes_context: ClassVar[bool] = True
+    """Whether the log that it learns from may hold events of linked keys."""
     basis: Basis
 
     @classmethod

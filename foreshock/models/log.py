@@ -5,9 +5,13 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from foreshock.compiled import Flags, Ints, plain, step
 from foreshock.durations import SECOND
+
+LINKED = " on a linked key"
+"""Ends the name of a context label."""
 
 
 class Batch(NamedTuple):
@@ -67,6 +71,10 @@ class EventLog:
     """Whether keys are still observed after their last event."""
     coverage: float = 1.0
     """The share of the stream's events that it holds, where keys were sampled."""
+    context: int = 0
+    """The last this many `names` are events of linked keys. Those are history wherever they come: never scored."""
+    keys: NDArray[np.object_] | None = None
+    """Each sequence's key, where that is known."""
 
     @classmethod
     def build(
@@ -80,6 +88,7 @@ class EventLog:
         resolution: int | None = None,
         dated: bool = False,
         open_ended: bool = True,
+        context: int = 0,
     ) -> Self:
         """Group at least one event, in any order, into one sequence for each key, ordered by key code."""
         order = np.lexsort((labels, times, keys))
@@ -98,6 +107,7 @@ class EventLog:
             resolution=resolution or clock_resolution(times),
             dated=dated,
             open_ended=open_ended,
+            context=context,
         )
 
     @property
@@ -113,9 +123,39 @@ class EventLog:
     def batch(self) -> Batch:
         return Batch(self.rows, self.labels, self.times)
 
+    @property
+    def own(self) -> int:
+        """The labels that are not context."""
+        return len(self.names) - self.context
+
+    @cached_property
+    def linked(self) -> Flags:
+        """Which events are context."""
+        return (self.labels >= self.own) & (self.labels < len(self.names))
+
+    @cached_property
+    def observed(self) -> Flags:
+        return self.times > self.starts[self.rows]
+
     @cached_property
     def scored(self) -> Flags:
-        return self.times > self.starts[self.rows]
+        return self.observed & ~self.linked if self.context else self.observed
+
+    def without_context(self) -> Self:
+        if not self.context:
+            return self
+        alone = self._subset(~self.linked, self.starts, self.ends)
+        # A piece of a sequence may have had nothing but context as its history.
+        starts = np.maximum(alone.starts, alone.times[alone.offsets[:-1]])
+        labels = np.minimum(alone.labels, self.own)
+        return replace(alone, names=self.names[: self.own], labels=labels, starts=starts, context=0)
+
+    def previous_instants(self) -> Ints:
+        """For each scored event, the last event of the latest earlier instant that is not all context."""
+        ends, starts = self.batch.instant_ends(), self.batch.instant_starts()
+        counting = np.isin(starts, starts[~self.linked | ~self.observed]) if self.context else True
+        latest = np.maximum.accumulate(np.where(ends & counting, np.arange(len(ends)), 0))
+        return latest[starts[self.scored] - 1]
 
     @cached_property
     def counts(self) -> Ints:
@@ -170,6 +210,7 @@ class EventLog:
             offsets=np.r_[0, np.cumsum(sizes[observed])].astype(np.int64),
             starts=starts[observed],
             ends=ends[observed],
+            keys=None if self.keys is None else self.keys[observed],
         )
 
 

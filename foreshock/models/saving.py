@@ -16,6 +16,7 @@ def pack(model: PointProcess) -> Parts:
         "exposure": basis.exposure,
         "resolution": basis.resolution,
         "dated": basis.dated,
+        "context": basis.context,
         "fields": own.fields,
     }
     arrays = {"counts": basis.counts, "openers": basis.openers} | {_OWN + k: v for k, v in own.arrays.items()}
@@ -31,6 +32,7 @@ def unpack(parts: Parts) -> PointProcess:
         fields["exposure"],
         fields["resolution"],
         fields["dated"],
+        fields.get("context", 0),
     )
     own = {name.removeprefix(_OWN): array for name, array in arrays.items() if name.startswith(_OWN)}
     return model_class(fields["name"]).from_parts(basis, Parts(fields["fields"], own))

@@ -13,6 +13,7 @@ from foreshock.errors import InputError
 from foreshock.settings.commands import CommandOptions
 from foreshock.settings.delivery import SinkSettings
 from foreshock.settings.discovery import Discovery
+from foreshock.settings.fleet import FleetFiles
 from foreshock.settings.kafka import Kafka
 from foreshock.settings.muting import Muting
 from foreshock.settings.parts import ProcessorSettings, TrainingSettings
@@ -21,7 +22,16 @@ from foreshock.settings.serving import Serving
 
 
 class Settings(
-    TrainingSettings, ProcessorSettings, SinkSettings, Running, Kafka, Discovery, Serving, Muting, CommandOptions
+    TrainingSettings,
+    ProcessorSettings,
+    SinkSettings,
+    Running,
+    Kafka,
+    Discovery,
+    Serving,
+    Muting,
+    FleetFiles,
+    CommandOptions,
 ):
     """All groups in one, so that one config file serves every command."""
 

@@ -17,10 +17,10 @@ def rounds(labels=30, length=3_000, seed=0):
     return [("unit", f"s{z:02}", t) for z, t in zip(codes, np.cumsum(rng.lognormal(2, 2, length) + 1), strict=True)]
 
 
-def test_a_context_is_all_the_labels_of_an_instant():
+def test_a_state_is_all_the_labels_of_an_instant():
     events = [(0, z, 10 * i) for i, labels in enumerate(["ab", "c", "b", "a"] * 5) for z in labels]
     chain = count_transitions(to_log(events))
-    (place,) = np.flatnonzero(chain.contexts == chain.marks[0] + chain.marks[1])
+    (place,) = np.flatnonzero(chain.states == chain.marks[0] + chain.marks[1])
     assert (chain.labels[place].tolist(), chain.chances[place].tolist()) == ([2, 0, 1], [5 / 6, 0, 0])
 
 

@@ -13,12 +13,13 @@ from foreshock.durations import DAY, UNITS
 from foreshock.errors import ForeshockError, InputError
 from foreshock.settings.kafka import Kafka
 
-OUTPUTS = "alerts", "forecasts", "risks", "rejected"
+OUTPUTS = "alerts", "forecasts", "risks", "situations", "rejected"
 DEFAULT_PARTITIONS = 4
 LARGEST_WRITE = 512 * 1024
 """Bytes in a journal record, or in a batch of output. Brokers take twice that by default."""
 
-_CONFIGS = {"journal": {"cleanup.policy": "delete", "retention.ms": str(7 * DAY // UNITS["ms"])}}
+_A_WEEK = {"cleanup.policy": "delete", "retention.ms": str(7 * DAY // UNITS["ms"])}
+_CONFIGS = {"journal": _A_WEEK, "reports": _A_WEEK}
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Admin:
 
     def sources(self) -> list[Topic]:
         """The topics of events. Only the default one is ever created, so that a typing slip is an error."""
-        ours = {own_topic(self._settings, kind) for kind in ("journal", *OUTPUTS)}
+        ours = {own_topic(self._settings, kind) for kind in (*_CONFIGS, *OUTPUTS)}
         if looped := ours.intersection(self._settings.topic):
             raise InputError(f"--topic: {looped.pop()} is written by this deployment, so it cannot be its source")
         named = [self.require(name) for name in dict.fromkeys(self._settings.topic)]

@@ -29,8 +29,8 @@ class Writer:
         self._producer, self._topics = producer, topics
 
     async def publish(self, kind: str, table: pl.DataFrame) -> None:
-        """One JSON message a row, in the partition of its key. A rejected row has no key, and goes by its source."""
-        keys = table["key" if "key" in table.columns else "source"].cast(pl.Binary)
+        """One JSON message a row, in the partition of its key. A situation goes by its id, a reject by its source."""
+        keys = table[next(name for name in ("key", "situation", "source") if name in table.columns)].cast(pl.Binary)
         count, messages = self._topics[kind].partitions, defaultdict(list)
         for key, value in zip(keys.to_list(), json_messages(table), strict=True):
             messages[zlib.crc32(key) % count].append((key, value))

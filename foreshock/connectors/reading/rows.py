@@ -48,10 +48,10 @@ def nothing() -> Decoded:
 def time_column(rows: Rows, columns: ChosenColumns) -> pl.Series:
     *days, last = (rows.fields[name] for name in columns.time)
     if not days:
-        return last if last.dtype in (pl.Date, pl.Datetime, pl.Duration) else _as_text(last)
+        return last if last.dtype in (pl.Date, pl.Datetime, pl.Duration) else as_text(last)
     # A workbook's date cell comes with a midnight, which the time of day replaces.
-    parts = [_as_text(day).str.strip_chars().str.replace(r"[ T]00:00:00(\.0+)?$", "") for day in days]
-    return pl.select(pl.concat_str(*parts, _as_text(last).str.strip_chars(), separator=" ")).to_series()
+    parts = [as_text(day).str.strip_chars().str.replace(r"[ T]00:00:00(\.0+)?$", "") for day in days]
+    return pl.select(pl.concat_str(*parts, as_text(last).str.strip_chars(), separator=" ")).to_series()
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ class RowDecoder:
             rows = replace(rows, faults=dict.fromkeys(ahead.arg_true(), fault) | rows.faults)
         if screen and (far := screen(times.clone().scatter(sorted(rows.faults), None))).any():
             rows = replace(rows, faults=dict.fromkeys(far.arg_true(), strays.REASON) | rows.faults)
-        keys, key_sizes = _names(rows, self.columns.key, ONLY_KEY)
-        labels, label_sizes = _names(rows, self.columns.label, self.label_prefix)
+        keys, key_sizes = names_in(rows, self.columns.key, ONLY_KEY)
+        labels, label_sizes = names_in(rows, self.columns.label, self.label_prefix)
         prefixed = self.label_prefix + labels if self.label_prefix and self.columns.label else labels
         events = pl.DataFrame({"key": keys, "label": prefixed, "time": times})
         if not (rows.faults or times.has_nulls()) and _all_fit(key_sizes) and _all_fit(label_sizes):
@@ -92,9 +92,9 @@ class RowDecoder:
         return Decoded(events.filter(good), pl.DataFrame(rejected, REJECTED, orient="row"))
 
 
-def _names(rows: Rows, columns: tuple[str, ...], otherwise: str) -> tuple[pl.Series, pl.Series]:
+def names_in(rows: Rows, columns: tuple[str, ...], otherwise: str) -> tuple[pl.Series, pl.Series]:
     """Keys or labels, and their sizes."""
-    parts = [_trimmed(_as_text(rows.fields[name])) for name in columns]
+    parts = [_trimmed(as_text(rows.fields[name])) for name in columns]
     if len(parts) > 1:
         joined = pl.select(pl.concat_str([part.fill_null("") for part in parts], separator=JOINER)).to_series()
         names = joined.set(joined == JOINER * (len(parts) - 1), None)
@@ -113,7 +113,7 @@ def _trimmed(text: pl.Series) -> pl.Series:
     return (text.str.strip_chars_end("\0") if text.str.ends_with("\0").any() else text).str.strip_chars()
 
 
-def _as_text(column: pl.Series) -> pl.Series:
+def as_text(column: pl.Series) -> pl.Series:
     if column.dtype == pl.String:
         return column
     try:

@@ -9,7 +9,7 @@ import polars as pl
 from foreshock.connectors.sinks.base import Sink
 from foreshock.errors import ForeshockError
 
-NAMES = ("alerts", "forecasts", "risks", "rejected")
+NAMES = ("alerts", "forecasts", "risks", "situations", "rejected")
 
 
 class FileSink(Sink):

@@ -1,6 +1,6 @@
 """Local time, also for compiled code: a time zone as a table, which is stored with the model that uses it."""
 
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -13,6 +13,7 @@ from foreshock.errors import InputError
 
 WEEK = 7 * DAY
 DAY_NAMES = "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"
+_SATURDAY = 5
 _MONDAY = 3 * DAY  # the epoch was a Thursday
 
 
@@ -28,7 +29,8 @@ class Zone(NamedTuple):
 
 
 @lru_cache(maxsize=8)
-def zone_table(name: str) -> Zone:
+def zone_table(name: str, holidays: tuple[date, ...] = ()) -> Zone:
+    """On a holiday the clock is put forward to Sunday, so that whatever follows a weekly cycle takes it for one."""
     try:
         zone = ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -46,7 +48,24 @@ def zone_table(name: str) -> Zone:
                 low, high = (middle, high) if offset(middle) == offsets[-1] else (low, middle)
             changes.append(high * SECOND)
             offsets.append(offset(high))
-    return Zone(np.array([*changes, FOREVER]), np.array(offsets))
+    plain = Zone(np.array([*changes, FOREVER]), np.array(offsets))
+    days = sorted({day for day in holidays if day.weekday() < _SATURDAY})
+    if not days:
+        return plain
+    starts, ends = (
+        np.array(
+            [
+                int(datetime.combine(day + timedelta(later), datetime.min.time(), zone).timestamp()) * SECOND
+                for day in days
+            ]
+        )
+        for later in (0, 1)
+    )
+    points = np.union1d(plain.changes[:-1], np.r_[starts, ends])
+    latest = np.maximum(starts.searchsorted(points, "right") - 1, 0)
+    skipped = np.array([_SATURDAY + 1 - day.weekday() for day in days])[latest] * DAY
+    within = (starts[latest] <= points) & (points < ends[latest])
+    return Zone(np.r_[points, FOREVER], plain.local(points) - points - _MONDAY + within * skipped)
 
 
 @step

@@ -10,7 +10,7 @@ from foreshock.durations import SECOND
 from foreshock.errors import InputError
 from foreshock.models.contract import PointProcess
 from foreshock.models.derived.likelihood import likelihood
-from foreshock.models.derived.markov import MarkovChain, contexts_at
+from foreshock.models.derived.markov import MarkovChain, states_at
 from foreshock.models.log import EventLog
 
 _EVENTS_AT_ONCE = 20_000
@@ -38,7 +38,7 @@ def evaluate(model: PointProcess, log: EventLog, chain: MarkovChain | None = Non
     if not log.scored.any():
         raise InputError("there is no event to score: each is the first of its key, or comes before --since")
     fit, basis = likelihood(model, log), model.basis
-    constant = np.r_[basis.counts + 0.5, 0.5] / basis.exposure
+    constant = np.r_[basis.counts[: basis.own] + 0.5, np.zeros(basis.context), 0.5] / basis.exposure
     events = len(fit.log_rates)
     baseline = (np.log(constant[log.labels[log.scored]]).sum() - constant.sum() * log.exposure) / events
     hits, misses = _forecast_errors(model, log, chain)
@@ -58,17 +58,17 @@ def evaluate(model: PointProcess, log: EventLog, chain: MarkovChain | None = Non
 
 def _forecast_errors(model: PointProcess, log: EventLog, chain: MarkovChain | None) -> tuple[int, Floats]:
     """How many scored events had the label forecast at the instant before, and how far off each wait was."""
-    ends = np.flatnonzero(log.batch.instant_ends())
-    state, labels, waits = model.new_state(log.sequences), [], []
+    asked, before = np.unique(log.previous_instants(), return_inverse=True)
+    keep, state, labels, waits = np.isin(np.arange(len(log.times)), asked), model.new_state(log.sequences), [], []
     start = 0
-    for some in np.array_split(ends, -(-len(ends) // _EVENTS_AT_ONCE)):
-        batch = log.batch.take(slice(start, start := some[-1] + 1))
-        forecast = model.forecast(model.advance(state, batch, batch.instant_ends()).kept, np.ones(len(some)), 1)
+    for some in np.array_split(asked, -(-len(asked) // _EVENTS_AT_ONCE)):
+        part = slice(start, start := some[-1] + 1)
+        batch = log.batch.take(part)
+        forecast = model.forecast(model.advance(state, batch, keep[part]).kept, np.ones(len(some)), 1)
         if chain:
-            forecast = chain.correct(forecast, contexts_at(chain.marks, batch)[batch.instant_ends()])
+            forecast = chain.correct(forecast, states_at(chain.marks, batch)[keep[part]])
         labels.append(forecast.labels[:, 0])
         waits.append(forecast.waits[:, 1])
-    scored = np.flatnonzero(log.scored)
-    before = np.searchsorted(ends, scored) - 1
-    gaps = (log.times[scored] - log.times[ends[before]]) / SECOND
-    return int((np.concatenate(labels)[before] == log.labels[scored]).sum()), abs(np.concatenate(waits)[before] - gaps)
+    gaps = (log.times[log.scored] - log.times[asked[before]]) / SECOND
+    hits = int((np.concatenate(labels)[before] == log.labels[log.scored]).sum())
+    return hits, abs(np.concatenate(waits)[before] - gaps)

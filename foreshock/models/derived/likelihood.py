@@ -30,12 +30,19 @@ class Likelihood:
 def likelihood(model: PointProcess, log: EventLog) -> Likelihood:
     """Score a log whose label codes are the model's."""
     state = model.new_state(log.sequences)
-    model.advance(state, log.batch.take(~log.scored))
+    model.advance(state, log.batch.take(~log.observed))
     unobserved = model.integral(state, log.starts)
-    scored = log.batch.take(log.scored)
-    scores = model.advance(state, scored)
+    observed = log.batch.take(log.observed)
+    scores = model.advance(state, observed)
     integrals, tails = scores.integral.copy(), model.integral(state, log.ends)
-    active, firsts = np.unique(scored.rows, return_index=True)
+    active, firsts = np.unique(observed.rows, return_index=True)
     integrals[firsts] -= unobserved[active]
     unobserved[active] = 0
-    return Likelihood(np.log(scores.own), integrals, tails - unobserved)
+    scored, tails = log.scored[log.observed], tails - unobserved
+    if log.context:
+        # The wait before a context event is part of the wait for the key's next event, or of its tail.
+        following = scored.cumsum() - scored.astype(np.int64)
+        ended = np.r_[observed.rows[scored], -1][following] == observed.rows
+        tails += np.bincount(observed.rows[~ended], integrals[~ended], log.sequences)
+        integrals = np.bincount(following[ended], integrals[ended], scored.sum()).astype(np.float64)
+    return Likelihood(np.log(scores.own[scored]), integrals, tails)

@@ -14,46 +14,46 @@ _MOST_COMPARED = 20_000
 
 
 class MarkovChain(NamedTuple):
-    """A context is the labels of a key's latest instant, as the sum of their marks."""
+    """A state is the labels of a key's latest instant, as the sum of their marks."""
 
     marks: Ints
     """A random number for each label code."""
-    contexts: Ints
+    states: Ints
     """Ascending."""
     labels: Ints
     chances: Floats
-    """[contexts, top]: what came next, likeliest first."""
+    """[states, top]: what came next, likeliest first."""
 
-    def correct(self, forecast: Forecast, contexts: Ints) -> Forecast:
-        """Where the chain knows the context and names another label first, its chances replace the forecast's."""
-        places = np.minimum(np.searchsorted(self.contexts, contexts), len(self.contexts) - 1)
-        rows = np.flatnonzero((self.contexts[places] == contexts) & (self.labels[places, 0] != forecast.labels[:, 0]))
+    def correct(self, forecast: Forecast, states: Ints) -> Forecast:
+        """Where the chain knows the state and names another label first, its chances replace the forecast's."""
+        places = np.minimum(np.searchsorted(self.states, states), len(self.states) - 1)
+        rows = np.flatnonzero((self.states[places] == states) & (self.labels[places, 0] != forecast.labels[:, 0]))
         labels, chances, top = forecast.labels.copy(), forecast.chances.copy(), forecast.labels.shape[1]
         labels[rows], chances[rows] = self.labels[places[rows], :top], self.chances[places[rows], :top]
         return Forecast(labels, chances, forecast.waits)
 
 
-def contexts_at(marks: Ints, batch: Batch) -> Ints:
-    """Each event's context. It is complete at the last event of an instant."""
+def states_at(marks: Ints, batch: Batch) -> Ints:
+    """Each event's state. It is complete at the last event of an instant."""
     sums = np.r_[0, np.cumsum(marks[batch.labels])]
-    contexts: Ints = sums[1:] - sums[batch.instant_starts()]
-    return contexts
+    states: Ints = sums[1:] - sums[batch.instant_starts()]
+    return states
 
 
 def learn_chain(trial: PointProcess, early: EventLog, late: EventLog, log: EventLog) -> MarkovChain | None:
-    """The log's chain, for the contexts in which a chain of the early part beat the trial model on the late part."""
+    """The log's chain, for the states in which a chain of the early part beat the trial model on the late part."""
     rival, whole = count_transitions(early), count_transitions(log)
-    if len(rival.contexts) == 0:
+    if len(rival.states) == 0:
         return None
     before, forecast, following = sample_forecasts(trial, late, _MOST_COMPARED)
-    contexts = contexts_at(rival.marks, late.batch)[before]
-    models, chains = (each.labels[:, 0] == following for each in (forecast, rival.correct(forecast, contexts)))
-    compared = np.isin(contexts, whole.contexts)
-    owners, leads = np.searchsorted(whole.contexts, contexts[compared]), (chains * 1 - models)[compared]
-    lead, disputed = (np.bincount(owners, weights, len(whole.contexts)) for weights in (leads, np.abs(leads)))
-    # The better of the two overall keeps each context in which the other is not ahead by more than noise.
+    states = states_at(rival.marks, late.batch)[before]
+    models, chains = (each.labels[:, 0] == following for each in (forecast, rival.correct(forecast, states)))
+    compared = np.isin(states, whole.states)
+    owners, leads = np.searchsorted(whole.states, states[compared]), (chains * 1 - models)[compared]
+    lead, disputed = (np.bincount(owners, weights, len(whole.states)) for weights in (leads, np.abs(leads)))
+    # The better of the two overall keeps each state in which the other is not ahead by more than noise.
     chosen = lead >= -np.sqrt(disputed) if lead.sum() > 0 else lead > 1.5 * np.sqrt(disputed)
-    chain = MarkovChain(whole.marks, whole.contexts[chosen], whole.labels[chosen], whole.chances[chosen])
+    chain = MarkovChain(whole.marks, whole.states[chosen], whole.labels[chosen], whole.chances[chosen])
     return chain if chosen.any() else None
 
 
@@ -69,27 +69,26 @@ def sample_forecasts(model: PointProcess, log: EventLog, most: int) -> tuple[Int
 
 
 def count_transitions(log: EventLog) -> MarkovChain:
-    """For every context that the log shows a few times."""
-    marks, top = np.random.default_rng(0).integers(1 << 40, size=len(log.names) + 1), min(_TOP, len(log.names))
+    """For every state that the log shows a few times."""
+    marks, top = np.random.default_rng(0).integers(1 << 40, size=len(log.names) + 1), min(_TOP, log.own)
+    marks[log.own : -1] = 0
     before, following = _transitions(log)
-    contexts, owners, totals = np.unique(contexts_at(marks, log.batch)[before], return_inverse=True, return_counts=True)
+    states, owners, totals = np.unique(states_at(marks, log.batch)[before], return_inverse=True, return_counts=True)
     pairs, counts = np.unique(owners * len(marks) + following, return_counts=True)
     order = np.lexsort((-counts, pairs // len(marks)))
     (owners, following), counts = np.divmod(pairs[order], len(marks)), counts[order]
     ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
-    labels, chances, listed = np.full((len(contexts), top), -1), np.zeros((len(contexts), top)), ranks < top
+    labels, chances, listed = np.full((len(states), top), -1), np.zeros((len(states), top)), ranks < top
     labels[owners[listed], ranks[listed]] = following[listed]
     chances[owners[listed], ranks[listed]] = (counts / (totals[owners] + 1))[listed]
-    common = np.argsort(-log.counts, kind="stable")[: 2 * top]
+    common = np.argsort(-log.counts[: log.own], kind="stable")[: 2 * top]
     # Places left over go to the commonest other labels, with no chance.
     for rank in range(1, top):
         unlisted = (labels[:, :rank, None] != common).all(axis=1).argmax(axis=1)
         labels[:, rank] = np.where(labels[:, rank] < 0, common[unlisted], labels[:, rank])
     enough = totals >= _FEWEST_TRANSITIONS
-    return MarkovChain(marks, contexts[enough], labels[enough], chances[enough])
+    return MarkovChain(marks, states[enough], labels[enough], chances[enough])
 
 
 def _transitions(log: EventLog) -> tuple[Ints, Ints]:
-    """For each scored event: the last event of the instant before it, and its own label."""
-    scored = np.flatnonzero(log.scored)
-    return log.batch.instant_starts()[scored] - 1, log.labels[scored]
+    return log.previous_instants(), log.labels[log.scored]

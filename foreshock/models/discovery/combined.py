@@ -59,6 +59,8 @@ class CombinedMethod:
         hawkes = HawkesEvidence(search)
 
         def explain(target: LabelSearch) -> _Findings:
+            if target.label >= log.own:
+                return _Findings([], [])
             if among is not None:
                 target.candidates = among[target.label]
             return _explain(target, hawkes, among is None or target.label in self._windowed)

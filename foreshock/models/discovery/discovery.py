@@ -69,6 +69,8 @@ class Plan:
 
 def discover(log: EventLog, options: FitOptions, plan: Plan = Plan()) -> Graph:
     """The graph, with the evidence for every candidate. Stability is the share of half-samples that select an edge."""
+    if plan.method == _LATENT or not (plan.model or PointProcess).takes_context:
+        log = log.without_context()
     log = without_labels(log, plan.hide) if plan.hide else log
     _check(log, options, plan)
     find = partial(_find, plan, CombinedMethod(plan.significance or _FALSE_SHARE))

@@ -15,7 +15,7 @@ from foreshock.models.hawkes.forecasting import Grid
 from foreshock.models.hawkes.parents import Effect, Regression, Selection, select
 from foreshock.models.hawkes.solver import maximise
 from foreshock.models.hawkes.summaries import summarise
-from foreshock.models.log import EventLog
+from foreshock.models.log import LINKED, EventLog
 from foreshock.models.search.search import LabelSearch, Search
 
 WORTH_KEEPING = 3.0
@@ -47,16 +47,17 @@ class HawkesEvidence:
     def explain(self, target: LabelSearch) -> LabelFit:
         """Only required edges are selected."""
         search, log, design = self._search, self._search.log, self._design
-        labels, label = len(log.names), target.label
+        names, label = design.log.names, target.label
+        copies = {names.index(names[code].removesuffix(LINKED)): code for code in range(log.own, len(names))}
         effect = _with_key_rates(design.log, label, effect_of(design, self._cycles, target)[0])
         causes, met = causes_of(design, effect, target), design.cooccurring(effect.events)
-        nearby = np.array([cause + labels for cause in target.candidates if met[cause + labels]], np.int64)
-        selection = Selection(target.required, 2 * labels, WORTH_KEEPING)
-        fit, kept, evidence = select(design, effect, np.r_[causes, nearby], selection)
+        nearby = [copies[cause] for cause in target.candidates if cause in copies and met[copies[cause]]]
+        selection = Selection(target.required, len(names), WORTH_KEEPING)
+        fit, kept, evidence = select(design, effect, np.union1d(causes, nearby).astype(np.int64), selection)
 
-        frequencies, candidates = (log.counts + 0.5) / effect.exposures[0], []
+        frequencies, candidates = (search.occurrences + 0.5) / effect.exposures[0], []
         for cause in causes.tolist():
-            nats, own = evidence[cause] + evidence.get(cause + labels, 0), fit.causes == cause
+            nats, own = evidence[cause] + evidence.get(copies.get(cause, -1), 0), fit.causes == cause
             edge = Edge(log.names[cause], log.names[label], nats, cause in target.required)
             passed = self._grid.passed[:, fit.kernels[own], 0] @ fit.best.weights[own]
             kernel = summarise(self._grid.waits, passed, frequencies[cause], frequencies[label], fit.best.weights[0])
@@ -83,7 +84,7 @@ def _with_key_rates(log: EventLog, label: int, effect: Effect) -> Effect:
 
     Without them, each label would seem to cause every other wherever some keys are busier than the rest.
     """
-    counted = log.scored & (log.labels == label), log.scored & (log.labels < len(log.names) // 2)
+    counted = log.scored & (log.labels == label), log.scored
     counts = np.array([np.bincount(log.rows[events], minlength=log.sequences) for events in counted])
     rates = ((counts - 1.0) * SECOND / np.maximum(log.ends - log.starts, 1))[:, log.rows[effect.events]]
     backgrounds, exposures = np.vstack([effect.backgrounds, rates]), np.r_[effect.exposures, counts.sum(axis=1)]

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from foreshock.compiled import Ints
-from foreshock.models.log import EventLog
+from foreshock.models.log import LINKED, EventLog
 
 _MOST_NEIGHBOURS = 4
 _REACH = 4
@@ -39,7 +39,9 @@ def find_neighbours(log: EventLog) -> tuple[Ints, Ints]:
 
 
 def with_neighbours(log: EventLog) -> EventLog:
-    """The log with twice the labels: the code `label + len(log.names)` is that label on a neighbouring key."""
+    """The log with context events: those of the topology if it came with one, and else of the neighbours found."""
+    if log.context:
+        return log
     own, other = find_neighbours(log)
     sizes = np.diff(log.offsets)[other]
     own, other, sizes = (column[np.cumsum(sizes) <= _MOST_COPIES] for column in (own, other, sizes))
@@ -48,11 +50,12 @@ def with_neighbours(log: EventLog) -> EventLog:
     inside = log.times[copies] <= log.ends[rows]
     rows, copies = rows[inside], copies[inside]
     joined = EventLog.build(
-        (*log.names, *(f"{name} nearby" for name in log.names)),
+        (*log.names, *(name + LINKED for name in log.names)),
         np.r_[log.rows, rows],
         np.r_[log.labels, log.labels[copies] + len(log.names)],
         np.r_[log.times, log.times[copies]],
         resolution=log.resolution,
         dated=log.dated,
+        context=len(log.names),
     )
     return replace(joined, starts=log.starts, ends=log.ends, open_ended=log.open_ended)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from foreshock.errors import InputError
-from foreshock.models.log import EventLog
+from foreshock.models.log import LINKED, EventLog
 
 _FEWEST_PARTS = 10
 
@@ -27,13 +27,15 @@ def _in_stretches(log: EventLog) -> EventLog:
     rows, stretch = np.divmod(np.unique(parts), len(cuts))
     cut = EventLog.build(log.names, parts, log.labels, log.times, resolution=log.resolution, dated=log.dated)
     ends = np.minimum(cuts[stretch], log.ends[rows])
-    return replace(cut, starts=np.clip(log.starts[rows], cut.starts, ends), ends=ends, open_ended=log.open_ended)
+    starts = np.clip(log.starts[rows], cut.starts, ends)
+    return replace(cut, starts=starts, ends=ends, open_ended=log.open_ended, context=log.context)
 
 
 def without_labels(log: EventLog, hidden: Collection[str]) -> EventLog:
     """As if these labels had never been recorded."""
     if unknown := set(hidden) - set(log.names):
         raise InputError(f"--hide: the log has no label {min(unknown)!r}")
+    hidden = {*hidden, *(name + LINKED for name in hidden)}
     shown = np.array([name not in hidden for name in log.names])
     if not (kept := shown[log.labels]).any():
         raise InputError("--hide: every label is hidden")
@@ -41,4 +43,7 @@ def without_labels(log: EventLog, hidden: Collection[str]) -> EventLog:
     rest = EventLog.build(names, log.rows[kept], codes[log.labels[kept]], log.times[kept], resolution=log.resolution)
     rows = np.unique(log.rows[kept])
     starts = np.maximum(rest.starts, log.starts[rows])
-    return replace(rest, starts=starts, ends=log.ends[rows], dated=log.dated, open_ended=log.open_ended)
+    context = int(shown[log.own :].sum())
+    return replace(
+        rest, starts=starts, ends=log.ends[rows], dated=log.dated, open_ended=log.open_ended, context=context
+    )

@@ -10,7 +10,17 @@ from foreshock.durations import NEVER, SECOND, describe_duration
 from foreshock.models.causes import Cause, Edge, Explanation
 from foreshock.models.clocks.calendar import Zone
 from foreshock.models.clocks.weekly import HOURS
-from foreshock.models.contract import QUANTILE_LEVELS, AdaptiveModel, Basis, FitOptions, Forecast, Parts, Scores, State
+from foreshock.models.contract import (
+    NO_RATE,
+    QUANTILE_LEVELS,
+    AdaptiveModel,
+    Basis,
+    FitOptions,
+    Forecast,
+    Parts,
+    Scores,
+    State,
+)
 from foreshock.models.hawkes import forecasting, sampling, scoring
 from foreshock.models.hawkes.baselines import BaselineRates
 from foreshock.models.hawkes.design import StageShares
@@ -40,6 +50,7 @@ class Hawkes(AdaptiveModel):
         counts, exposures = learned.tallies
         parameters = (counts + _PRIOR_EVENTS) / (exposures + _PRIOR_EVENTS / learned.fitted)
         rates, weights = np.split(parameters, [basis.unknown])
+        rates[basis.own :] = NO_RATE
         shapes = np.ones((basis.unknown + 1, HOURS))
         shapes[learned.cyclic] = learned.shapes
         zone = Zone(learned.zone_changes, learned.zone_offsets)
@@ -144,7 +155,7 @@ class Hawkes(AdaptiveModel):
         own = slice(*self._terms.of_effect[effect : effect + 2])
         _, causes, scales, stages = self._learned.terms[own].T
         passed = self._grid.passed[:, scales, stages] @ (self._terms.weight[own] * (causes == cause))
-        cause_rate, effect_rate = self.basis.counts[[cause, effect]] / self.basis.exposure
+        cause_rate, effect_rate = self.basis.counts[[self.basis.source_of(cause), effect]] / self.basis.exposure
         return summarise(self._grid.waits, passed, cause_rate, effect_rate, self._baselines.rates[effect])
 
     def edges(self) -> list[Edge]:
@@ -161,7 +172,7 @@ class Hawkes(AdaptiveModel):
         names, baselines = self.basis.names, self._baselines
         rules = {
             name: [f"Once every {describe_duration(SECOND / baselines.rates[x])} on its own."]
-            for x, name in enumerate(names)
+            for x, name in enumerate(names[: self.basis.own])
         }
         for label in self._learned.cyclic:
             rules[names[label]].append(describe_cycle(baselines.hourly[label], self._timezone))

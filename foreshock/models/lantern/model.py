@@ -42,6 +42,7 @@ class Lantern(PointProcess):
     name = "lantern"
     tunable = tuple(LIMITS)
     max_labels = 2_000_000
+    takes_context = False
     encoder: ClassVar[type[Encoder]] = AttentionEncoder
 
     @staticmethod

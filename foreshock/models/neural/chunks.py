@@ -66,7 +66,8 @@ class Chunks:
         self._unobserved = (since - times) / spec.unit
         ends = np.flatnonzero(log.batch.instant_ends())
         self._followers = np.zeros(len(times), np.int64)
-        self._followers[ends[:-1]] = np.diff(ends)
+        # Context comes last within an instant, and is not scored.
+        self._followers[ends[:-1]] = np.diff(np.cumsum(~log.linked)[ends])
         self._followers[lasts] = 0
 
     @torch.no_grad()

@@ -16,7 +16,7 @@ from foreshock.compiled import Flags, Floats, Ints
 from foreshock.durations import FOREVER, NEVER, SECOND
 from foreshock.errors import InputError
 from foreshock.models.causes import Edge
-from foreshock.models.contract import Basis, FitOptions, Forecast, Parts, PointProcess, Scores, State
+from foreshock.models.contract import NO_RATE, Basis, FitOptions, Forecast, Parts, PointProcess, Scores, State
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.neural.chunks import Chunks
 from foreshock.models.neural.curves import IntensityCurve, PiecewiseLinearCurve
@@ -122,7 +122,8 @@ class NeuralModel(PointProcess):
         return cls(basis, with_weights(cls.architecture(spec), parts.arrays), GraphReadout.from_arrays(parts.arrays))
 
     def edges(self) -> list[Edge] | None:
-        return self._graph.edges(self.basis.names) if self._graph else None
+        own = set(self.basis.names[: self.basis.own])
+        return [edge for edge in self._graph.edges(self.basis.names) if edge.effect in own] if self._graph else None
 
     @property
     def width(self) -> int:
@@ -190,7 +191,7 @@ class NeuralModel(PointProcess):
     def forecast(self, state: State, factors: Floats, top: int) -> Forecast:
         with serving():
             chances, waits = self._curve.in_blocks(self._curve.forecast, self._contexts(state), factors)
-        labels = np.argsort(-chances, axis=1, kind="stable")[:, :top]
+        labels = np.argsort(-chances[:, : self.basis.own], axis=1, kind="stable")[:, :top]
         return Forecast(labels, chances[np.arange(len(state))[:, None], labels], self._in_seconds(state, waits))
 
     def _contexts(self, state: State) -> Floats:
@@ -208,7 +209,9 @@ class NeuralModel(PointProcess):
         order = np.argsort(waits)  # a slab of short waits needs few knots
         rates, integrals = np.zeros((len(waits), len(self._floors))), np.empty(len(waits))
         rates[order, :-1], integrals[order] = self._curve.in_blocks(self._curve.at, contexts[order], waits[order])
-        return rates / self._seconds + self._floors, integrals
+        rates = rates / self._seconds + self._floors
+        rates[:, self.basis.own : -1] = NO_RATE
+        return rates, integrals
 
 
 class AttentionModel(NeuralModel):

@@ -13,7 +13,17 @@ from foreshock.compiled import Flags, Floats, Ints, plain
 from foreshock.durations import NEVER, SECOND, describe_duration
 from foreshock.models.causes import Cause, Edge, Explanation
 from foreshock.models.clocks.calendar import Zone, zone_table
-from foreshock.models.contract import QUANTILE_LEVELS, AdaptiveModel, Basis, FitOptions, Forecast, Parts, Scores, State
+from foreshock.models.contract import (
+    NO_RATE,
+    QUANTILE_LEVELS,
+    AdaptiveModel,
+    Basis,
+    FitOptions,
+    Forecast,
+    Parts,
+    Scores,
+    State,
+)
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.rules import forecasting, scoring
 from foreshock.models.rules.capacity import choose_capacity
@@ -47,7 +57,7 @@ class RuleModel(AdaptiveModel):
         rules = [*rules, Rule(0, np.zeros((2, 1)))]
         sizes = [rule.tallies.shape[1] for rule in rules]
         nodes, roots = flatten([rule.tree for rule in rules], np.cumsum([0, *sizes[:-1]]).tolist())
-        zone = zone_table(options.timezone if (nodes[:, KIND] == CLOCK).any() else "UTC")
+        zone = options.zone(log) if (nodes[:, KIND] == CLOCK).any() else zone_table("UTC")
         links = [(effect, *link) for effect, rule in enumerate(rules) for link in rule.links]
         arrays: dict[str, NDArray[Any]] = {
             "nodes": nodes,
@@ -152,7 +162,7 @@ class RuleModel(AdaptiveModel):
     def rules(self) -> dict[str, list[str]]:
         nodes, rates, (counts, seconds) = self._forest.nodes, self._cell_rates, self._parts.arrays["tallies"]
         sentences = {}
-        for name, (root, end) in zip(self.basis.names, pairwise(self._forest.roots), strict=True):
+        for name, (root, end) in zip(self.basis.names[: self.basis.own], pairwise(self._forest.roots), strict=False):
             situations = defaultdict(list)
             for leaf in np.flatnonzero(nodes[root:end, KIND] == LEAF) + root:
                 if seconds[nodes[leaf, LABEL]] > 0:
@@ -168,8 +178,10 @@ class RuleModel(AdaptiveModel):
         """Each cell's rate, from the tallies."""
         (counts, seconds), owners = self._parts.arrays["tallies"], self._parts.arrays["owners"]
         learned = (np.append(self.basis.counts, 0) + 0.5) / self.basis.exposure
+        counts = np.where(owners < self.basis.own, counts, 0)
         means = (np.bincount(owners, counts) + 0.5) / (np.bincount(owners, seconds) + 0.5 / learned)
         cells = smoothed(counts, seconds, means[owners])
+        cells[owners >= self.basis.own] = NO_RATE
         cells[-1] = self.basis.floor_rate
         return cells
 

@@ -15,6 +15,7 @@ class Poisson(RuleModel):
 
     name = "poisson"
     max_labels = 1_000_000
+    takes_context = False
 
     @classmethod
     def fit(cls, log: EventLog, options: FitOptions) -> Self:

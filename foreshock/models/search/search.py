@@ -12,7 +12,7 @@ import numpy as np
 from foreshock.compiled import Floats, Ints, plain
 from foreshock.durations import SECOND
 from foreshock.errors import InputError
-from foreshock.models.clocks.calendar import WEEK, zone_table
+from foreshock.models.clocks.calendar import WEEK
 from foreshock.models.contract import FitOptions
 from foreshock.models.log import EventLog
 from foreshock.models.search import timeline as loops
@@ -73,7 +73,7 @@ class Search:
     def __init__(self, log: EventLog, options: FitOptions) -> None:
         self.log, self.options = log, options
         self._arrays = LogArrays._make(plain(getattr(log, name)) for name in LogArrays._fields)
-        self.zone = zone_table(options.timezone if log.dated else "UTC")
+        self.zone = options.zone(log)
         self.flat = CycleWeights(np.tile([0, WEEK], (1, 1)), np.ones(1), self.zone)
         self.cycles = Cycles(log, self.zone)
         self.grid = log.resolution, bin_windows(log.resolution)
@@ -82,6 +82,11 @@ class Search:
         self.forbidden, self.required = self._by_effect(options.forbidden), self._by_effect(options.required)
         for cause, effect in sorted(options.forbidden & options.required)[:1]:
             raise InputError(f"the edge {cause} -> {effect} is both forbidden and required")
+
+    @cached_property
+    def occurrences(self) -> Ints:
+        """Each label's events, context and history included."""
+        return np.bincount(self.log.labels, minlength=len(self.log.names) + 1)[:-1]
 
     @cached_property
     def last_ages(self) -> Spans:
@@ -119,17 +124,18 @@ class Search:
     ) -> Timeline:
         """Follow a tree through the log. Unless the segments are `kept`, only the tallies are of use."""
         log, nodes = self.log, flatten([tree], [0])[0]
+        target = label if label < log.own else len(log.names) + 1  # Context events are never hits.
         if profile is None:
             slots, phases = cut_week(nodes)
             profile = CycleWeights(slots, np.ones(len(phases)), self.zone)
         needs, sees_all = memory_needs(nodes, len(log.names)), bool({LATEST, RECENT} & set(nodes[:, KIND].tolist()))
         history = new_history(int(needs[:, 1].sum()), len(log.names))
-        watched = len(log.times) if sees_all else int(log.counts @ (needs[:-1, 1] > 0))
+        watched = len(log.times) if sees_all else int(self.occurrences @ (needs[:-1, 1] > 0))
         room = 3 * watched + int(log.counts[label]) + log.sequences + self._boundaries(profile) if kept else 0
         while True:
             segments, offsets = np.empty((room + 1, 4), np.int64), np.zeros(log.sequences + 1, np.int64)
             timeline = Timeline(segments, offsets, profile.weights, np.zeros((2, cells)))
-            size = loops.trace(self._arrays, label, FlatTree(nodes, needs, sees_all), profile, history, timeline)
+            size = loops.trace(self._arrays, target, FlatTree(nodes, needs, sees_all), profile, history, timeline)
             if size <= room or not kept:
                 return timeline._replace(segments=segments[:size])
             room = size
@@ -162,7 +168,7 @@ class Search:
         codes = {name: code for code, name in enumerate(self.log.names)}
         causes: list[list[int]] = [[] for _ in codes]
         for cause, effect in sorted(edges):
-            if cause in codes and effect in codes:
+            if cause in codes and codes.get(effect, len(codes)) < self.log.own:
                 causes[codes[effect]].append(codes[cause])
         return causes
 
@@ -177,7 +183,7 @@ class LabelSearch:
         # A label that always shares this one's instant would pass for a cause wherever this one repeats itself.
         allowed = search.fingerprints != search.fingerprints[label]
         allowed[label], allowed[self.forbidden] = True, False
-        self._allowed = np.flatnonzero(allowed)
+        self._allowed = np.flatnonzero(allowed & (label < search.log.own))
 
     def learn(self, learner: Learner) -> Rule:
         """Find the causes with the label's cycle held fixed, then let each cell follow the clock where it does."""
@@ -267,7 +273,7 @@ class LabelSearch:
         lull = self.trace(Split(within(link.cause, link.window), 0, 1), 2, kept=False).tallies
         longer = self.cut(self.trace(0, 1), Condition(COUNT, link.cause), beyond=link.window)
         ratio, delayed = rate_ratio(longer.inside, longer.outside), longer.inside[0, 0] - lull[0, 0]
-        mostly_follows = delayed > self.search.log.counts[link.cause] / 2 and longer.gain > self.search.parent_cost
+        mostly_follows = delayed > self.search.occurrences[link.cause] / 2 and longer.gain > self.search.parent_cost
         if mostly_follows and longer.window < EVER and ratio > 2 * max(rate_ratio(lull[:, :1], lull[:, 1:]), 1):
             return link._replace(window=longer.window, ratio=ratio)
         return link

@@ -9,7 +9,7 @@ from foreshock.durations import NEVER
 from foreshock.models.contract import PointProcess
 from foreshock.streams.alerting.detectors import DETECTORS, silence
 from foreshock.streams.alerting.detectors.base import NO_LABEL, Baseline, Evidence, Observations
-from foreshock.streams.alerting.explanations import add_causes, add_roots
+from foreshock.streams.alerting.explanations import add_causes, add_onsets, add_roots
 from foreshock.streams.alerting.incidents import NEW_NORMAL, Incident, Incidents
 from foreshock.streams.alerting.shifts import Shifts
 from foreshock.streams.state.key_states import KeyStates
@@ -55,7 +55,9 @@ class Anomalies:
         if fired:
             at = np.array(firing)
             add_causes(fired, self._model, scored.states_before(at), scored.batch.labels[at])
-            add_roots(fired, self._model, self._states.labels, *scored.recent(at, self._states.history))
+            labels, times = scored.recent(at, self._states.history)
+            add_roots(fired, self._model, self._states.labels, labels, times)
+            add_onsets(fired, times)
         return _within_incidents(self._states.columns["alerting_until"], scored.rows, scored.times, until)
 
     def track_shifts(self, scored: ScoredBatch, troubled: Flags) -> None:
@@ -93,7 +95,7 @@ class Anomalies:
                 hit.label = None if label == NO_LABEL else self._states.labels.names[label]
                 # Evidence that was slow to gather will be slow to gather again.
                 hit.until = time + max(self._scales.resolve_after, 2 * span)
-                hit.observed, hit.expected = observed, expected
+                hit.observed, hit.expected, hit.threshold = observed, expected, threshold
                 hits.append((event, rank, hit))
         if self._on_evidence:
             self._on_evidence(silence.KIND, seen, silence.ended(seen, self._model.basis.resolution))

@@ -11,15 +11,15 @@ from foreshock.streams.state.labels import Labels
 
 _MOST = 5
 _LEAST_SHARE = 0.05
+_PAUSES = 6
+"""Times the mean gap within the evidence: a longer pause ends a run."""
 
 
 def add_causes(alerts: list[Incident], model: PointProcess, states: State, codes: Ints) -> None:
     """Explain the intensity of these labels, at the alerts' times."""
     names, times = model.basis.names, np.array([alert.opened for alert in alerts])
-    for alert, (causes, situation) in zip(alerts, model.explain(states, times, codes), strict=True):
+    for alert, (causes, _) in zip(alerts, model.explain(states, times, codes), strict=True):
         alert.because = tuple((names[label], int(time), float(ratio)) for label, time, ratio in causes[:_MOST])
-        if situation and alert.label:
-            alert.clause += f" ({situation})"
 
 
 def add_roots(alerts: list[Incident], model: PointProcess, labels: Labels, numbers: Ints, times: Ints) -> None:
@@ -37,3 +37,12 @@ def add_roots(alerts: list[Incident], model: PointProcess, labels: Labels, numbe
         alert.roots = tuple(
             (labels.names[n], t, share) for n, t, share in zip(*top, strict=True) if share >= _LEAST_SHARE
         )
+
+
+def add_onsets(alerts: list[Incident], times: Ints) -> None:
+    """Evidence takes some events to gather, so the trouble began with the first of the run that they are part of."""
+    for alert, recent in zip(alerts, times.tolist(), strict=True):
+        onset, pause = alert.opened - alert.span, _PAUSES * alert.span / max(alert.observed - 1, 1)
+        for time in reversed(recent):
+            onset = time if onset - pause <= time < onset else onset
+        alert.onset = onset

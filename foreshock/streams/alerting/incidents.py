@@ -44,6 +44,14 @@ class Incident:
     """None while it is muted."""
     wake: int = FOREVER
     """When a muted incident that brings no further evidence fires after all."""
+    group: str | None = None
+    """Set where `key` names a group."""
+    onset: int | None = None
+    """When the trouble began, if that is known better than from `span`."""
+    threshold: float = 0
+    """That its score had to reach, if any."""
+    about_label: bool = True
+    """False where `label` is only the likeliest of several."""
 
     @property
     def identity(self) -> tuple[int, str, str]:
@@ -124,6 +132,13 @@ class Incidents:
             if incident := self.find(identity, retired := int(self._keys.retired_at[identity[0]])):
                 self.close(incident, retired, RETIRED)
 
+    def set_mutes(self, mutes: tuple[Mute, ...], now: int) -> None:
+        """An incident that has been dismissed ends, and is learned from."""
+        dismissals, self.mutes = [m for m in mutes if m.below is not None and m not in self.mutes], mutes
+        for incident in list(self.open.values()) if dismissals else ():
+            if any(mute.matches(incident.key, incident.label, incident.kind) for mute in dismissals):
+                self.close(incident, now, "it was dismissed")
+
     def save(self) -> dict[str, Any]:
         return {
             "open": [{name: getattr(incident, name) for name in _FIELDS} for incident in self.open.values()],
@@ -142,7 +157,7 @@ class Incidents:
             self._plan(incident)
 
     def _fire(self, incident: Incident, evidence: Incident, remark: str = "") -> Incident | None:
-        if (unmuted := self._muted_until(evidence)) is not None:
+        if (unmuted := self._muted_until(incident, evidence)) is not None:
             if incident.until == FOREVER:
                 incident.wake = min(unmuted + incident.span, FOREVER)
             return None
@@ -155,10 +170,17 @@ class Incidents:
         if (due := min(incident.until, incident.wake)) < FOREVER:
             heapq.heappush(self._timers, (due, next(self._tie_breakers), incident))
 
-    def _muted_until(self, evidence: Incident) -> int | None:
-        mutes = (m for m in self.mutes if m.stops_alerts and m.matches_key(evidence.key))
-        windows = (m.windows(evidence.opened, evidence.opened) for m in mutes if m.matches_label(evidence.label))
-        return max((end for window in windows for _, end in window), default=None)
+    def _muted_until(self, incident: Incident, evidence: Incident) -> int | None:
+        now, ends = evidence.opened, []
+        for mute in self.mutes:
+            if mute.stops_alerts and mute.matches(evidence.key, evidence.label, evidence.kind):
+                if mute.below is None:
+                    ends += [end for _, end in mute.windows(now, now)]
+                elif now >= mute.start and incident.score < mute.below:
+                    # Where evidence grows with time alone, it has grown enough by then.
+                    grown = incident.opened + int(min(incident.span * (mute.below / incident.score - 2), FOREVER // 2))
+                    ends += [grown] if incident.until < FOREVER or grown + incident.span > now else []
+        return max(ends, default=None)
 
 
 def _absorb(incident: Incident, evidence: Incident, cumulative: bool) -> None:

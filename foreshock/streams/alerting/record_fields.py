@@ -23,16 +23,16 @@ class RecordHeader:
         return record_ids(pl.Series([f"{self.deployment}\0{subject}" for subject in subjects]), keys, times)
 
     def columns(self, subjects: list[str], names: list[str], keys: Hashes, times: Ints) -> pl.DataFrame:
+        schema, t, time = self.stamps(times)
+        ids, model = self.ids(subjects, keys, times), pl.Series("model", [self.model]).new_from_index(0, len(times))
+        return pl.DataFrame([schema, ids, pl.Series("key", names, pl.String), t, time, model])
+
+    def stamps(self, times: Ints) -> list[pl.Series]:
+        """`schema`, `t` and `time`."""
         whole, fraction = np.divmod(times, SECOND)
-        columns = {
-            "schema": pl.Series([SCHEMA_VERSION]).new_from_index(0, len(times)),
-            "id": self.ids(subjects, keys, times),
-            "key": pl.Series(names, dtype=pl.String),
-            "t": whole + fraction / SECOND,
-            "time": rfc_3339(pl.Series(times)) if self.dated else pl.Series(dtype=pl.String).clear(len(times)),
-            "model": pl.Series([self.model]).new_from_index(0, len(times)),
-        }
-        return pl.DataFrame(columns)
+        written = rfc_3339(pl.Series(times)) if self.dated else pl.Series(dtype=pl.String).clear(len(times))
+        schema = pl.Series("schema", [SCHEMA_VERSION]).new_from_index(0, len(times))
+        return [schema, pl.Series("t", whole + fraction / SECOND), written.alias("time")]
 
 
 def event_lists(lists: list[tuple[tuple[str, int, float], ...]], weight: str) -> pl.Series:

@@ -10,12 +10,16 @@ from foreshock.streams.alerting.detectors.base import Baseline
 from foreshock.streams.alerting.explanations import add_causes
 from foreshock.streams.alerting.incidents import Incident, Incidents
 from foreshock.streams.state.columns import in_groups
+from foreshock.streams.state.hashing import places_in
 from foreshock.streams.state.key_states import KeyStates
 from foreshock.streams.state.scored_batch import ScoredBatch
 from foreshock.text import in_sentence
 
 _LEEWAY, _MOST_STEPS = 2.0, 10
 """For each recent silence that chance does not explain, the next must be this many times as long."""
+_BUSY_SILENCE = 32
+"""Expected events. A busy key that misses fewer may only have slowed down, which its `drop` is there to say."""
+_MAIN_LABEL = 0.8
 
 
 class Silences:
@@ -29,6 +33,7 @@ class Silences:
     def serve(self, model: PointProcess, baseline: Baseline, threshold: float | None) -> None:
         """Deadlines that are already set stay, so that a new model raises no flood."""
         self._model, self._scales, self._zone, self._threshold = model, baseline.scales, baseline.zone, threshold
+        self._busy = baseline.busy
 
     def silent(self, rows: Ints) -> Flags:
         return self._states.columns["silent"][rows]
@@ -36,46 +41,58 @@ class Silences:
     def schedule(self, rows: Ints, not_before: int = NEVER) -> None:
         """Set these keys' deadlines from their state."""
         if self._threshold is not None:
-            for some in in_groups(rows):
-                deadlines = self._deadlines(self._states.model_state.take(some, axis=0), some, self._threshold)
+            states = self._states
+            for some in in_groups(rows[~self.silent(rows)]):
+                deadlines = self._deadlines(states.model_state.take(some, axis=0), some, states.carried[some])
                 self.deadlines.set(some, np.where(deadlines < not_before, FOREVER, deadlines))
 
     def inspect(self, scored: ScoredBatch) -> Flags:
-        """Report the silences that began and ended within a batch, and mark the events that end any."""
+        """Report the silences that began within a batch, and end and mark those that a key's own event breaks."""
         ended = np.zeros(len(scored.rows), np.bool_)
         if self._threshold is None:
             return ended
-        rows, times = scored.rows, scored.times
+        rows, times, integrals = scored.rows, scored.times, scored.scores.integral
         # A key's first event here has its deadline stored. For later ones the integral shows which to work out.
-        firsts = scored.predecessors < 0
+        firsts, silent = scored.predecessors < 0, self._states.columns["silent"]
         stored = np.where(firsts, self.deadlines.of(rows), FOREVER)
         shape, rate = self._factors(rows)
-        long = np.flatnonzero(~firsts & (scored.scores.integral * shape >= rate * self._threshold * np.log(10)))
-        long = long[scored.scores.integral[long] >= silence.level(self._threshold, shape[long], rate[long])]
-        events = np.union1d(np.flatnonzero(stored < times), long)
-        begun: dict[int, Incident] = {}
-        if len(events):
-            state = scored.states_before(events)
-            earliest = np.where(firsts[events], stored[events], NEVER)
-            deadlines = np.maximum(earliest, self._deadlines(state, rows[events], self._threshold))
-            passed = deadlines < times[events]
-            evidence = self._evidence(state[passed], rows[events[passed]], deadlines[passed])
-            begun = dict(zip(events[passed].tolist(), evidence, strict=True))
-        ended[list(begun)] = True
-        ended |= firsts & self.silent(rows)
-        events = np.flatnonzero(ended)
-        integrals = scored.scores.integral[events]
-        scores = silence.score(integrals, shape[events], rate[events]).tolist()
-        expected = (integrals * shape[events] / rate[events]).tolist()
-        for event, *peak in zip(events.tolist(), scores, expected, strict=True):
-            if event in begun:
-                self._incidents.report(begun[event])
-            self._end(int(rows[event]), int(times[event]), *peak)
+        long = np.flatnonzero(~firsts & (integrals * shape >= rate * self._threshold * np.log(10)))
+        long = long[integrals[long] >= self._levels(rows[long])]
+        late = np.union1d(np.flatnonzero(stored < times), long)
+        heard = np.flatnonzero(silent[rows] & ~scored.linked)
+        if len(late) + len(heard) == 0:
+            return ended
+        state = scored.states_before(late)
+        deadlines = np.maximum(
+            np.where(firsts, stored, NEVER)[late], self._deadlines(state, rows[late], scored.carried[late])
+        )
+        passed = {event: place for place, event in enumerate(late.tolist()) if deadlines[place] < times[event]}
+        begun = []
+        for event in np.union1d(late, heard[np.unique(rows[heard], return_index=True)[1]]).tolist():
+            if event in passed and not silent[rows[event]]:
+                silent[rows[event]] = True
+                begun.append(event)
+            if silent[rows[event]] and not scored.linked[event]:
+                silent[rows[event]], ended[event] = False, True
+        places = [passed[event] for event in begun]
+        found = self._evidence(
+            state[places], rows[begun], deadlines[places], scored.previous[begun], scored.carried[begun]
+        )
+        evidence = dict(zip(begun, found, strict=True))
+        for event in sorted({*begun, *np.flatnonzero(ended).tolist()}):
+            if event in evidence:
+                self._incidents.report(evidence[event])
+            if ended[event]:
+                score = float(silence.score(integrals[event], shape[event], rate[event]))
+                self._end(
+                    int(rows[event]), int(times[event]), score, float(integrals[event] * shape[event] / rate[event])
+                )
         return ended
 
     def hear_from(self, rows: Ints, time: int) -> None:
         """End the silence of keys whose events came late."""
         for row in rows[self.silent(rows)].tolist():
+            self._states.columns["silent"][row] = False
             self._end(row, time, 0, 0)
 
     def settle(self, time: int) -> None:
@@ -84,12 +101,14 @@ class Silences:
         if len(rows) == 0 or self._threshold is None:
             return
         # Rates may have fallen since a deadline was set, and then it is put off.
-        deadlines = np.maximum(deadlines, self._deadlines(self._states.model_state[rows], rows, self._threshold))
+        states = self._states
+        deadlines = np.maximum(deadlines, self._deadlines(states.model_state[rows], rows, states.carried[rows]))
         self.deadlines.set(rows[deadlines >= time], deadlines[deadlines >= time])
         live = deadlines < np.minimum(self._states.keys.retired_at[rows], time)
         rows, deadlines = rows[live], deadlines[live]
         self._states.columns["silent"][rows] = True
-        for evidence in self._evidence(self._states.model_state[rows], rows, deadlines):
+        standing = states.keys.latest[rows], states.carried[rows]
+        for evidence in self._evidence(states.model_state[rows], rows, deadlines, *standing):
             self._incidents.report(evidence)
 
     def turn(self, half_lives: float) -> None:
@@ -112,28 +131,39 @@ class Silences:
         shape, rate = self._states.factors.lagged(rows)
         return shape, rate * self._states.columns["leeway"][rows]
 
-    def _deadlines(self, state: State, rows: Ints, threshold: float) -> Ints:
-        return silence.deadlines(self._model, state, silence.level(threshold, *self._factors(rows)), self._zone)
+    def _levels(self, rows: Ints) -> Floats:
+        """The integral at which each key's silence is an alert."""
+        assert self._threshold is not None
+        shape, rate = self._factors(rows)
+        levels = silence.level(self._threshold, shape, rate)
+        if len(self._busy):
+            busy = places_in(self._busy, self._states.keys.hashes[rows]) >= 0
+            levels[busy] = np.maximum(levels, _BUSY_SILENCE * rate / shape)[busy]
+        return levels
 
-    def _evidence(self, state: State, rows: Ints, deadlines: Ints) -> list[Incident]:
+    def _deadlines(self, state: State, rows: Ints, carried: Floats) -> Ints:
+        return silence.deadlines(self._model, state, np.maximum(self._levels(rows) - carried, 1e-12), self._zone)
+
+    def _evidence(self, state: State, rows: Ints, deadlines: Ints, latest: Ints, carried: Floats) -> list[Incident]:
         if len(rows) == 0:
             return []
         shape, rate = self._factors(rows)
-        integrals = self._model.integral(state, deadlines)
-        codes = self._model.forecast(state, shape / rate, 1).labels[:, 0]
-        figures = silence.score(integrals, shape, rate), integrals * shape / rate, deadlines - state[:, 0]
+        integrals = self._model.integral(state, deadlines) + carried
+        forecast = self._model.forecast(state, shape / rate, 1)
+        codes, chances = forecast.labels[:, 0], forecast.chances[:, 0]
+        figures = silence.score(integrals, shape, rate), integrals * shape / rate, deadlines - latest, chances
         found = []
-        for row, code, time, score, expected, span in zip(
+        for row, code, time, score, expected, span, chance in zip(
             *(column.tolist() for column in (rows, codes, deadlines, *figures)), strict=True
         ):
             label = self._model.basis.names[code]
             found.append(Incident(kind=silence.KIND, row=row, opened=time, span=span, score=score, expected=expected))
             found[-1].label, found[-1].clause = label, silence.describe(in_sentence(label), expected, span)
+            found[-1].about_label, found[-1].threshold = chance > _MAIN_LABEL, self._threshold or 0
         add_causes(found, self._model, state, codes)
         return found
 
     def _end(self, row: int, time: int, score: float, expected: float) -> None:
-        self._states.columns["silent"][row] = False
         self._states.columns["past_silences"][row] += 1
         if incident := self._incidents.find((row, silence.KIND, ""), time):
             incident.score, incident.expected = max(incident.score, score), max(incident.expected, expected)

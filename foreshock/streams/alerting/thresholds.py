@@ -31,10 +31,17 @@ class Calibration:
         """Without the peaks that are known to be real incidents."""
         return replace(self, peaks={kind: p[p < ceilings.get(kind, np.inf)] for kind, p in self.peaks.items()})
 
+    def completed_by(self, other: Self) -> Self:
+        """With the other's peaks for the kinds that this one lacks."""
+        return replace(self, peaks=other.peaks | self.peaks)
+
+    def allowed(self, budget: Budget) -> float:
+        """The false incidents that the budget allows in the held-out stretch."""
+        return budget.count * (max(self.span, 1) / budget.period if budget.period else max(self.events, 1))
+
     def thresholds(self, budget: Budget) -> dict[str, float]:
         """Kinds share the budget equally; what one cannot use goes to the others."""
-        events = max(self.events, 1)
-        allowed = _AIM * budget.count * (max(self.span, 1) / budget.period if budget.period else events)
+        events, allowed = max(self.events, 1), _AIM * self.allowed(budget)
         tails = {kind: _Tail(peaks, events) for kind, peaks in self.peaks.items()}
         lowest, thresholds = float(np.clip(-np.log10(allowed / _AIM / events), *_LOWEST_THRESHOLDS)), {}
         for rank, kind in enumerate(sorted(tails, key=lambda kind: tails[kind].count(lowest))):

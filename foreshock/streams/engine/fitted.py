@@ -6,6 +6,8 @@ from dataclasses import asdict, astuple, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+import polars as pl
 import safetensors.numpy
 from numpy.typing import NDArray
 
@@ -15,10 +17,12 @@ from foreshock.models.clocks.calendar import zone_table
 from foreshock.models.contract import Parts, PointProcess
 from foreshock.models.derived.markov import MarkovChain
 from foreshock.models.saving import pack, unpack
-from foreshock.settings.fitting import Budget
+from foreshock.settings.fitting import Budget, BudgetAndSeed
 from foreshock.streams.alerting.detectors.base import Baseline
 from foreshock.streams.alerting.thresholds import Calibration
+from foreshock.streams.alerting.volumes.profile import VolumeProfile
 from foreshock.streams.state.factors import LARGEST_LABEL_SHAPE
+from foreshock.streams.state.hashing import hash_texts
 from foreshock.streams.state.time_scales import TimeScales
 
 FORMAT = 2
@@ -54,18 +58,22 @@ class Fitted:
     label_shape: float = LARGEST_LABEL_SHAPE
     chain: MarkovChain | None = None
     """Forecasts the next label where it did that better than the model."""
+    volumes: VolumeProfile | None = None
 
     @cached_property
     def baseline(self) -> Baseline:
         basis = self.model.basis
         zone = zone_table(self.origin.timezone if basis.dated else "UTC")
-        return Baseline(self.scales, basis.resolution, zone, self.label_shape)
+        busy = np.sort(hash_texts(pl.Series(self.volumes.busy if self.volumes else [], dtype=pl.String)))
+        return Baseline(self.scales, basis.resolution, zone, self.label_shape, busy)
 
     @cached_property
     def files(self) -> dict[str, bytes]:
         model = pack(self.model)
         arrays = _prefixed("model", model.arrays) | _prefixed("peaks", self.calibration.peaks)
         arrays |= _prefixed("chain", self.chain._asdict() if self.chain else {})
+        volumes = self.volumes.to_parts() if self.volumes else Parts({}, {})
+        arrays |= _prefixed("volumes", volumes.arrays)
         for index, risk in enumerate(self.risks.values()):
             arrays |= _prefixed(f"risk{index}", risk.arrays)
         weights = safetensors.numpy.save(arrays)
@@ -78,6 +86,7 @@ class Fitted:
             "calibration": {"events": self.calibration.events, "span": self.calibration.span},
             "budget": self.budget,
             "risks": [[name, risk.fields] for name, risk in self.risks.items()],
+            "volumes": volumes.fields,
             "model": model.fields,
         }
         described = {"version": _version(content, weights), **content}
@@ -87,6 +96,9 @@ class Fitted:
     def version(self) -> str:
         """A digest of the content."""
         return str(json.loads(self.files[DESCRIPTION])["version"])
+
+    def budget_under(self, settings: BudgetAndSeed) -> Budget:
+        return settings.false_alarms if "false_alarms" in settings.model_fields_set else self.budget
 
     def has_model_of(self, other: "Fitted") -> bool:
         """Whether the two differ at most in their risk estimators."""
@@ -116,6 +128,7 @@ class Fitted:
             },
             content.get("label_shape", LARGEST_LABEL_SHAPE),
             MarkovChain(**chain) if (chain := _under("chain", arrays)) else None,
+            VolumeProfile.from_parts(Parts(v, _under("volumes", arrays))) if (v := content.get("volumes")) else None,
         )
         # Keep the bytes as stored, so that the version stays the same under every later release.
         vars(fitted)["files"] = files

@@ -8,7 +8,7 @@ import polars as pl
 from foreshock.compiled import Flags, Floats, Ints, compiled
 from foreshock.durations import NEVER
 from foreshock.models.contract import Forecast, PointProcess, State
-from foreshock.models.derived.markov import MarkovChain, contexts_at
+from foreshock.models.derived.markov import MarkovChain, states_at
 from foreshock.models.log import Batch
 from foreshock.streams.state.columns import Columns
 from foreshock.streams.state.labels import OTHER
@@ -22,7 +22,11 @@ class Forecaster:
         columns.add("forecasted", np.array(NEVER))
 
     def serve(self, model: PointProcess, chain: MarkovChain | None, every: int) -> None:
-        self._chain, self._every, self._known = chain, every, pl.Series(model.basis.names, dtype=pl.String)
+        self._chain, self._every, self._known = (
+            chain,
+            every,
+            pl.Series(model.basis.names[: model.basis.own], dtype=pl.String),
+        )
 
     def expect_new(self, names: list[str], shares: Floats) -> None:
         """Take it that each label comes this many times for each event of a label that the model knows."""
@@ -39,7 +43,7 @@ class Forecaster:
         """For the batch's events that are due, given the state and the factor after each. Its labels are codes."""
         forecast = model.forecast(state, factors * self._total, min(_TOP, len(self._known)))
         if self._chain:
-            forecast = self._chain.correct(forecast, contexts_at(self._chain.marks, batch)[due])
+            forecast = self._chain.correct(forecast, states_at(self._chain.marks, batch)[due])
         (labels, chances, waits), top = forecast, min(_TOP, len(self._names))
         if self._total > 1:
             new = np.tile(np.arange(len(self._known), len(self._names)), (len(state), 1))

@@ -5,12 +5,16 @@ from typing import NamedTuple
 import polars as pl
 
 from foreshock.durations import FOREVER
+from foreshock.fleet import Fleet
 from foreshock.mutes import Mute
 from foreshock.streams.engine.fitted import Fitted
 
 
 class EventBatch(NamedTuple):
-    """Events wait for the watermark. One already behind it enters the state at once, unscored."""
+    """Events wait for the watermark. One already behind it enters the state at once, unscored.
+
+    Context events are among them: see `FleetIndex.with_context`.
+    """
 
     events: pl.DataFrame
     dated: bool
@@ -37,6 +41,13 @@ class Mutes(NamedTuple):
     in_force: tuple[Mute, ...]
 
 
+class FleetChange(NamedTuple):
+    """Go by this key table and topology from now on. Serials work as an activation's do."""
+
+    fleet: Fleet
+    serial: int = 0
+
+
 class Stall(NamedTuple):
     """No source has had an event for this long on the wall clock. Tell one shard only, so that there is one alert."""
 
@@ -53,4 +64,4 @@ class RiskRequest(NamedTuple):
     time: int
 
 
-Input = EventBatch | Watermark | Activation | Mutes | Stall | Resume | RiskRequest
+Input = EventBatch | Watermark | Activation | Mutes | FleetChange | Stall | Resume | RiskRequest

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from foreshock.compiled import Ints
 from foreshock.durations import NEVER, describe_duration
+from foreshock.fleet import NO_FLEET, Fleet
 from foreshock.models.log import Batch
 from foreshock.mutes import Mute
 from foreshock.records import Records, merge
@@ -20,16 +22,41 @@ from foreshock.streams.alerting.alert_records import alert_records
 from foreshock.streams.alerting.anomalies import OnEvidence
 from foreshock.streams.alerting.detectors import DETECTORS, silence
 from foreshock.streams.alerting.incidents import NO_ROW, Incident, Incidents
+from foreshock.streams.alerting.labelled import NEW_LABEL, LabelAlerts
+from foreshock.streams.alerting.severity import ALERT_ON, STALLED, Severities
+from foreshock.streams.alerting.volumes.alerts import KINDS
+from foreshock.streams.alerting.volumes.counting import VolumeCounter
 from foreshock.streams.engine import risk_rounds
 from foreshock.streams.engine.fitted import Fitted
-from foreshock.streams.engine.inputs import Activation, EventBatch, Input, Mutes, Resume, RiskRequest, Stall, Watermark
-from foreshock.streams.engine.scorer import NEW_LABEL, Scorer
+from foreshock.streams.engine.fleet_stage import NO_CHANGES, Report, Setup
+from foreshock.streams.engine.in_service import InService
+from foreshock.streams.engine.inputs import (
+    Activation,
+    EventBatch,
+    FleetChange,
+    Input,
+    Mutes,
+    Resume,
+    RiskRequest,
+    Stall,
+    Watermark,
+)
+from foreshock.streams.engine.scorer import Scorer
+from foreshock.streams.state.fleet_index import index_of, is_context
 from foreshock.streams.state.key_states import KeyStates
+from foreshock.streams.state.keys import Admission
 from foreshock.streams.state.labels import OTHER
 from foreshock.streams.state.ordering import Arrivals, ReorderBuffer, arrange, space_ties
 
-_STALLED = "source_stalled"
-ALERT_KINDS = *(detector.kind for detector in DETECTORS), silence.KIND, NEW_LABEL, risk_rounds.KIND, _STALLED
+ALERT_KINDS = (
+    *(detector.kind for detector in DETECTORS),
+    silence.KIND,
+    NEW_LABEL,
+    ALERT_ON,
+    risk_rounds.KIND,
+    STALLED,
+    *KINDS,
+)
 
 AlertingTime = tuple[str, int, int]
 """A key, and the start and end of a time in which it was abnormal."""
@@ -41,19 +68,28 @@ class Output(NamedTuple):
     """Of the incidents that ended, muted ones too."""
     accepted: list[AlertingTime]
     """Trouble that has just become its key's normal."""
+    report: Report
 
 
 class Processor:
-    def __init__(self, settings: ProcessorSettings, shards: int = 1, on_evidence: OnEvidence | None = None) -> None:
-        self._ordered_ties, self._end_labels = settings.ties == "ordered", settings.end_label
-        self._buffer = ReorderBuffer()
+    def __init__(
+        self, settings: ProcessorSettings, shard: int = 0, shards: int = 1, on_evidence: OnEvidence | None = None
+    ) -> None:
+        self._ordered_ties, self._end_labels, self._shard = settings.ties == "ordered", settings.end_label, shard
+        self._buffer, self._severities = ReorderBuffer(), Severities(settings, settings.target)
         self.states = KeyStates(settings, shards)
-        self.incidents = Incidents(self.states.keys)
-        self._scorer = Scorer(self.states, self.incidents, settings, on_evidence)
+        self.incidents, self.in_service = Incidents(self.states.keys), InService(self.states.keys, shard, shards)
+        self._scorer = Scorer(self.states, self.incidents, self.in_service, settings, on_evidence)
+        self._label_alerts = LabelAlerts(self.states, self.incidents, settings.alert_on)
+        self._volumes = VolumeCounter(self.states.columns)
         self._counts: Counter[str] = Counter()
         self.fired: Counter[str] = Counter()
         """Incidents, by kind."""
         self._records: list[Records] = []
+
+    @property
+    def fleet(self) -> Fleet:
+        return self.in_service.index.fleet
 
     @property
     def watermark(self) -> int:
@@ -94,12 +130,16 @@ class Processor:
                         yield self._drain()
                     self._advance(min(time, hold))
                 case Activation(fitted, _, quiet):
-                    self._scorer.serve(fitted, quiet, self.watermark)
+                    self._serve(fitted, quiet)
+                case FleetChange(fleet) if fleet.version != self.fleet.version:
+                    self.in_service.serve(index_of(fleet), self.watermark)
+                    self._count_volumes()
                 case Mutes(in_force):
-                    self.incidents.mutes = in_force
+                    self.incidents.set_mutes(in_force, self._now())
                 case Stall(quiet_for):
-                    clause = f"No source has had an event for {describe_duration(quiet_for)}"
-                    self.incidents.report(Incident(kind=_STALLED, opened=self._now(), clause=clause))
+                    lately = f"for {describe_duration(quiet_for)}" if quiet_for else "lately"
+                    clause = f"No source has had an event {lately}"
+                    self.incidents.report(Incident(kind=STALLED, opened=self._now(), clause=clause))
                 case Resume():
                     self._resume()
                 case RiskRequest(time):
@@ -119,8 +159,8 @@ class Processor:
             "scorer": self._scorer.save(),
         }
 
-    def restore(self, saved: dict[str, Any], fitted: Fitted | None) -> None:
-        """On a new processor, given the model that was serving."""
+    def restore(self, saved: dict[str, Any], fitted: Fitted | None, fleet: Fleet = NO_FLEET) -> None:
+        """On a new processor, given the model and the fleet that were in force."""
         self._buffer.add(saved["waiting"])
         self._buffer.watermark = saved["watermark"]
         self._counts.update(saved["counts"])
@@ -132,10 +172,24 @@ class Processor:
         self.states.keys.restore(saved["fleet"]["keys"])
         self.incidents.restore(saved["fleet"]["incidents"])
         self._scorer.silences.deadlines.reindex()
+        self.in_service.serve(index_of(fleet), self.watermark)
+        self._count_volumes()
+
+    def _serve(self, fitted: Fitted, quiet: bool) -> None:
+        former = self.fitted
+        self._scorer.serve(fitted, quiet, self.watermark)
+        if not former or former.version != fitted.version:
+            self._count_volumes()
+
+    def _count_volumes(self) -> None:
+        rows = self.states.keys.live_rows()
+        profile = self.fitted.volumes if self.fitted else None
+        self._volumes.serve(profile, self.in_service.index, rows, self.states.keys.hashes[rows])
 
     def _add(self, events: pl.DataFrame) -> None:
         late = self._buffer.add(events)
-        self._counts.update(events=events.height, late=late.height)
+        late, own = late.filter(~is_context(late["label"])), int((~is_context(events["label"])).sum())
+        self._counts.update(events=own, late=late.height)
         if events.height:
             self._resume()
         if late.height:
@@ -148,43 +202,67 @@ class Processor:
         due = self._buffer.release(watermark)
         if due.height:
             arrivals, start = arrange(due, self._ordered_ties), 0
-            while start < due.height:
+            if arrivals.linked.any():
+                arrivals = arrivals.take(~arrivals.linked | (self.states.labels.context_codes(arrivals.labels) >= 0))
+            while start < len(arrivals.times):
                 first = int(arrivals.times[start])
                 self._pass_time(first)
-                stop = int(np.searchsorted(arrivals.times, self._scorer.begin(first)))
-                self._take(arrivals.part(start, stop), late=False)
+                end = min(self._scorer.begin(first), self.in_service.next_leaving + 1)
+                stop = int(np.searchsorted(arrivals.times, end))
+                self._take(arrivals.take(slice(start, stop)), late=False)
                 start = stop
         self._pass_time(watermark)
 
     def _resume(self) -> None:
-        if stall := self.incidents.open.get((NO_ROW, _STALLED, "")):
+        if stall := self.incidents.open.get((NO_ROW, STALLED, "")):
             self.incidents.close(stall, self._now(), "events have resumed")
 
     def _now(self) -> int:
         return 0 if self.watermark == NEVER else self.watermark
 
     def _take(self, arrivals: Arrivals, late: bool) -> None:
-        states = self.states
-        if self._ordered_ties and self.fitted:
-            step = self.fitted.model.basis.resolution
-            arrivals = arrivals._replace(times=space_ties(arrivals.keys, arrivals.times, step))
+        states, fitted, arrived = self.states, self.fitted, arrivals.times
+        own = ~arrivals.linked if arrivals.linked.any() else slice(None)
+        if self._ordered_ties and fitted:
+            arrivals = arrivals._replace(times=arrived.copy())
+            arrivals.times[own] = space_ties(arrivals.keys[own], arrived[own], fitted.model.basis.resolution)
         labels, firsts = states.labels.number(arrivals)
-        self._counts["unnamed"] += int(np.count_nonzero(labels == OTHER))
+        self._counts["unnamed"] += int(np.count_nonzero(labels[own] == OTHER))
         admission = states.keys.admit(arrivals, states.labels.matching(self._end_labels)[labels])
-        if self.fitted:
+        events = Batch(admission.rows, labels, admission.times)
+        if fitted:
+            new = np.flatnonzero(admission.previous == NEVER)
+            self._volumes.admit(admission.rows[new], arrivals.keys[new])
             if late:
                 self._scorer.take_late(admission, labels, self.watermark)
             else:
-                self._records.append(Records(forecasts=self._scorer.score(admission, labels)))
-            times = np.full(len(firsts), self.watermark) if late else admission.times[firsts]
-            self._scorer.report_new_labels(admission.rows[firsts], labels[firsts], times)
-        states.history.record(Batch(admission.rows, labels, admission.times))
+                self._score(arrivals, admission, labels)
+                self._volumes.count(events._replace(times=arrived).take(own), states.labels.names)
+            if not self._scorer.quiet:
+                seen = events._replace(times=np.full(len(labels), self.watermark)) if late else events
+                places = firsts if isinstance(own, slice) else np.cumsum(own)[firsts] - 1
+                self._label_alerts.inspect(seen.take(own), places, fitted.model.basis, fitted.scales.resolve_after)
+        states.history.record(events.take(own))
+
+    def _score(self, arrivals: Arrivals, admission: Admission, labels: Ints) -> None:
+        codes = self.states.labels.codes[labels]
+        if arrivals.linked.any():
+            codes[arrivals.linked] = self.states.labels.context_codes(arrivals.labels[arrivals.linked])
+            live = admission.rows >= 0
+            admission, labels, codes = admission.take(live), labels[live], codes[live]
+        if len(codes):
+            self._records.append(Records(forecasts=self._scorer.score(admission, labels, codes)))
 
     def _pass_time(self, time: int) -> None:
         """Do all that falls due before this time, given that no event comes earlier."""
-        while (due := self._scorer.risks.next_round) < time:
-            self._settle(due + 1)
-            self._records.append(Records(risks=self._scorer.risks.run(self._scorer.model, self._scorer.header, time)))
+        risks = self._scorer.risks
+        while (due := min(risks.next_round, self.in_service.next_leaving)) < time:
+            if due == self.in_service.next_leaving:
+                self._settle(due)
+                self.in_service.retire_next()
+            else:
+                self._settle(due + 1)
+                self._records.append(Records(risks=risks.run(self._scorer.model, self._scorer.header, time)))
         self._settle(time)
 
     def _settle(self, time: int) -> None:
@@ -198,17 +276,20 @@ class Processor:
         self.incidents.settle(time)
 
     def _drain(self) -> Output:
-        incidents, records = self.incidents, self._records
+        incidents, records, changes = self.incidents, self._records, NO_CHANGES
         if transitions := incidents.transitions:
             self.fired.update(t.incident.kind for t in transitions if t.status == "firing")
-            records.append(Records(alerts=alert_records(transitions, self._scorer.header)))
+            alerts, changes = alert_records(transitions, self._scorer.header, self._severities)
+            records.append(Records(alerts=alerts))
         alerting, accepted = [_times(i, i.until) for i in incidents.ended if _is_anomaly(i)], incidents.accepted
         incidents.transitions, incidents.ended, incidents.accepted, self._records = [], [], [], []
-        return Output(merge(records), alerting, accepted)
+        setup = Setup(self._scorer.header.model, self.fleet.version, self._scorer.quiet, self.mutes)
+        report = Report(self._shard, self.watermark, setup, changes, self._volumes.drain())
+        return Output(merge(records), alerting, accepted, report)
 
 
 def _is_anomaly(incident: Incident) -> bool:
-    return incident.row != NO_ROW and incident.kind != risk_rounds.KIND
+    return incident.row != NO_ROW and incident.kind not in (risk_rounds.KIND, ALERT_ON)
 
 
 def _times(incident: Incident, end: int) -> AlertingTime:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foreshock.compiled import Floats, Ints
+from foreshock.compiled import Floats, Hashes, Ints
 from foreshock.durations import FOREVER, NEVER, SECOND, describe_events
 from foreshock.models.contract import PointProcess
 from foreshock.records import Records
@@ -14,12 +14,14 @@ from foreshock.settings.risk import Risk
 from foreshock.streams.alerting.incidents import Incident, Incidents
 from foreshock.streams.alerting.record_fields import RecordHeader, event_lists
 from foreshock.streams.engine.fitted import Fitted
+from foreshock.streams.engine.in_service import InService
 from foreshock.streams.risk.estimator import Because, Estimator, hazard
 from foreshock.streams.risk.features import Lookup
 from foreshock.streams.risk.paths import PathStart
 from foreshock.streams.risk.questions import Question, questions
 from foreshock.streams.risk.simulated import Simulated
-from foreshock.streams.state.columns import in_groups
+from foreshock.streams.state.columns import Columns, in_groups
+from foreshock.streams.state.history import History
 from foreshock.streams.state.key_states import KeyStates
 from foreshock.text import percent
 
@@ -31,7 +33,10 @@ _DECIMALS = 6
 
 
 class RiskRounds:
-    def __init__(self, states: KeyStates, incidents: Incidents, settings: Risk, seed: int) -> None:
+    def __init__(
+        self, states: KeyStates, incidents: Incidents, in_service: InService, settings: Risk, seed: int
+    ) -> None:
+        self._in_service = in_service
         self._states, self._incidents, self._settings, self._seed = states, incidents, settings, seed
         self.next_round = FOREVER
         self._estimators: dict[Question, Estimator | Simulated] = {}
@@ -43,7 +48,8 @@ class RiskRounds:
             return FOREVER
         if self.next_round == FOREVER:
             return min(next_event() + 1, FOREVER)
-        rounds = _RECORDS_AT_ONCE // (len(self._estimators) * max(self._states.keys.count("live"), 100)) + 1
+        listed = self._in_service.index.fleet.keys.height
+        rounds = _RECORDS_AT_ONCE // (len(self._estimators) * max(self._states.keys.count("live"), listed, 100)) + 1
         return min(self.next_round + rounds * self._settings.risk_interval, FOREVER)
 
     def serve(self, fitted: Fitted, now: int) -> None:
@@ -76,16 +82,20 @@ class RiskRounds:
         for rows in in_groups(keys.live_rows()):
             for question in self._estimators:
                 chances, causes = self._assess(question, model, rows, time)
-                chances = np.clip(chances.round(_DECIMALS), 10**-_DECIMALS, 1 - 10**-_DECIMALS)
+                chances = _rounded(chances)
                 self._alert(question, rows, time, chances, causes)
-                about = keys.names[rows].tolist(), keys.hashes[rows], np.full(len(rows), time)
-                table = header.columns([f"{KIND}\0{question.name}"], *about).with_columns(
-                    target=pl.lit(question.target),
-                    horizon=pl.lit(question.horizon / SECOND),
-                    p=pl.Series(chances),
-                    because=event_lists([causes.get(index, ()) for index in range(len(rows))], "ratio"),
+                tables.append(
+                    _records(header, question, keys.names[rows].tolist(), keys.hashes[rows], time, chances, causes)
                 )
-                tables.append(table)
+        names, hashes = self._in_service.unheard(time)
+        for question, estimator in self._estimators.items() if names else ():
+            chances = np.array([estimator.base_rate])
+            if isinstance(estimator, Estimator):
+                nothing = estimator.features.memory(
+                    History(Columns(1)), np.zeros(1, np.int64), self._lookup(question, estimator)
+                )
+                chances = estimator.assess(nothing, time, 1)[0]
+            tables.append(_records(header, question, names, hashes, time, _rounded(chances).repeat(len(names)), {}))
         return pl.concat(tables)
 
     def save(self) -> dict[str, Any]:
@@ -103,10 +113,14 @@ class RiskRounds:
         if isinstance(estimator, Simulated):
             standing = states.model_state[rows], states.factors.current(rows), states.keys.hashes[rows]
             return estimator.assess(model, PathStart(*standing, np.full(len(rows), time)), threshold)
-        lookup = self._lookups.get(question)
-        if lookup is None or len(lookup.columns) < len(states.labels.names):
-            lookup = self._lookups[question] = estimator.features.lookup(states.labels.names)
-        return estimator.assess(estimator.features.memory(states.history, rows, lookup), time, threshold)
+        memory = estimator.features.memory(states.history, rows, self._lookup(question, estimator))
+        return estimator.assess(memory, time, threshold)
+
+    def _lookup(self, question: Question, estimator: Estimator) -> Lookup:
+        lookup, names = self._lookups.get(question), self._states.labels.names
+        if lookup is None or len(lookup.columns) < len(names):
+            lookup = self._lookups[question] = estimator.features.lookup(names)
+        return lookup
 
     def _alert(self, question: Question, rows: Ints, time: int, chances: Floats, causes: dict[int, Because]) -> None:
         threshold, usual = self._settings.risk_threshold, self._estimators[question].base_rate
@@ -125,6 +139,27 @@ class RiskRounds:
                 incident.until = until
                 if chance < _RESOLVES_BELOW * threshold:
                     self._incidents.close(incident, time, f"the chance fell to {percent(chance)}")
+
+
+def _rounded(chances: Floats) -> Floats:
+    return np.clip(chances.round(_DECIMALS), 10**-_DECIMALS, 1 - 10**-_DECIMALS)
+
+
+def _records(
+    header: RecordHeader,
+    question: Question,
+    names: list[str],
+    keys: Hashes,
+    time: int,
+    chances: Floats,
+    causes: dict[int, Because],
+) -> pl.DataFrame:
+    return header.columns([f"{KIND}\0{question.name}"], names, keys, np.full(len(keys), time)).with_columns(
+        target=pl.lit(question.target),
+        horizon=pl.lit(question.horizon / SECOND),
+        p=pl.Series(chances),
+        because=event_lists([causes.get(index, ()) for index in range(len(keys))], "ratio"),
+    )
 
 
 def _describe(question: Question, chance: float, usual: float, because: Because, now: int) -> str:

@@ -14,11 +14,12 @@ from foreshock.records import Records
 from foreshock.settings.parts import ProcessorSettings
 from foreshock.streams.alerting.anomalies import Anomalies, OnEvidence
 from foreshock.streams.alerting.detectors import silence
-from foreshock.streams.alerting.incidents import Incident, Incidents
+from foreshock.streams.alerting.incidents import Incidents
 from foreshock.streams.alerting.record_fields import RecordHeader
 from foreshock.streams.alerting.silences import Silences
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.engine.forecasts import Forecaster
+from foreshock.streams.engine.in_service import InService
 from foreshock.streams.engine.new_labels import NewLabels
 from foreshock.streams.engine.online_learning import OnlineLearner
 from foreshock.streams.engine.risk_rounds import RiskRounds
@@ -26,26 +27,30 @@ from foreshock.streams.engine.swapping import take_over
 from foreshock.streams.risk.counts import count_columns
 from foreshock.streams.risk.paths import PathStart
 from foreshock.streams.state.columns import in_groups
+from foreshock.streams.state.fleet_index import spellings
 from foreshock.streams.state.key_states import KeyStates
 from foreshock.streams.state.keys import Admission
 from foreshock.streams.state.scored_batch import ScoredBatch
-from foreshock.text import in_sentence
-
-NEW_LABEL = "new_label"
 
 
 class Scorer:
     """Time runs in epochs. Within one, rates and lagged factors hold still, so events can be scored in bulk."""
 
     def __init__(
-        self, states: KeyStates, incidents: Incidents, settings: ProcessorSettings, on_evidence: OnEvidence | None
+        self,
+        states: KeyStates,
+        incidents: Incidents,
+        in_service: InService,
+        settings: ProcessorSettings,
+        on_evidence: OnEvidence | None,
     ) -> None:
         self._states, self._incidents, self._settings = states, incidents, settings
         self._anomalies, self._forecaster = Anomalies(states, incidents, on_evidence), Forecaster(states.columns)
-        self.silences, self.risks = Silences(states, incidents), RiskRounds(states, incidents, settings, settings.seed)
+        self.silences = Silences(states, incidents)
+        self.risks = RiskRounds(states, incidents, in_service, settings, settings.seed)
         self.fitted: Fitted | None = None
         self.header = RecordHeader(settings.name, "", dated=True)
-        self._quiet = True
+        self.quiet = True
         self._epoch_end = NEVER
         self._new_labels = NewLabels()
 
@@ -56,9 +61,9 @@ class Scorer:
 
     def serve(self, fitted: Fitted, quiet: bool, now: int) -> None:
         """A new model's state is rebuilt from each key's history, so there is no second warm-up."""
-        if self.fitted and (self.fitted.version, self._quiet) == (fitted.version, quiet):
+        if self.fitted and (self.fitted.version, self.quiet) == (fitted.version, quiet):
             return
-        rebuild, waking = not (self.fitted and self.fitted.has_model_of(fitted)), self._quiet and not quiet
+        rebuild, waking = not (self.fitted and self.fitted.has_model_of(fitted)), self.quiet and not quiet
         outgoing = (self.model, self._states.labels.codes) if self.fitted else None
         self._configure(fitted, quiet, now, rebuild)
         rows = self._states.keys.live_rows()
@@ -78,24 +83,31 @@ class Scorer:
             self._epoch_end = time + length - (time - self.fitted.origin.until) % length
         return min(self._epoch_end, self.risks.begin(time) + 1) if self.fitted else FOREVER
 
-    def score(self, admission: Admission, labels: Ints) -> pl.DataFrame:
-        """Take in events that are on time, and give the forecasts that follow them."""
-        states, (rows, times, previous) = self._states, admission
-        due = self._forecaster.due(Batch(rows, labels, times)) if self._forecasting else None
-        learnable, targets = ~self._unlearnable(rows, times), states.labels.matching(self._settings.target)[labels]
-        provisional = (previous != NEVER) & (learnable | targets)
-        advance = partial(self._learner.advance, keep=due, counted=provisional)
-        scored = ScoredBatch(self.model, states.model_state, admission, labels, states.labels.codes[labels], advance)
+    def score(self, admission: Admission, labels: Ints, codes: Ints) -> pl.DataFrame:
+        """Take in events that are on time, context among them, and give the forecasts that follow them."""
+        states, basis = self._states, self.model.basis
+        is_own = (codes < basis.own) | (codes == basis.unknown)
+        own = slice(None) if is_own.all() else is_own
+        rows, times, due = admission.rows[own], admission.times[own], np.zeros(len(codes), np.bool_)
+        if self._forecasting:
+            due[own] = self._forecaster.due(Batch(rows, labels[own], times))
+        learnable = ~self._unlearnable(admission.rows, admission.times)
+        targets = states.labels.matching(self._settings.target)[labels] & is_own
+        provisional = (admission.previous != NEVER) & (learnable | targets)
+        advance = partial(self._learner.advance, keep=due if self._forecasting else None, counted=provisional)
+        everything = ScoredBatch(self.model, states, admission, labels, codes, advance)
+        scored, learnable, counted, due = everything.own(), learnable[own], provisional.copy(), due[own]
         shape, rate = states.factors.lagged(rows)
-        shares = self._new_labels.learn(labels, ~scored.known & learnable, scored.scores.integral * shape / rate)
-        own = scored.scores.own + shares * scored.scores.total
-        in_incident = self._anomalies.inspect(scored, own, shape, rate, learnable) | self.silences.inspect(scored)
-        counted = provisional & (~in_incident | targets)
-        factors = states.factors.learn(rows, scored.scores.integral, counted, scored.known)
+        shares = self._new_labels.learn(scored.labels, ~scored.known & learnable, scored.scores.integral * shape / rate)
+        rates = scored.scores.own + shares * scored.scores.total
+        in_incident = self._anomalies.inspect(scored, rates, shape, rate, learnable)
+        in_incident |= self.silences.inspect(everything)[own]
+        counted[own] &= ~in_incident | targets[own]
+        factors = states.factors.learn(rows, scored.scores.integral, counted[own], scored.known)
         self._anomalies.track_shifts(scored, in_incident & learnable)
-        self._learner.correct(scored, provisional, counted)
-        self.silences.schedule(scored.touched)
-        if due is None or not due.any():
+        self._learner.correct(everything, provisional, counted)
+        self.silences.schedule(everything.touched)
+        if not due.any():
             return Records().forecasts
         start = PathStart(scored.scores.kept, factors[due], states.keys.hashes[rows[due]], times[due])
         common = self.header.columns(["forecast"], states.keys.names[rows[due]].tolist(), start.keys, start.times)
@@ -106,35 +118,18 @@ class Scorer:
 
     def take_late(self, admission: Admission, labels: Ints, now: int) -> None:
         """Take in late events: they change the state, but are neither judged nor learned from."""
-        self.model.advance(
-            self._states.model_state, Batch(admission.rows, self._states.labels.codes[labels], admission.times)
-        )
-        rows = np.unique(admission.rows)
+        states, rows = self._states, admission.rows
+        times = np.maximum(admission.times, states.model_state[rows, 0])
+        self.model.advance(states.model_state, Batch(rows, states.labels.codes[labels], times))
+        rows = np.unique(rows)
+        states.carried[rows] = 0
         self.silences.hear_from(rows, now)
         self.silences.schedule(rows, not_before=now)
-
-    def report_new_labels(self, rows: Ints, labels: Ints, times: Ints) -> None:
-        """Raise `new_label` for those of these first sightings that the model does not know."""
-        if self._quiet or not self.fitted:
-            return
-        states, basis = self._states, self.model.basis
-        score = float(np.log10(basis.counts.sum() + 1))
-        unknown = states.labels.codes[labels] == basis.unknown
-        for row, label, time in zip(*(column[unknown].tolist() for column in (rows, labels, times)), strict=True):
-            name, until = states.labels.names[label], time + self.fitted.scales.resolve_after
-            evidence = Incident(kind=NEW_LABEL, label=name, topic=name, opened=time, until=until, observed=1)
-            evidence.key, evidence.key_hash, evidence.score = (
-                states.keys.names[row],
-                int(states.keys.hashes[row]),
-                score,
-            )
-            evidence.clause = f"had {in_sentence(name)}, a label never seen before"
-            self._incidents.report(evidence)
 
     def save(self) -> dict[str, Any]:
         if not self.fitted:
             return {}
-        own = {"quiet": self._quiet, "epoch_end": self._epoch_end, "new_labels": self._new_labels.save()}
+        own = {"quiet": self.quiet, "epoch_end": self._epoch_end, "new_labels": self._new_labels.save()}
         return own | {"learner": self._learner.save(), "risks": self.risks.save()}
 
     def restore(self, saved: dict[str, Any], fitted: Fitted) -> None:
@@ -148,19 +143,19 @@ class Scorer:
 
     def _configure(self, fitted: Fitted, quiet: bool, now: int, rebuild: bool) -> None:
         states, settings, model = self._states, self._settings, fitted.model
-        if rebuild or quiet != self._quiet:
+        if rebuild or quiet != self.quiet:
             self._learner = OnlineLearner(model, adapt=not quiet and settings.half_life != "never", since=now)
-        self.fitted, self._quiet = fitted, quiet
+        self.fitted, self.quiet = fitted, quiet
         self.header = RecordHeader(settings.name, fitted.version, model.basis.dated)
         if rebuild:
             states.columns.add("model", model.new_state(1)[0])
-            states.labels.serve(model.basis.names)
+            states.labels.serve(spellings(model.basis))
+            states.carried[:] = 0
             states.factors.prior_shape, self._new_labels = fitted.prior_shape, NewLabels()
         every = settings.forecast_every or fitted.scales.forecast_every
         self._forecasting = not quiet and every != "never"
         self._forecaster.serve(model, fitted.chain, every if isinstance(every, int) else 1)
-        budget = settings.false_alarms if "false_alarms" in settings.model_fields_set else fitted.budget
-        self._thresholds = {} if quiet else fitted.calibration.thresholds(budget)
+        self._thresholds = {} if quiet else fitted.calibration.thresholds(fitted.budget_under(settings))
         if settings.key_ends == "last-event":
             self._thresholds.pop(silence.KIND, None)
         self._share_model(fitted)

@@ -14,7 +14,7 @@ _QUANTILES = {"p10": 0.1, "p50": 0.5, "p90": 0.9}
 
 
 def count_columns(model: PointProcess, start: PathStart, horizon: int, seed: int) -> pl.DataFrame:
-    names, top = pl.Series(model.basis.names, dtype=pl.String), min(_TOP, model.basis.unknown)
+    names, top = pl.Series(model.basis.names, dtype=pl.String), min(_TOP, model.basis.own)
     parts = []
     for _, counts, _ in futures(model, start, horizon, seed, _LIMITS):
         labels = np.argsort(-counts.mean(axis=1), axis=1, kind="stable")[:, :top]

@@ -31,6 +31,7 @@ class Past:
 
     @classmethod
     def of(cls, log: EventLog, settings: KeyLimits) -> Self:
+        log = log.without_context()
         instants = np.cumsum(np.roll(log.batch.instant_ends(), 1))
         ending = np.isin(instants, instants[matching(log.names, *settings.end_label)[log.labels]])
         lasts = log.times + settings.key_ttl if settings.key_ttl else FOREVER

@@ -16,7 +16,7 @@ _FEWEST_PATHS, _MOST_PATHS = 10, 100
 class Simulated:
     def __init__(self, model: PointProcess, question: Question, seed: int) -> None:
         basis, self._horizon, self._seed = model.basis, question.horizon, seed
-        self._targets = matching(basis.names, question.target)
+        self._targets = matching(basis.names, question.target) & (np.arange(basis.unknown) < basis.own)
         # A path with many events is its own average, so fewer are needed.
         paths = _EVENTS_A_KEY * basis.mean_gap * SECOND / question.horizon
         self._limits = PathLimits(int(np.clip(paths, _FEWEST_PATHS, _MOST_PATHS)), _EVENTS_A_PATH)

@@ -1,6 +1,7 @@
 """Shows a live stream's shards and trainings in its metrics."""
 
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Collection
@@ -13,6 +14,9 @@ from foreshock.streams.store.registry import Attempt, ModelChange
 from foreshock.streams.store.shard import Shard
 from foreshock.streams.training.trainer import Trainer, describe
 
+_COMPARE_EVERY = 5.0
+"""Seconds. Holding the keys against the key table visits them all."""
+
 logger = logging.getLogger(__name__)
 
 
@@ -21,12 +25,17 @@ class ShardMetrics:
         self._metrics = metrics
         self._counters = {"events": metrics.events, "late": metrics.late, "muted": metrics.muted}
         self._counters |= {"evicted": metrics.evicted} | {kind: metrics.alerts.labels(kind) for kind in ALERT_KINDS}
+        self._counters["situations"] = metrics.situations
+        self._compared = -math.inf
         self._counted: dict[Shard, Counter[str]] = {}
         self._version = ""
 
     def see(self, shards: Collection[Shard]) -> None:
         """All the shards held. What one had counted before it is first seen came from a checkpoint, and is left out."""
-        counted = {shard: shard.processor.counts + shard.processor.fired for shard in shards}
+        counted = {shard: shard.processor.counts + shard.fired for shard in shards}
+        stages = {shard: shard.stage for shard in shards if shard.stage}
+        for shard, stage in stages.items():
+            counted[shard].update(situations=stage.situations.fired, muted=stage.incidents.muted)
         for shard, counts in counted.items():
             for name, counter in self._counters.items():
                 counter.inc(counts[name] - self._counted.get(shard, counts)[name])
@@ -34,6 +43,14 @@ class ShardMetrics:
         metrics, processors = self._metrics, [shard.processor for shard in shards]
         metrics.shards.set(len(shards))
         metrics.keys.set(sum(counts["live"] for counts in counted.values()))
+        metrics.open_situations.set(sum(len(stage.situations.open) for stage in stages.values()))
+        if time.monotonic() > self._compared + _COMPARE_EVERY:
+            self._compared, found = (
+                time.monotonic(),
+                [each.in_service.mismatches(each.watermark) for each in processors],
+            )
+            metrics.unlisted.set(sum(counts.get("unlisted", 0) for counts in found))
+            metrics.unheard.set(sum(counts.get("unheard", 0) for counts in found))
         metrics.state_bytes.set(sum(processor.states.nbytes for processor in processors))
         metrics.warming.set(any(processor.fitted is None for processor in processors))
         watermark = min((shard.processor.watermark for shard in shards if shard.archive.dated), default=NEVER)

@@ -3,6 +3,7 @@
 from contextlib import closing
 from threading import Event
 
+from foreshock.connectors.fleets import Fleets
 from foreshock.connectors.metrics import Metrics, exposing
 from foreshock.connectors.store import Store
 from foreshock.errors import ForeshockError
@@ -19,7 +20,7 @@ _POLL_SECONDS = 2
 
 def run_trainer(store: Store, settings: Settings, feedback: Feedback, stop: Event) -> None:
     """Until stopped; or, with `once`, until what is due now has been done."""
-    saved_model(settings)
+    saved_model(settings, Fleets(store).in_force())
     metrics, trainer = Metrics("trainer"), Trainer(Registry(store), settings, live_schedule(settings))
     with exposing(metrics, settings.metrics), closing(trainer):
         if not settings.once:

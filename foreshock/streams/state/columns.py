@@ -37,6 +37,7 @@ class Columns:
         self._blanks: dict[str, Table] = {}
         self._arrays: dict[str, Table] = {}
         self._reserves: dict[str, Table] = {}
+        self._unstored: set[str] = set()
 
     def __getitem__(self, name: str) -> Table:
         return self._arrays[name]
@@ -45,8 +46,9 @@ class Columns:
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self._arrays.values())
 
-    def add(self, name: str, fresh: Table) -> None:
+    def add(self, name: str, fresh: Table, stored: bool = True) -> None:
         """Add a column, or start one anew. `fresh` is its row for a key never seen."""
+        self._unstored |= set() if stored else {name}
         self._blanks[name] = fresh
         self._arrays[name] = self._reserves[name] = np.empty((self.capacity, *fresh.shape), fresh.dtype)
         _bytes(self._arrays[name])[:] = _bytes(fresh[None])
@@ -65,7 +67,6 @@ class Columns:
             array[rows] = self._blanks[name]
 
     def save(self, rows: Ints) -> dict[str, Table]:
-        """Plain arrays, one for each field, so that a later version can add fields."""
         return {name: array[rows] for name, array in self._plain().items()}
 
     def restore(self, rows: Ints, saved: Mapping[str, Table]) -> None:
@@ -74,13 +75,18 @@ class Columns:
             plain[name][rows] = array
 
     def _plain(self) -> dict[str, Table]:
-        plain, pending = {}, list(self._arrays.items())
-        for name, array in pending:
-            if array.dtype.names:
-                pending += [(f"{name}.{field}", array[field]) for field in array.dtype.names]
-            else:
-                plain[name] = array
-        return plain
+        return plain_arrays({name: array for name, array in self._arrays.items() if name not in self._unstored})
+
+
+def plain_arrays(tables: Mapping[str, Table]) -> dict[str, Table]:
+    """A view of each field. They are stored apart, so that a later version can add fields."""
+    plain, pending = {}, list(tables.items())
+    for name, array in pending:
+        if array.dtype.names:
+            pending += [(f"{name}.{field}", array[field]) for field in array.dtype.names]
+        else:
+            plain[name] = array
+    return plain
 
 
 def _bytes(table: Table) -> Table:

@@ -14,12 +14,24 @@ def hash_texts(texts: pl.Series) -> Hashes:
     return _hash_slices(joined, texts.str.len_bytes().to_numpy().astype(np.int64))
 
 
+def places_in(known: Hashes, keys: Hashes) -> Ints:
+    """Where each is among the sorted `known`, or -1."""
+    if len(known) == 0:
+        return np.full(len(keys), -1)
+    places = np.minimum(known.searchsorted(keys), len(known) - 1)
+    return np.where(known[places] == keys, places, -1)
+
+
+def shards_of(keys: Hashes, shards: int) -> Hashes:
+    """The high half picks the shard, since the low half picks a bucket within it."""
+    return (keys >> np.uint64(32)) % np.uint64(shards)
+
+
 def split_by_shard(events: pl.DataFrame, shards: int) -> list[pl.DataFrame]:
     """Each shard's events, in their order."""
     if shards == 1:
         return [events]
-    # The high half picks the shard, since the low half picks a bucket within it.
-    shard = (hash_texts(events["key"]) >> np.uint64(32)) % np.uint64(shards)
+    shard = shards_of(hash_texts(events["key"]), shards)
     return [events.filter(shard == index) for index in range(shards)]
 
 

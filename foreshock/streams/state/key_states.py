@@ -1,5 +1,8 @@
 """All that a shard knows about its keys."""
 
+import numpy as np
+
+from foreshock.compiled import Floats
 from foreshock.models.contract import State
 from foreshock.settings.running import KeyLimits
 from foreshock.streams.state.columns import Columns
@@ -18,10 +21,16 @@ class KeyStates:
         self.labels = Labels(limits.max_labels)
         self.history = History(self.columns)
         self.factors = Factors(self.columns)
+        self.columns.add("carried", np.array(0.0))
 
     @property
     def model_state(self) -> State:
         return self.columns["model"]
+
+    @property
+    def carried(self) -> Floats:
+        """The integral from each key's latest event to the latest context event since."""
+        return self.columns["carried"]
 
     @property
     def nbytes(self) -> int:

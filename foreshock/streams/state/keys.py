@@ -24,6 +24,9 @@ class Admission(NamedTuple):
     previous: Ints
     """The time of the key's previous instant, or `NEVER` at its first."""
 
+    def take(self, chosen: Flags | Ints) -> "Admission":
+        return Admission(self.rows[chosen], self.times[chosen], self.previous[chosen])
+
 
 class Keys:
     """A key that returns after retiring gets a new row. The old one is held until `release`."""
@@ -50,6 +53,11 @@ class Keys:
         return self._entries["retired"]
 
     @property
+    def latest(self) -> Ints:
+        """The time of each key's latest event."""
+        return self._entries["latest"]
+
+    @property
     def nbytes(self) -> int:
         return self._entries.nbytes + self._buckets.nbytes + self._retiring.nbytes + self.names.nbytes
 
@@ -59,12 +67,15 @@ class Keys:
         return rows[np.argsort(self.hashes[rows])]
 
     def admit(self, arrivals: Arrivals, ends: Flags) -> Admission:
-        """Find or make each event's row. An event marked in `ends` retires its key after that instant."""
+        """Find or make each event's row. An event marked in `ends` retires its key after that instant.
+
+        Context makes no row and keeps none live. Where its key has none, its row is negative.
+        """
         rows, times, previous = (np.empty(len(ends), np.int64) for _ in range(3))
         done = 0
         while True:
             table = self._head, self._entries, self._buckets, self._retiring
-            events = arrivals.keys, arrivals.times, ends
+            events = arrivals.keys, arrivals.times, arrivals.linked, ends
             done = _admit(*table, self._limit, self._time_to_live, *events, done, rows, times, previous)
             if done == len(ends):
                 break
@@ -73,6 +84,10 @@ class Keys:
         if len(firsts):
             self.names[rows[firsts]] = arrivals.texts("key", firsts)
         return Admission(rows, times, previous)
+
+    def rows_of(self, keys: Hashes) -> Ints:
+        """Negative for a key that is not live."""
+        return _rows_of(self._entries, self._buckets, keys)
 
     def retire(self, row: int, time: int) -> None:
         _retire_one(self._head, self._entries, self._retiring, row, time)
@@ -100,11 +115,11 @@ class Keys:
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
-        order = np.arange(len(saved["hashes"]))
+        order, none = np.arange(len(saved["hashes"])), np.zeros(len(saved["hashes"]), np.bool_)
         limits, self._limit, self._time_to_live = (self._limit, self._time_to_live), FOREVER, FOREVER
         self._grow(max(len(order), self._columns.capacity))
-        returning = Arrivals(saved["latest"], saved["hashes"], saved["hashes"], order, saved["names"])
-        self._columns.restore(self.admit(returning, np.zeros(len(order), np.bool_)).rows, saved["columns"])
+        returning = Arrivals(saved["latest"], saved["hashes"], saved["hashes"], none, order, saved["names"])
+        self._columns.restore(self.admit(returning, none).rows, saved["columns"])
         self._limit, self._time_to_live = limits
         for what, count in saved["counts"].items():
             self._head[what] = count
@@ -133,6 +148,14 @@ def _find(entries: Table, buckets: Table, key: np.uint64, time: int) -> int:
     while row != _NONE and (entries[row]["hash"] != key or entries[row]["retired"] < time):
         row = int(np.int64(entries[row]["chain"]))
     return row
+
+
+@compiled
+def _rows_of(entries: Table, buckets: Table, keys: Hashes) -> Ints:
+    rows = np.empty(len(keys), np.int64)
+    for index in range(len(keys)):
+        rows[index] = _find(entries, buckets, keys[index], FOREVER)
+    return rows
 
 
 @step
@@ -185,6 +208,7 @@ def _admit(
     time_to_live: int,
     keys: Hashes,
     arrived: Ints,
+    linked: Flags,
     ends: Flags,
     start: int,
     rows: Ints,
@@ -198,6 +222,9 @@ def _admit(
         if time_to_live < FOREVER:
             _expire_all(heads, entries, retiring, time, time_to_live)
         row = _find(entries, buckets, key, time)
+        if linked[event]:
+            rows[event], times[event], previous[event] = row, time, time if row == _NONE else entries[row]["latest"]
+            continue
         if row == _NONE:
             if head["free"] == _NONE:
                 return event

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from foreshock.compiled import Flags, Ints
-from foreshock.streams.state.hashing import hash_texts
+from foreshock.compiled import Flags, Hashes, Ints
+from foreshock.streams.state.fleet_index import is_context
+from foreshock.streams.state.hashing import hash_texts, places_in
 from foreshock.streams.state.ordering import Arrivals
 from foreshock.text import matches
 
@@ -19,7 +20,8 @@ class Labels:
         self._limit = limit
         self.names = ["(other labels)"]
         self._hashes = np.zeros(0, np.uint64)
-        self._numbers = np.zeros(0, np.int64)
+        self._numbers = np.array([OTHER])
+        """For each of the hashes, and last for any other."""
         self._matches: dict[tuple[str, ...], Flags] = {}
         self.serve(())
 
@@ -28,14 +30,23 @@ class Labels:
         return self.names[1:]
 
     def serve(self, model_names: Sequence[str]) -> None:
-        """Make `codes` translate numbers to this model's label codes."""
+        """Make `codes` translate numbers to this model's label codes. Context labels get no number."""
         self._code_of = {name: code for code, name in enumerate(model_names)}
+        names = pl.Series(model_names, dtype=pl.String)
+        codes = np.flatnonzero(is_context(names))
+        hashes = hash_texts(names.gather(codes))
+        self._context = np.sort(hashes), np.r_[codes[np.argsort(hashes)], -1]
         self.codes = np.r_[len(model_names), self._codes(self.seen)]
+
+    def context_codes(self, labels: Hashes) -> Ints:
+        """The model's codes for these context labels; negative where it has none."""
+        codes: Ints = self._context[1][places_in(self._context[0], labels)]
+        return codes
 
     def number(self, arrivals: Arrivals) -> tuple[Ints, Ints]:
         """Each event's label number, and the events that brought a label for the first time."""
         numbers = self._look_up(arrivals)
-        unknown = np.flatnonzero(numbers == OTHER)
+        unknown = np.flatnonzero((numbers == OTHER) & ~arrivals.linked)
         room = self._limit - len(self._hashes)
         if len(unknown) == 0 or room <= 0:
             return numbers, unknown[:0]
@@ -52,15 +63,12 @@ class Labels:
         return known
 
     def _look_up(self, arrivals: Arrivals) -> Ints:
-        if len(self._hashes) == 0:
-            return np.full(len(arrivals.labels), OTHER)
-        places = np.minimum(np.searchsorted(self._hashes, arrivals.labels), len(self._hashes) - 1)
-        return np.where(self._hashes[places] == arrivals.labels, self._numbers[places], OTHER)
+        return self._numbers[places_in(self._hashes, arrivals.labels)]
 
     def add(self, names: list[str]) -> None:
         hashes = np.r_[self._hashes, hash_texts(pl.Series(names, dtype=pl.String))]
         order = np.argsort(hashes, kind="stable")
-        self._numbers = np.r_[self._numbers, len(self.names) + np.arange(len(names))][order]
+        self._numbers = np.r_[np.r_[self._numbers[:-1], len(self.names) + np.arange(len(names))][order], OTHER]
         self._hashes = hashes[order]
         self.names += names
         self.codes = np.r_[self.codes, self._codes(names)]

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from foreshock.compiled import Hashes, Ints
+from foreshock.compiled import Flags, Hashes, Ints
 from foreshock.durations import FOREVER, NEVER
 from foreshock.events import no_events
 from foreshock.models.log import Batch
+from foreshock.streams.state.fleet_index import is_context
 from foreshock.streams.state.hashing import hash_texts
 
 TIE_STEPS = 1000
@@ -16,18 +17,20 @@ TIE_STEPS = 1000
 
 
 class Arrivals(NamedTuple):
-    """Events by time, then key, then label (or row, where ties are ordered)."""
+    """Events by time, then key, then context before the key's own, then label (or row, where ties are ordered)."""
 
     times: Ints
     keys: Hashes
     labels: Hashes
+    linked: Flags
+    """Which are context."""
     positions: Ints
     """Where each event is in `table`, which has its key and label as text."""
     table: pl.DataFrame
 
-    def part(self, start: int, stop: int) -> "Arrivals":
-        cut = slice(start, stop)
-        return Arrivals(self.times[cut], self.keys[cut], self.labels[cut], self.positions[cut], self.table)
+    def take(self, chosen: Flags | slice) -> "Arrivals":
+        columns = self.times[chosen], self.keys[chosen], self.labels[chosen], self.linked[chosen]
+        return Arrivals(*columns, self.positions[chosen], self.table)
 
     def texts(self, column: str, events: Ints) -> list[str]:
         return self.table[column].gather(self.positions[events]).to_list()
@@ -36,14 +39,15 @@ class Arrivals(NamedTuple):
 def arrange(events: pl.DataFrame, ordered_ties: bool) -> Arrivals:
     times = events["time"].to_numpy()
     keys, labels = hash_texts(events["key"]), hash_texts(events["label"])
+    linked = is_context(events["label"])
     order = np.argsort(times, kind="stable")
     times = times[order]
     repeats = times[1:] == times[:-1]
     if repeats.any():
         tied = np.flatnonzero(np.r_[repeats, False] | np.r_[False, repeats])
         rows = order[tied]
-        order[tied] = rows[np.lexsort((rows if ordered_ties else labels[rows], keys[rows], times[tied]))]
-    return Arrivals(times, keys[order], labels[order], order, events)
+        order[tied] = rows[np.lexsort((rows if ordered_ties else labels[rows], ~linked[rows], keys[rows], times[tied]))]
+    return Arrivals(times, keys[order], labels[order], linked[order], order, events)
 
 
 def space_ties(keys: Hashes | Ints, times: Ints, step: int) -> Ints:

@@ -5,23 +5,27 @@ from functools import cached_property
 
 import numpy as np
 
-from foreshock.compiled import Flags, Ints, compiled
+from foreshock.compiled import Flags, Floats, Ints, compiled
 from foreshock.durations import NEVER
 from foreshock.models.contract import PointProcess, Scores, State
 from foreshock.models.log import Batch
 from foreshock.streams.state.history import RECENT, History
+from foreshock.streams.state.key_states import KeyStates
 from foreshock.streams.state.keys import Admission
 
 Advance = Callable[[State, Batch], Scores]
 
 
 class ScoredBatch:
-    """Making one advances the state. Rewinding replays only the keys asked for, from a copy."""
+    """Making one advances the state. Rewinding replays only the keys asked for, from a copy.
+
+    An integral here runs from the key's previous event, across any context events.
+    """
 
     def __init__(
-        self, model: PointProcess, state: State, admission: Admission, labels: Ints, codes: Ints, advance: Advance
+        self, model: PointProcess, states: KeyStates, admission: Admission, labels: Ints, codes: Ints, advance: Advance
     ) -> None:
-        self.model = model
+        self.model, state = model, states.model_state
         self.rows, self.times, self.previous = admission
         self.labels = labels
         """As the shard numbers them; `batch` has the model's codes."""
@@ -31,6 +35,15 @@ class ScoredBatch:
         """Its rows index `touched`."""
         self._before = state.take(self.touched, axis=0)
         self.scores = advance(state, Batch(self.rows, codes, self.times))
+        self.linked = (codes >= model.basis.own) & (codes < model.basis.unknown)
+        self.carried = np.zeros(len(codes))
+        """The part of each integral that lies before the key's previous instant."""
+        if model.basis.context:
+            _carry(states.carried, self.rows, self.times, self.linked, self.scores.integral, self.carried)
+
+    def own(self) -> "ScoredBatch":
+        """Without context."""
+        return _OwnEvents(self) if self.linked.any() else self
 
     @cached_property
     def judged(self) -> Flags:
@@ -71,6 +84,28 @@ class ScoredBatch:
         keys, replayed = np.flatnonzero(chosen), np.flatnonzero(chosen[self.batch.rows])
         batch = self.batch.take(replayed)
         return self._before[keys], batch._replace(rows=np.searchsorted(keys, batch.rows)), replayed
+
+
+class _OwnEvents(ScoredBatch):
+    def __init__(self, whole: ScoredBatch) -> None:
+        self._whole, self._events = whole, (events := np.flatnonzero(~whole.linked))
+        self.model, self.labels, self.batch = whole.model, whole.labels[events], whole.batch.take(events)
+        self.rows, self.times, self.previous = whole.rows[events], whole.times[events], whole.previous[events]
+        own, total, integral, kept = whole.scores
+        self.scores = Scores(own[events], total[events], integral[events], kept)
+        self.predecessors = _thread(self.batch.rows, len(whole.touched))[2]
+
+    def states_before(self, events: Ints) -> State:
+        return self._whole.states_before(self._events[events])
+
+
+@compiled
+def _carry(carried: Floats, rows: Ints, times: Ints, linked: Flags, integrals: Floats, before: Floats) -> None:
+    for event in range(len(rows)):
+        tied = event > 0 and rows[event - 1] == rows[event] and times[event - 1] == times[event]
+        before[event] = before[event - 1] if tied else carried[rows[event]]
+        integrals[event] += carried[rows[event]]
+        carried[rows[event]] = integrals[event] if linked[event] else 0
 
 
 @compiled

@@ -8,6 +8,8 @@ import numpy as np
 from foreshock.durations import FOREVER
 from foreshock.models.log import EventLog
 
+_GAPS_TO_A_FORECAST = 10
+
 
 @dataclass(frozen=True)
 class TimeScales:
@@ -23,6 +25,11 @@ class TimeScales:
     """An incident that lasts this long is the new normal."""
     forecast_every: int
 
+    @property
+    def usual_gap(self) -> int:
+        """Between a key's events."""
+        return self.forecast_every // _GAPS_TO_A_FORECAST
+
     @classmethod
     def of(cls, log: EventLog) -> Self:
         events, step = len(log.times), log.resolution
@@ -30,5 +37,5 @@ class TimeScales:
         usual, long = np.quantile(log.gaps, [0.5, 0.9]) if len(log.gaps) else (step, step)
         # Turning an epoch visits every key, so an epoch should hold several events for each.
         events_in_epoch = max(min(events / 50, 50_000), 300, 4 * log.sequences)
-        scales = span, span * events_in_epoch / events, 2 * long, max(40 * long, span / 10), 10 * usual
+        scales = span, span * events_in_epoch / events, 2 * long, max(40 * long, span / 10), _GAPS_TO_A_FORECAST * usual
         return cls(*(int(np.clip(scale, step, FOREVER // 8)) for scale in scales))

@@ -5,7 +5,7 @@ Batches are only set aside as they pass. They are aggregated in bulk, and all th
 
 import logging
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from itertools import islice
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from foreshock.connectors.checkpoints import Tree, decode, encode
 from foreshock.connectors.store import Store
 from foreshock.durations import FOREVER, NEVER, SECOND, parse_duration, seconds
 from foreshock.records import Records
+from foreshock.streams.engine.fleet_stage import FleetStage
 from foreshock.streams.engine.processor import Processor
 from foreshock.streams.store.archive import Archive
 
@@ -55,8 +56,10 @@ class Identity(NamedTuple):
 
 
 class Overview:
-    def __init__(self, processor: Processor, archive: Archive, store: Store, identity: Identity) -> None:
-        self._processor, self._archive, self._identity = processor, archive, identity
+    def __init__(
+        self, processor: Processor, stage: FleetStage | None, archive: Archive, store: Store, identity: Identity
+    ) -> None:
+        self._processor, self._stage, self._archive, self._identity = processor, stage, archive, identity
         self._publications = [
             _Publication(store, object_name(STATUS, identity.shard), self._status, identity.shards, rest=(2, 10)),
             _Publication(store, object_name(DETAILS, identity.shard), self._details, identity.shards, rest=(5, 120)),
@@ -70,6 +73,8 @@ class Overview:
         self._span = [FOREVER, NEVER]
         self._counts, self._incidents = COUNTS.to_frame(), _as_incidents(Records().alerts)
         self._forecasts, self._risks = Records().forecasts, Records().risks
+        self._situations = Records().situations
+        """The latest record of each."""
         self._new_times: list[Ints] = []
         self._new_alerts: list[pl.DataFrame] = []
         self._new_forecasts: list[pl.DataFrame] = []
@@ -87,6 +92,10 @@ class Overview:
             if table.height:
                 waiting.append(table)
                 self._wait(table.height * _RECORD_BYTES)
+        if records.situations.height:
+            latest = pl.concat([self._situations, records.situations]).filter(pl.col("situation").is_last_distinct())
+            newest = pl.int_range(pl.len()).reverse().over(pl.col("status") == "resolved") < MOST_RESOLVED
+            self._situations = latest.filter(newest).rechunk()
         if (risks := records.risks).height:
             last_round = risks.slice(int(risks["t"].search_sorted(risks["t"][-1], "left")))
             self._risks = last_round.top_k(MOST_KEYS, by="p") if last_round.height > MOST_KEYS else last_round
@@ -98,12 +107,14 @@ class Overview:
 
     def save(self) -> dict[str, Any]:
         self._aggregate()
-        tables = {"counts": self._counts, "incidents": self._incidents}
+        tables = {"counts": self._counts, "incidents": self._incidents, "situations": self._situations}
         return tables | {"forecasts": self._forecasts, "risks": self._risks, "span": self._span}
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._counts, self._incidents, self._span = saved["counts"], saved["incidents"], saved["span"]
         self._forecasts, self._risks = saved["forecasts"], saved["risks"]
+        self._situations = saved.get("situations", self._situations)
+        self._incidents = pl.concat([_as_incidents(Records().alerts), self._incidents], how="diagonal")
 
     def _wait(self, size: int) -> None:
         self._waiting_bytes += size
@@ -137,6 +148,7 @@ class Overview:
     def _status(self) -> Tree:
         self._aggregate()
         processor, counts = self._processor, self._processor.counts
+        parts = (processor, self._stage) if self._stage else (processor,)
         self._readings.append((time.monotonic(), counts["events"]))
         elapsed, arrived = np.subtract(self._readings[-1], self._readings[0]).tolist()
         return {
@@ -153,8 +165,9 @@ class Overview:
             "rejected": self.rejected,
             "keys": counts["live"],
             "bytes": processor.states.nbytes,
-            "open": sum(incident.fired is not None for incident in processor.incidents.open.values()),
-            "fired": dict(processor.fired),
+            "open": sum(each.fired is not None for part in parts for each in part.incidents.open.values()),
+            "fired": dict(sum((part.fired for part in parts), Counter[str]())),
+            "situations": self._situations,
             "counts": self._counts,
             "incidents": self._with_peaks_so_far(),
         }

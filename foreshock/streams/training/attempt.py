@@ -8,18 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from foreshock.connectors.fleets import Fleets
 from foreshock.connectors.snapshots import Snapshots
 from foreshock.connectors.store import Store
 from foreshock.durations import FOREVER, NEVER
 from foreshock.errors import ForeshockError
-from foreshock.models.contract import PointProcess
+from foreshock.fleet import Fleet
+from foreshock.models.contract import AdaptiveModel, PointProcess
 from foreshock.models.log import EventLog
 from foreshock.models.registry import model_class
 from foreshock.settings import Settings, make_settings
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.store.registry import Attempt, ModelChange, Registry
-from foreshock.streams.training.change import find_change, follow_change
-from foreshock.streams.training.fitting import FEWEST_EVENTS, check_learnable, fit_options, train
+from foreshock.streams.training.change import Change, find_change, follow_change
+from foreshock.streams.training.fitting import FEWEST_EVENTS, fit_options, learnable, train
 from foreshock.streams.training.gate import Verdict, graph_changes, judge
 from foreshock.streams.training.risk_gate import renewed_risks
 from foreshock.streams.training.window import Window
@@ -43,25 +45,26 @@ class _Trial(NamedTuple):
     """A way to learn, and how a model that it made of the earlier events did on the later ones."""
 
     settings: Settings
-    change: int | None
+    change: Change | None
     verdict: Verdict
 
 
 def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
     registry, snapshots = Registry(store), Snapshots(store)
+    fleet = Fleets(store).in_force()
     serving, first = registry.serving(), registry.serving(0)
     if serving is None or first is None:
-        log = Window.read(snapshots, NEVER, job.until).believed(settings).log(settings, incidents=True)
-        fitted = train(log, settings, unattended=True)
+        log = Window.read(snapshots, NEVER, job.until, fleet).believed(settings).log(settings, incidents=True)
+        fitted = train(log, settings, unattended=True, fleet=fleet)
         registry.add(fitted)
         promoted = registry.serve(fitted.version, "warm-up", after=None, judged_until=job.until)
         return Attempt(job.until, job.trigger, "promoted" if promoted else "refused", "the first model", fitted.version)
 
     # The first model's memory sets the window, so that windows do not grow from one model to the next.
     usual = max(registry.description(first.version)["pace"]["memory"], job.retrain_every % FOREVER)
-    window = Window.read(snapshots, max(job.until - (settings.retrain_window or 2 * usual), NEVER), job.until)
+    window = Window.read(snapshots, max(job.until - (settings.retrain_window or 2 * usual), NEVER), job.until, fleet)
     champion = registry.load(serving.version)
-    if (unseen := int((window.events["time"] > champion.origin.until).sum())) < 2 * FEWEST_EVENTS:
+    if (unseen := int((window.own["time"] > champion.origin.until).sum())) < 2 * FEWEST_EVENTS:
         return Attempt(job.until, job.trigger, "refused", f"only {unseen} events are new to the serving model")
     shift = find_change(champion.model, window.log(settings, champion.model.basis, incidents=True))
     if shift is not None and job.until - shift > min(job.retrain_every // 2, champion.scales.new_normal_after):
@@ -73,13 +76,13 @@ def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
     names = settings.candidate or (own_kind if settings.names_saved_model else settings.model,)
     trials = [trial for name in names for trial in _trials(champion, window, cut, change, settings.changed(model=name))]
     best = max(trials, key=lambda trial: trial.verdict.gain)
-    challenger, verdict = _challenger(champion, window, best), best.verdict
+    challenger, verdict = _challenger(champion, window, best, fleet), best.verdict
     learned_until = max(champion.origin.until, serving.judged_until or NEVER, int(window.events["time"][0]))
     challenger = replace(challenger, risks=renewed_risks(champion, challenger, window, learned_until, settings))
     decision = {
         "trigger": job.trigger,
         "champion_version": champion.version,
-        "change": best.change,
+        "change": best.change and best.change.time,
         "judged_since": cut,
         "judged_until": job.until,
         **asdict(verdict),
@@ -103,24 +106,31 @@ def _cut(log: EventLog, learned_until: int, change: int | None) -> int:
 
 
 def _trials(champion: Fitted, window: Window, cut: int, change: int | None, settings: Settings) -> Iterator[_Trial]:
-    """A model of the events before the cut; and after a change, also one that goes by what followed it."""
-    log = window.before(cut).log(settings, incidents=False)
-    check_learnable(log, settings)
+    """A model of the events before the cut; and after a change, also those that go by what followed it."""
+    log = learnable(window.before(cut).log(settings, incidents=False), settings)
     options, start = fit_options(settings, log.names, unattended=True).within(_TRIAL_TIME), _start(champion, settings)
     model = (start.refit if start else model_class(settings.model).fit)(log, options)
     old, new = (window.log(settings, each.basis, incidents=False).since(cut - 1) for each in (champion.model, model))
     yield _Trial(settings, None, judge(champion.model, old, model, new))
-    if change is not None and log.since(change).scored.sum() >= FEWEST_EVENTS:
-        yield _Trial(settings, change, judge(champion.model, old, follow_change(model, log, change, options), new))
+    if change is None or log.since(change).scored.sum() < FEWEST_EVENTS:
+        return
+    # A few hours must not replace what weeks have shown of the cycles, and the gate could not tell.
+    shows_cycles = champion.volumes and window.until - change >= 2 * champion.volumes.longest_cycle
+    for afresh in (False, True) if shows_cycles and isinstance(model, AdaptiveModel) else (False,):
+        changed = follow_change(model, log, Change(change, afresh), options)
+        yield _Trial(settings, Change(change, afresh), judge(champion.model, old, changed, new))
 
 
-def _challenger(champion: Fitted, window: Window, trial: _Trial) -> Fitted:
+def _challenger(champion: Fitted, window: Window, trial: _Trial, fleet: Fleet) -> Fitted:
     """The trial's method, applied to the whole window."""
     settings = trial.settings
     if "false_alarms" not in settings.model_fields_set:
         settings = settings.model_copy(update={"false_alarms": champion.budget})
     log, whole = window.log(settings, incidents=False), window.log(settings, incidents=True)
-    fitted = train(log, settings, start=_start(champion, settings), whole=whole, change=trial.change, unattended=True)
+    start, bucket = _start(champion, settings), champion.volumes.width if champion.volumes else None
+    fitted = train(
+        log, settings, start=start, whole=whole, change=trial.change, unattended=True, fleet=fleet, bucket=bucket
+    )
     ceilings = {kind: _REAL * score for kind, score in champion.calibration.thresholds(fitted.budget).items()}
     # Drift is a fall from this figure, so it must be of the stream as it is now.
     origin = fitted.origin if trial.change is None else replace(fitted.origin, log_likelihood=trial.verdict.challenger)
@@ -135,12 +145,19 @@ def _start(champion: Fitted, settings: Settings) -> PointProcess | None:
 def _promote(
     job: Job, registry: Registry, serving: ModelChange, champion: Fitted, challenger: Fitted, verdict: Verdict
 ) -> Attempt:
-    """Risk estimators do not rest on the model, so a champion that stays still takes the newer ones."""
+    """A champion that stays still takes what does not rest on the model: newer risks, and detectors that it lacks."""
     chosen, detail = challenger, str(verdict)
     if not verdict.passed:
-        if all(risk is champion.risks.get(name) for name, risk in challenger.risks.items()):
+        chosen, parts = champion, []
+        if any(risk is not champion.risks.get(name) for name, risk in challenger.risks.items()):
+            chosen, parts = replace(chosen, risks=challenger.risks), ["risks"]
+        if challenger.volumes and not champion.volumes:
+            calibration = champion.calibration.completed_by(challenger.calibration)
+            chosen = replace(chosen, volumes=challenger.volumes, calibration=calibration)
+            parts.append("detectors")
+        if not parts:
             return Attempt(job.until, job.trigger, "refused", detail, challenger.version)
-        chosen, detail = replace(champion, risks=challenger.risks), f"new risks alone, since the model is {verdict}"
+        detail = f"new {' and '.join(parts)} alone, since the model is {verdict}"
         registry.add(chosen)
     if serving.held:
         outcome, detail = "refused", f"the serving model is held; otherwise {detail}"

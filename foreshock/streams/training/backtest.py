@@ -13,15 +13,18 @@ from foreshock.connectors.store import Store
 from foreshock.durations import SECOND, describe_duration, seconds
 from foreshock.errors import InputError
 from foreshock.feedback import Feedback
+from foreshock.fleet import Fleet
 from foreshock.models.registry import model_class
 from foreshock.settings import Settings
-from foreshock.streams.engine.inputs import Activation, EventBatch, Input, RiskRequest, Watermark
+from foreshock.streams.engine.inputs import Activation, EventBatch, FleetChange, Input, RiskRequest, Watermark
 from foreshock.streams.engine.processor import Processor
 from foreshock.streams.risk.accuracy import Outcomes
 from foreshock.streams.risk.baselines import Baselines
 from foreshock.streams.risk.moments import Past
 from foreshock.streams.risk.questions import Question, questions
+from foreshock.streams.state.fleet_index import index_of
 from foreshock.streams.training.fitting import train
+from foreshock.streams.training.fleet_checks import fleet_of
 from foreshock.streams.training.logs import build_log, read_log
 from foreshock.streams.training.risk_fitting import with_risks
 from foreshock.streams.training.scheduling import warmup_end
@@ -45,7 +48,7 @@ def backtest(source: SortedLog, settings: Settings, feedback: Feedback) -> Backt
     events = source.slice(0, source.count)
     whole, end = Past.of(build_log(events, settings, source.clock.dated), settings), int(events["time"][-1])
     origins = _origins(warmup_end(source, settings.warmup or "50%"), end, whole, settings)
-    replay = _Replay(source, settings, feedback, events["key"].unique().sort())
+    replay = _Replay(source, settings, feedback, events["key"].unique().sort(), fleet_of(source, settings, feedback))
     baselines = []
     for origin, following in pairwise([*origins, end + 1]):
         past = replay.learn_before(origin)
@@ -90,15 +93,18 @@ def _check_size(risks: float) -> None:
 
 
 class _Replay:
-    def __init__(self, source: SortedLog, settings: Settings, feedback: Feedback, keys: pl.Series) -> None:
+    def __init__(
+        self, source: SortedLog, settings: Settings, feedback: Feedback, keys: pl.Series, fleet: Fleet
+    ) -> None:
         self._source, self._settings, self._feedback, self._keys = source, settings, feedback, pl.Enum(keys)
         self._processor, self._read = Processor(settings.changed(forecast_every="never")), 0
         self.risks: dict[Question, list[pl.DataFrame]] = {question: [] for question in questions(settings)}
+        self._apply(FleetChange(fleet))
 
     def learn_before(self, origin: int) -> Past:
         """Serve what the events before this time teach. After the first origin, the model's rates adapt online."""
         source, settings, feedback, serving = self._source, self._settings, self._feedback, self._processor.fitted
-        log = read_log(source, settings, source.position(origin), feedback)
+        log = read_log(source, settings, source.position(origin), feedback, self._processor.fleet)
         fitted = with_risks(serving, log, settings, feedback) if serving else train(log, settings, feedback)
         if not serving:
             self._apply(Activation(fitted, quiet=True))
@@ -112,7 +118,9 @@ class _Replay:
             events = source.slice(self._read, min(self._settings.batch_size, stop - self._read))
             self._read += events.height
             watermark = time if self._read == stop else int(events["time"][-1])
-            self._apply(EventBatch(events, source.clock.dated), Watermark(watermark))
+            self._apply(
+                EventBatch(index_of(processor.fleet).with_context(events), source.clock.dated), Watermark(watermark)
+            )
             self._feedback.progress("Replaying", self._read / source.count)
 
     def at_risk(self, time: int) -> pl.DataFrame:
@@ -123,7 +131,8 @@ class _Replay:
         for records, *_ in self._processor.apply(*inputs):
             for question, tables in self.risks.items():
                 its = records.risks.filter(target=question.target, horizon=question.horizon / SECOND)
-                tables.append(its.select(pl.col("key").cast(self._keys).to_physical().cast(pl.Int64), "t", "p"))
+                codes = pl.col("key").cast(self._keys, strict=False).to_physical().cast(pl.Int64)
+                tables.append(its.select(codes, "t", "p").drop_nulls())
                 _check_size(sum(map(len, tables)))
 
 
@@ -139,7 +148,8 @@ def _score(
     keys, times, chances = (column.to_numpy() for column in risks.sort("key", "t"))
     times = np.rint(times * SECOND / every).astype(np.int64) * every
     targets = question.marks(log)
-    known = whole.known(targets, keys, times, horizon)
+    # A listed key has risks before its first event too, but no baseline has.
+    known = whole.known(targets, keys, times, horizon) & (times >= log.starts[keys])
     keys, times, chances = keys[known], times[known], chances[known]
     if len(keys) == 0:
         raise InputError(f"no key is live after the warm-up with a whole horizon ahead, so {question} cannot be scored")

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from foreshock.compiled import Floats, Ints, compiled
+from foreshock.compiled import Flags, Floats, Ints, compiled
 from foreshock.durations import FOREVER, NEVER
 from foreshock.models.log import EventLog
 from foreshock.settings.parts import ProcessorSettings
@@ -16,21 +17,35 @@ from foreshock.streams.alerting.thresholds import TAIL, Calibration
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.engine.inputs import Activation, EventBatch, Watermark
 from foreshock.streams.engine.processor import Processor
+from foreshock.streams.state.fleet_index import spellings
 
+HELD_OUT = 0.3
 _NEAR_PEAK = 0.7
 _COMPARED, _AGREEMENT = (30, 300), 3.5
 """The ranks at which held-out peaks are compared with all, and the standard errors by which they may differ."""
 
 
-def calibrate(fitted: Fitted, log: EventLog) -> Calibration:
-    """The peaks among the log's scored events. Its label codes are the model's."""
+class Episodes(NamedTuple):
+    """One kind's scores, each subject's in time order."""
+
+    rows: Ints
+    times: Ints
+    scores: Floats
+    reaches: Ints
+    """How far back a score would join an earlier one's incident."""
+    held_out: Flags
+
+
+def calibrate(fitted: Fitted, log: EventLog, volumes: dict[str, Episodes]) -> Calibration:
+    """The peaks among the log's scored events, and those of its volumes. Its label codes are the model's."""
     model, scales, found = fitted.model, fitted.scales, defaultdict(list)
 
     def keep(kind: str, seen: Observations, evidence: Evidence) -> None:
-        found[kind].append((seen.rows, seen.times, evidence.scores, evidence.spans))
+        some = np.flatnonzero(evidence.scores > 0)
+        found[kind].append([column[some] for column in (seen.rows, seen.times, evidence.scores, evidence.spans)])
 
     processor = Processor(ProcessorSettings(max_keys=FOREVER, max_labels=FOREVER), on_evidence=keep)
-    events = {"key": pl.Series(log.rows).cast(pl.String), "label": pl.Series(log.names).gather(log.labels)}
+    events = {"key": pl.Series(log.rows).cast(pl.String), "label": pl.Series(spellings(log)).gather(log.labels)}
     # Epochs count from the origin's end, and here they are to count from the first event.
     activation = Activation(replace(fitted, origin=replace(fitted.origin, until=int(log.times.min()))), quiet=True)
     batch = EventBatch(pl.DataFrame(events | {"time": log.times}), log.dated)
@@ -40,25 +55,35 @@ def calibrate(fitted: Fitted, log: EventLog) -> Calibration:
     rows, sequence_of = states.keys.live_rows(), np.zeros(states.columns.capacity, np.int64)
     sequence_of[rows] = states.keys.names[rows].astype(np.int64)
     states.factors.turn(scales.epoch / scales.memory, forget=True)
-    unended = model.integral(states.model_state[rows], log.ends[sequence_of[rows]])
+    unended = model.integral(states.model_state[rows], log.ends[sequence_of[rows]]) + states.carried[rows]
     unended = silence.score(unended, *states.factors.lagged(rows))
 
     judged, peaks = log.times[log.scored], {}
-    for kind in found.keys() if log.open_ended else [kind for kind in found if kind != silence.KIND]:
-        rows, times, scores, spans = map(np.concatenate, zip(*found[kind], strict=True))
-        held_out, both = times > log.starts[sequence_of[rows]], []
-        for chosen in held_out, np.ones_like(held_out):
-            if kind == silence.KIND:
-                both.append(_highest(np.r_[scores[chosen], unended]))
-            else:
-                some = np.flatnonzero(chosen & (scores > 0))
-                some = some[np.argsort(rows[some], kind="stable")]
-                reaches = np.maximum(spans[some], scales.resolve_after)
-                both.append(_highest(_merge_episodes(rows[some], times[some], scores[some], reaches)))
-        peaks[kind] = _steadied(both[0], both[1], len(judged) / max(len(rows), 1))
+    share = len(judged) / max(int((~log.linked).sum()) - log.sequences, len(judged), 1)
+    for kind, parts in found.items():
+        rows, times, scores, spans = map(np.concatenate, zip(*parts, strict=True))
+        held_out = times > log.starts[sequence_of[rows]]
+        if kind != silence.KIND:
+            peaks[kind] = _peaks(
+                Episodes(rows, times, scores, np.maximum(spans, scales.resolve_after), held_out), share
+            )
+        elif log.open_ended:
+            peaks[kind] = _steadied(_highest(np.r_[scores[held_out], unended]), _highest(np.r_[scores, unended]), share)
+    if not len(judged):
+        return Calibration(peaks, 0, 0)
+    span = int(log.ends.max() - judged.min())
+    peaks |= {kind: _peaks(each, span / int(log.ends.max() - log.times.min())) for kind, each in volumes.items()}
     # A sample of the keys has as many peaks as all of them would have in a shorter time.
-    span = int(log.coverage * (log.ends.max() - judged.min())) if len(judged) else 0
-    return Calibration(peaks, len(judged), span)
+    return Calibration(peaks, len(judged), int(log.coverage * span))
+
+
+def _peaks(episodes: Episodes, share: float) -> Floats:
+    both = []
+    for chosen in np.flatnonzero(episodes.held_out), np.arange(len(episodes.rows)):
+        order = chosen[np.argsort(episodes.rows[chosen], kind="stable")]
+        rows, times, scores, reaches, _ = episodes
+        both.append(_highest(_merge_episodes(rows[order], times[order], scores[order], reaches[order])))
+    return _steadied(both[0], both[1], share)
 
 
 def _highest(scores: Floats) -> Floats:

@@ -1,5 +1,7 @@
 """Finds where a log changed for good, and makes a model go by what came after."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from foreshock.compiled import Floats
@@ -14,6 +16,12 @@ _FEWEST_EVENTS = 100
 _BLOCKS, _CHANGE_ERRORS = 40, 4.0
 _RATE_ERRORS = 3.0
 _EXTREME = 0.005
+
+
+class Change(NamedTuple):
+    time: int
+    afresh: bool
+    """Whether the events before it are to teach nothing. Otherwise they still shape the rules."""
 
 
 def find_change(model: PointProcess, log: EventLog) -> int | None:
@@ -33,11 +41,11 @@ def find_change(model: PointProcess, log: EventLog) -> int | None:
     return int(times[order[place - 1]]) if steps.max() > _CHANGE_ERRORS * noise and still * step > step**2 / 3 else None
 
 
-def follow_change(model: PointProcess, log: EventLog, change: int, options: FitOptions) -> PointProcess:
+def follow_change(model: PointProcess, log: EventLog, change: Change, options: FitOptions) -> PointProcess:
     """From a model of the whole log. A rate that the change left alone keeps all its evidence, so cycles stay."""
-    if not isinstance(model, AdaptiveModel):
-        return model.refit(log.since(change), options)
-    before, after = _tallies(model, log.until(change)), _tallies(model, log.since(change))
+    if change.afresh or not isinstance(model, AdaptiveModel):
+        return model.refit(log.since(change.time), options)
+    before, after = _tallies(model, log.until(change.time)), _tallies(model, log.since(change.time))
     events, share = before[0] + after[0], after[1] / np.maximum(before[1] + after[1], 1e-300)
     changed = np.abs(after[0] - events * share) > _RATE_ERRORS * np.sqrt(events * share * (1 - share)) + 0.5
     return model.with_tallies(np.where(changed, after, model.tallies))
@@ -51,10 +59,10 @@ def _long_run_deviation(residuals: Floats) -> float:
 
 def _tallies(model: AdaptiveModel, log: EventLog) -> Floats:
     sums, state = new_sums(model.tallies), model.new_state(log.sequences)
-    model.advance(state, log.batch.take(~log.scored))
+    model.advance(state, log.batch.take(~log.observed))
     unobserved = new_sums(model.tallies)
     model.tally_waits(state, log.starts, Tallying(state[:, 0] < log.starts, NEVER, unobserved))
-    scored = log.batch.take(log.scored)
+    scored = log.batch.take(log.observed)
     model.advance(state, scored, tallying=Tallying(np.ones(len(scored.rows), np.bool_), NEVER, sums))
     model.tally_waits(state, log.ends, Tallying(state[:, 0] < log.ends, NEVER, sums))
     return model.with_tallies(np.maximum(as_tallies(sums - unobserved), 0)).tallies

@@ -10,6 +10,7 @@ import numpy as np
 from foreshock.durations import SECOND
 from foreshock.errors import ForeshockError, InputError
 from foreshock.feedback import SILENT, Feedback
+from foreshock.fleet import NO_FLEET, Fleet
 from foreshock.models.contract import FitOptions, PointProcess
 from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.derived.markov import learn_chain
@@ -21,14 +22,15 @@ from foreshock.streams.alerting.thresholds import Calibration
 from foreshock.streams.engine.fitted import Fitted, Origin
 from foreshock.streams.risk.questions import check_targets
 from foreshock.streams.state.factors import estimate_label_shape, estimate_shape
+from foreshock.streams.state.fleet_index import index_of
 from foreshock.streams.state.time_scales import TimeScales
-from foreshock.streams.training.calibration import calibrate
-from foreshock.streams.training.change import follow_change
+from foreshock.streams.training.calibration import HELD_OUT, calibrate
+from foreshock.streams.training.change import Change, follow_change
 from foreshock.streams.training.risk_fitting import with_risks
+from foreshock.streams.training.volume_fitting import learn_volumes
 from foreshock.text import matches
 
 FEWEST_EVENTS = 20
-_HELD_OUT = 0.3
 _TRIAL_TIME = 0.75
 """The share of `--train-time` for the first of the two fits."""
 _MOST_EDGES = 5_000_000
@@ -41,45 +43,50 @@ def train(
     *,
     start: PointProcess | None = None,
     whole: EventLog | None = None,
-    change: int | None = None,
+    change: Change | None = None,
     unattended: bool = False,
+    fleet: Fleet = NO_FLEET,
+    bucket: int | None = None,
 ) -> Fitted:
     """Fit on the earlier part, calibrate alerts on the rest, then learn from all of it.
 
     `start` is a model to begin from, of the kind that the settings name. Where incidents were cut
     out of `log`, `whole` is the log with them: calibrating without its false alarms would lower the
     thresholds at each retraining. If the log has a `change`, the model goes by what came after it.
+    `bucket` is the width in which volumes have been counted so far.
     A target that no label matches is refused as a likely typo, unless the training is `unattended`:
     a stream must not go without a model until its first failure.
     """
-    check_learnable(log, settings)
+    log = learnable(log, settings)
+    whole = learnable(whole, settings) if whole else log
     if not unattended:
-        check_targets(log.names, settings)
-    options, whole = fit_options(settings, log.names, feedback, unattended), whole or log
+        check_targets(log.names[: log.own], settings)
+    options, alone = fit_options(settings, log.names, feedback, unattended), whole.without_context()
     # Across a change, the trial's misfit would pass for noise and raise the thresholds.
-    early, late = _longer_side(log, change).split(_HELD_OUT)
+    early, late = _longer_side(log, change).split(HELD_OUT)
     if not (early.scored.any() and late.scored.any()):
         early = late = log
     elif whole is not log:
-        late = _longer_side(whole, change).split(_HELD_OUT)[1]
+        late = _longer_side(whole, change).split(HELD_OUT)[1]
     trial, model = _fit_twice(start or model_class(settings.model), early, log, change, options)
 
     feedback.progress("Calibrating alerts", 0)
     held_out = _finite(likelihood(trial, late).per_event, trial)
     _finite(likelihood(model, late).per_event, model)
     span = int(log.times.min()), int(log.ends.max())
-    origin = Origin(len(log.times), *span, settings.ties, held_out, settings.timezone)
+    origin = Origin(int((~log.linked).sum()), *span, settings.ties, held_out, settings.timezone)
     shape, no_peaks = _prior_shape(trial, _longer_side(log, change)), Calibration({}, 0, 0)
-    fitted = Fitted(trial, origin, TimeScales.of(whole), shape, no_peaks, settings.false_alarms)
-    fitted = replace(fitted, label_shape=estimate_label_shape(log))
+    fitted = Fitted(trial, origin, TimeScales.of(alone), shape, no_peaks, settings.false_alarms)
+    fitted = replace(fitted, label_shape=estimate_label_shape(alone))
     # Other models are asked for by name, so their forecasts stay their own.
     chain = learn_chain(trial, early, late, log) if settings.model == "auto" else None
-    fitted = replace(fitted, calibration=calibrate(fitted, late), model=model, chain=chain)
-    return with_risks(fitted, whole, settings, feedback)
+    volumes, episodes = learn_volumes(alone, fitted.scales, options.zone(log), index_of(fleet), bucket)
+    fitted = replace(fitted, calibration=calibrate(fitted, late, episodes), model=model, chain=chain, volumes=volumes)
+    return with_risks(fitted, alone, settings, feedback)
 
 
 def _fit_twice(
-    start: PointProcess | type[PointProcess], early: EventLog, log: EventLog, change: int | None, options: FitOptions
+    start: PointProcess | type[PointProcess], early: EventLog, log: EventLog, change: Change | None, options: FitOptions
 ) -> tuple[PointProcess, PointProcess]:
     """A trial on the early part, and the model to serve."""
     trial_notes: list[str] = []
@@ -122,8 +129,10 @@ def fit_options(
     )
 
 
-def check_learnable(log: EventLog, settings: TrainingSettings) -> None:
+def learnable(log: EventLog, settings: TrainingSettings) -> EventLog:
+    """The log as the settings' model takes it. One that it cannot learn from is refused."""
     kind = model_class(settings.model)
+    log = log if kind.takes_context else log.without_context()
     if (scored := int(log.scored.sum())) < FEWEST_EVENTS:
         raise InputError(
             f"too few events to learn from: {scored} follow an earlier event of their key, and at least "
@@ -135,12 +144,13 @@ def check_learnable(log: EventLog, settings: TrainingSettings) -> None:
             "--label names the right column, or use --model lantern (in the extra foreshock[neural])"
         )
     check_names(dict(settings.model_option), kind.tunable, kind.name)
+    return log
 
 
-def _longer_side(log: EventLog, change: int | None) -> EventLog:
+def _longer_side(log: EventLog, change: Change | None) -> EventLog:
     if change is None:
         return log
-    return max(log.until(change), log.since(change), key=lambda side: int(side.scored.sum()))
+    return max(log.until(change.time), log.since(change.time), key=lambda side: int(side.scored.sum()))
 
 
 def _edges(patterns: Sequence[tuple[str, str]], names: Sequence[str], option: str) -> frozenset[tuple[str, str]]:

@@ -3,8 +3,10 @@
 import logging
 from difflib import get_close_matches
 
+from foreshock.connectors.fleets import Fleets
 from foreshock.connectors.store import Store
 from foreshock.errors import InputError
+from foreshock.fleet import Fleet
 from foreshock.models.registry import MODELS, model_class
 from foreshock.settings.parts import TrainingSettings
 from foreshock.settings.reading import Observation
@@ -16,7 +18,7 @@ from foreshock.streams.store.registry import Registry
 from foreshock.streams.store.schedule import Schedule
 
 
-def saved_model(settings: TrainingSettings, dated: bool | None = None) -> Fitted | None:
+def saved_model(settings: TrainingSettings, fleet: Fleet, dated: bool | None = None) -> Fitted | None:
     """The model in the folder that `--model` names, or None if it names a kind of model."""
     for name in settings.candidate:
         model_class(name)
@@ -30,6 +32,7 @@ def saved_model(settings: TrainingSettings, dated: bool | None = None) -> Fitted
     fitted = load_model(settings.model)
     check_fits(fitted, settings, dated)
     check_risks(fitted, settings)
+    check_topology(fitted, fleet)
     return fitted
 
 
@@ -40,6 +43,11 @@ def check_fits(fitted: Fitted, settings: Observation, dated: bool | None) -> Non
     if dated is not None and dated != fitted.model.basis.dated:
         clocks = "times on a clock of their own", "dates"
         raise InputError(f"the model learned from {clocks[not dated]}, but this log has {clocks[dated]}")
+
+
+def check_topology(fitted: Fitted, fleet: Fleet) -> None:
+    if fitted.model.basis.context and fleet.links.is_empty():
+        raise InputError("the model learned from the events of linked keys, so it needs a --topology")
 
 
 def check_risks(saved: Fitted, settings: Risk) -> None:
@@ -54,9 +62,12 @@ def check_risks(saved: Fitted, settings: Risk) -> None:
             )
 
 
-def start_live(registry: Registry, settings: TrainingSettings, schedule: Schedule) -> None:
+def start_live(registry: Registry, settings: TrainingSettings, schedule: Schedule, fleet: Fleet) -> None:
     """See that a live stream has a model, or a warm-up to make one. A store that has a model keeps it."""
-    if given := saved_model(settings):
+    if serving := registry.serving():
+        check_topology(registry.load(serving.version), fleet)
+    if given := saved_model(settings, fleet):
         registry.start_with(given, "given")
     elif registry.serving() is None and schedule.warmup_length is None and schedule.warmup_end is None:
         raise InputError("a live source needs a saved --model, or a --warmup that is a duration or a time")
+    Fleets(registry.store).put_in_force(fleet)

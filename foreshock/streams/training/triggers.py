@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from foreshock.connectors.fleets import Fleets
 from foreshock.connectors.reading.strays import first_believed, live_gap
 from foreshock.connectors.snapshots import Snapshots
 from foreshock.durations import FOREVER, NEVER
@@ -25,6 +26,7 @@ class Triggers:
     def __init__(self, registry: Registry, settings: TrainingSettings, schedule: Schedule) -> None:
         self._registry, self._settings, self._schedule = registry, settings, schedule
         self._snapshots = Snapshots(registry.store)
+        self._fleets = Fleets(registry.store)
         self._checked = NEVER
 
     def due(self, until: int | None = None) -> Job | None:
@@ -61,12 +63,12 @@ class Triggers:
 
     def _drift(self, champion: Fitted, since: int, until: int) -> str | None:
         # As much again is read as history, or each key would seem to begin afresh.
-        window = Window.read(self._snapshots, 2 * since - until, until)
-        if window.events.is_empty():
+        window = Window.read(self._snapshots, 2 * since - until, until, self._fleets.in_force())
+        if window.own.is_empty():
             return None
         log = window.log(self._settings, champion.model.basis, incidents=True).since(since)
         # A large vocabulary always has stragglers, which a new model could learn nothing about.
-        unknown = window.events.filter(pl.col("time") > since, ~pl.col("label").is_in(champion.model.basis.names))
+        unknown = window.own.filter(pl.col("time") > since, ~pl.col("label").is_in(champion.model.basis.names))
         if (unknown["label"].unique_counts() >= FEWEST_EVENTS).any():
             return "new-labels"
         if log.scored.sum() < _DRIFT_EVENTS:

@@ -11,10 +11,12 @@ import polars as pl
 from foreshock.connectors.reading.strays import believed_span
 from foreshock.connectors.snapshots import Manifest, Snapshots
 from foreshock.durations import NEVER
+from foreshock.fleet import NO_FLEET, Fleet
 from foreshock.models.contract import Basis
 from foreshock.models.log import EventLog
 from foreshock.mutes import Mute
 from foreshock.settings.parts import TrainingSettings
+from foreshock.streams.state.fleet_index import index_of, is_context
 from foreshock.streams.training.logs import build_log, sample_keys
 from foreshock.text import matches
 
@@ -41,7 +43,7 @@ class Window:
     mutes: set[Mute]
 
     @classmethod
-    def read(cls, snapshots: Snapshots, since: int, until: int) -> Self:
+    def read(cls, snapshots: Snapshots, since: int, until: int, fleet: Fleet = NO_FLEET) -> Self:
         """The events in `[since, until)`, or as large a sample of them as a fit takes."""
         manifests, reached = [], set()
         for manifest in snapshots.manifests():
@@ -51,11 +53,17 @@ class Window:
             if manifest.watermark >= until:
                 reached.add(manifest.shard)
         parts = (snapshots.events(each) for each in manifests if each.last is not None and each.last >= since)
-        sample = sample_keys(part.filter(pl.col("time").is_between(since, until, "left")) for part in parts)
+        parts = (part.filter(pl.col("time").is_between(since, until, "left")) for part in parts)
+        sample = sample_keys(map(index_of(fleet).with_context, parts))
         # A mute that has been removed keeps nothing out any more.
         latest = {manifest.shard: manifest for manifest in manifests}.values()
         mutes = {mute for manifest in latest for mute in manifest.mutes if mute.stops_learning}
         return cls(*sample, until, all(manifest.dated for manifest in manifests), _still_abnormal(manifests), mutes)
+
+    @property
+    def own(self) -> pl.DataFrame:
+        """The events, without context."""
+        return self.events.filter(~is_context(self.events["label"]))
 
     def believed(self, settings: TrainingSettings) -> Self:
         """Without strays. A live source lets through those that it begins with, having nothing to compare them to."""
@@ -64,7 +72,7 @@ class Window:
 
     def accepting(self, change: int) -> Self:
         """If much of the fleet has kept alerting since a change, that is the change itself, and no incident."""
-        keys = self.events.filter(pl.col("time") > change)["key"].n_unique()
+        keys = self.own.filter(pl.col("time") > change)["key"].n_unique()
         quarters = pairwise(change + (self.until - change) * quarter // 4 for quarter in range(5))
         troubled = [{key for key, start, end in self.alerting if start <= b and a < end} for a, b in quarters]
         if len(set().union(*troubled)) < _WIDESPREAD * keys or min(map(len, troubled)) < _WIDESPREAD / 4 * keys:
@@ -80,7 +88,7 @@ class Window:
         A stretch that holds a target event always stays: it is what risk must learn from.
         """
         log = replace(build_log(self.events, settings, self.dated, basis, end=self.until - 1), coverage=self.coverage)
-        sequences = {key: index for index, key in enumerate(self.events["key"].unique().sort())}
+        sequences = {key: index for index, key in enumerate(() if log.keys is None else log.keys)}
         spans: _Spans = defaultdict(list)
         for key, start, end in [] if incidents else self.alerting:
             if key in sequences:
@@ -89,7 +97,7 @@ class Window:
             windows = list(mute.windows(int(log.times.min()), self.until))
             for key in filter(mute.matches_key, sequences if windows else ()):
                 spans[sequences[key]] += windows
-        targets = [code for code, name in enumerate(log.names) if matches(name, *settings.target)]
+        targets = [code for code, name in enumerate(log.names[: log.own]) if matches(name, *settings.target)]
         return _without(log, spans, targets) if spans else log
 
 
@@ -127,4 +135,5 @@ def _without(log: EventLog, spans: _Spans, targets: list[int]) -> EventLog:
     firsts, lasts, starts, ends = (np.array(column, np.int64) for column in zip(*sorted(pieces), strict=True))
     offsets = np.r_[0, np.cumsum(lasts - firsts)]
     events = np.arange(offsets[-1]) + np.repeat(firsts - offsets[:-1], lasts - firsts)
-    return replace(log, labels=log.labels[events], times=log.times[events], offsets=offsets, starts=starts, ends=ends)
+    kept = replace(log, labels=log.labels[events], times=log.times[events], offsets=offsets, starts=starts, ends=ends)
+    return replace(kept, keys=None if log.keys is None else log.keys[log.rows[firsts]])

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
-from foreshock.compiled import Flags, Floats, Ints
+from foreshock.compiled import Flags, Floats, Hashes, Ints
 from foreshock.models.clocks.calendar import Zone
 from foreshock.streams.state.columns import Columns
 from foreshock.streams.state.time_scales import TimeScales
@@ -19,6 +19,8 @@ class Baseline(NamedTuple):
     zone: Zone
     label_shape: float
     """Of the Gamma prior on how much more a key has of a label than the model says. Small where keys differ."""
+    busy: Hashes
+    """Sorted: the keys whose volume is watched."""
 
 
 class Observations(NamedTuple):

@@ -11,6 +11,7 @@ from foreshock.connectors.sinks import open_sinks
 from foreshock.connectors.store import Store
 from foreshock.durations import FOREVER
 from foreshock.feedback import Feedback
+from foreshock.fleet import Fleet
 from foreshock.formats import as_json
 from foreshock.settings import Settings
 from foreshock.streams.engine.fitted import Fitted
@@ -18,6 +19,7 @@ from foreshock.streams.engine.inputs import EventBatch, Watermark
 from foreshock.streams.runners.embedded.folder import SUMMARY, claimed
 from foreshock.streams.runners.embedded.pipeline import OWNER, Pipeline
 from foreshock.streams.training.fitting import train
+from foreshock.streams.training.fleet_checks import fleet_of
 from foreshock.streams.training.logs import read_log
 from foreshock.streams.training.saved_models import saved_model
 from foreshock.streams.training.scheduling import finite_schedule, warmup_end
@@ -35,9 +37,10 @@ def run_finite(
 
     Requests to stop are taken only while streaming, since before that there is nothing to checkpoint.
     """
-    schedule, given = finite_schedule(settings), saved_model(settings, source.clock.dated)
+    schedule, fleet = finite_schedule(settings), fleet_of(source, settings, feedback)
+    given = saved_model(settings, fleet, source.clock.dated)
     cut = warmup_end(source, settings.warmup or ("0%" if given else "30%"))
-    with claimed(out, source.fingerprint + (given.version if given else ""), settings):
+    with claimed(out, source.fingerprint + fleet.version + (given.version if given else ""), settings):
         folder = Store(out)
         if folder.is_file(SUMMARY):
             feedback.note(f"This job is already finished in {out}.")
@@ -48,7 +51,7 @@ def run_finite(
             return finished
         with closing(Pipeline(out, settings, schedule)) as pipeline:
             run = _Run(source, cut, pipeline, settings, feedback)
-            run.begin(given)
+            run.begin(given, fleet)
             with stop_requests() as stop:
                 if not run.stream(stop):
                     return None
@@ -64,7 +67,7 @@ class _Run:
         self._trainer = Trainer(pipeline.registry, settings, self._schedule)
         self._end = source.time_at(source.count - 1) + 1
 
-    def begin(self, given: Fitted | None) -> None:
+    def begin(self, given: Fitted | None, fleet: Fleet) -> None:
         pipeline, source = self._pipeline, self._source
         if pipeline.place:
             if "screened" not in pipeline.place:
@@ -74,11 +77,12 @@ class _Run:
             return
         for rejected in source.rejected():
             pipeline.write("rejected", rejected)
+        pipeline.fleets.put_in_force(fleet)
         if given:
             pipeline.registry.start_with(given, "given")
         elif pipeline.registry.serving() is None:
-            log = read_log(source, self._settings, source.position(self._cut), self._feedback)
-            pipeline.registry.start_with(train(log, self._settings, self._feedback), "warm-up")
+            log = read_log(source, self._settings, source.position(self._cut), self._feedback, fleet)
+            pipeline.registry.start_with(train(log, self._settings, self._feedback, fleet=fleet), "warm-up")
         pipeline.follow_store(quiet=True)
         pipeline.place = {"read": 0, "paused": False, "screened": True}
         pipeline.checkpoint()

@@ -14,6 +14,7 @@ from foreshock.errors import InputError
 from foreshock.formats import as_json
 from foreshock.settings import Settings, flag
 from foreshock.settings.fitting import Fitting
+from foreshock.settings.paging import Paging
 from foreshock.settings.reading import Reading
 from foreshock.settings.retraining import Retraining
 from foreshock.settings.risk import Risk
@@ -21,7 +22,7 @@ from foreshock.settings.running import Running
 
 SUMMARY = "summary.json"
 _JOB, _LOCK = "job.json", ".lock"
-_SHAPING = {name for group in (Reading, Fitting, Running, Risk, Retraining) for name in group.model_fields}
+_SHAPING = {name for group in (Reading, Fitting, Running, Risk, Retraining, Paging) for name in group.model_fields}
 _SHAPING -= {"batch_size", "checkpoint_every", "retrain_timeout", "device"}
 
 

@@ -19,6 +19,7 @@ from foreshock.settings import Settings
 from foreshock.streams.engine.inputs import EventBatch, Resume, Stall, Watermark
 from foreshock.streams.runners.embedded.folder import SUMMARY, claimed
 from foreshock.streams.runners.embedded.pipeline import Pipeline
+from foreshock.streams.runners.fleet_watcher import FleetWatcher
 from foreshock.streams.runners.metrics import ShardMetrics, poll_trainer
 from foreshock.streams.runners.watermarks import SourceProgress, WatermarkTracker
 from foreshock.streams.training.saved_models import check_fits, start_live
@@ -31,6 +32,7 @@ _POLL_SECONDS, _REVIEW_SECONDS = 0.05, 0.5
 def run_live(path: Path, out: Path, settings: Settings, feedback: Feedback, stop: Event) -> dict[str, Any]:
     """The summary, once told to stop. The same call resumes."""
     schedule, metrics = live_schedule(settings), StreamMetrics("follow")
+    watcher = FleetWatcher(Store(settings.store or out), settings)
     with (
         exposing(metrics, settings.metrics),
         claimed(out, f"follow {path.absolute()}", settings),
@@ -38,11 +40,11 @@ def run_live(path: Path, out: Path, settings: Settings, feedback: Feedback, stop
         closing(Follower(path, settings, pipeline.place.get("file"), settings.max_ahead)) as follower,
         closing(Trainer(pipeline.registry, settings, schedule)) as trainer,
     ):
-        start_live(pipeline.registry, settings, schedule)
+        start_live(pipeline.registry, settings, schedule, watcher.fleet)
         feedback.note(f"Following {path}{'' if path.exists() else ', which does not exist yet'}. Ctrl-C stops.")
         if pipeline.registry.serving() is None:
             feedback.note(f"Warming: there are no alerts until a model is learned from --warmup {settings.warmup}.")
-        _Following(follower, pipeline, trainer, settings, metrics).run(stop)
+        _Following(follower, pipeline, trainer, watcher, settings, metrics).run(stop)
         summary = pipeline.summary()
         Store(out).write(SUMMARY, as_json(summary))
         return summary
@@ -50,9 +52,15 @@ def run_live(path: Path, out: Path, settings: Settings, feedback: Feedback, stop
 
 class _Following:
     def __init__(
-        self, follower: Follower, pipeline: Pipeline, trainer: Trainer, settings: Settings, metrics: StreamMetrics
+        self,
+        follower: Follower,
+        pipeline: Pipeline,
+        trainer: Trainer,
+        watcher: FleetWatcher,
+        settings: Settings,
+        metrics: StreamMetrics,
     ) -> None:
-        self._follower, self._pipeline, self._trainer = follower, pipeline, trainer
+        self._follower, self._pipeline, self._trainer, self._watcher = follower, pipeline, trainer, watcher
         self._settings, self._schedule, self._metrics = settings, live_schedule(settings), metrics
         self._shard_metrics = ShardMetrics(metrics)
         self._tracker = WatermarkTracker(settings, SourceProgress(*pipeline.place.get("mark", ())))
@@ -100,6 +108,7 @@ class _Following:
         pipeline, tracker = self._pipeline, self._tracker
         poll_trainer(self._trainer, self._metrics)
         untried = self._awaits_model and not pipeline.registry.attempts(latest=1)
+        self._watcher.poll()
         pipeline.follow_store()
         self._awaits_model = untried and pipeline.shards[0].processor.fitted is None
         if self._follower.caught_up and not (self._heard or self._waiting):

@@ -10,14 +10,18 @@ from typing import Any
 import polars as pl
 
 from foreshock.connectors.checkpoints import Checkpoints
+from foreshock.connectors.fleets import Fleets
 from foreshock.connectors.mutes import read_mutes
 from foreshock.connectors.sinks import open_sinks
 from foreshock.connectors.sinks.files import FileSink
 from foreshock.connectors.store import Store
 from foreshock.durations import SECOND
+from foreshock.fleet import Fleet
 from foreshock.records import Records, merge, tables
 from foreshock.settings import Settings
-from foreshock.streams.engine.inputs import Activation, EventBatch, Input, Mutes, Resume, Stall
+from foreshock.streams.engine.fleet_stage import Report
+from foreshock.streams.engine.inputs import Activation, EventBatch, FleetChange, Input, Mutes, Resume, Stall
+from foreshock.streams.state.fleet_index import index_of
 from foreshock.streams.state.hashing import split_by_shard
 from foreshock.streams.store.registry import Registry
 from foreshock.streams.store.schedule import Schedule
@@ -32,7 +36,7 @@ class Pipeline:
 
     def __init__(self, out: Path, settings: Settings, schedule: Schedule) -> None:
         self.store = Store(settings.store or out)
-        self.registry = Registry(self.store)
+        self.registry, self.fleets = Registry(self.store), Fleets(self.store)
         count = settings.shards or 1
         self.shards = [Shard(settings, schedule, self.store, index, count) for index in range(count)]
         self._checkpoints = Checkpoints(self.store, OWNER)
@@ -59,11 +63,13 @@ class Pipeline:
 
     def apply(self, *inputs: Input) -> None:
         """Give each shard its share of the inputs, and write the records."""
-        shares = zip(*(_for_each_shard(item, len(self.shards)) for item in inputs), strict=True)
+        fleet = self.shards[0].processor.fleet
+        shares = zip(*(_for_each_shard(item, len(self.shards), fleet) for item in inputs), strict=True)
         works = [shard.apply(*share) for shard, share in zip(self.shards, shares, strict=True)]
         each = map if len(self.shards) == 1 else self._threads.map
-        while pieces := [records for records in each(_next_piece, works) if records]:
-            for name, table in tables(merge(pieces)).items():
+        while pieces := [piece for piece in each(_next_piece, works) if piece]:
+            records, reports = zip(*pieces, strict=True)
+            for name, table in tables(merge([*records, self.shards[0].gather(*reports)])).items():
                 self.write(name, table)
 
     def write(self, name: str, table: pl.DataFrame) -> None:
@@ -72,10 +78,11 @@ class Pipeline:
             sink.add(name, table)
 
     def follow_store(self, quiet: bool = False) -> None:
-        """Take up the model that the registry serves, and the mutes that are in the store."""
+        """Take up the model that the registry serves, and the mutes and the fleet that are in the store."""
         serving, mutes = self.registry.serving(), read_mutes(self.store)
         activation = [Activation(self.registry.load(serving.version), serving.serial, quiet)] if serving else []
-        self.apply(Mutes(mutes), *activation)
+        serial, fleet = self.fleets.current()
+        self.apply(Mutes(mutes), FleetChange(self.fleets.load(fleet), serial), *activation)
 
     def flush(self) -> None:
         for sink in self._sinks:
@@ -100,7 +107,11 @@ class Pipeline:
 
     def summary(self) -> dict[str, Any]:
         counts = sum((shard.processor.counts for shard in self.shards), Counter[str]())
-        kinds = dict(sorted(sum((shard.processor.fired for shard in self.shards), Counter[str]()).items()))
+        kinds = dict(sorted(sum((shard.fired for shard in self.shards), Counter[str]()).items()))
+        stage, mismatches = self.shards[0].stage, Counter[str]()
+        assert stage
+        for shard in self.shards:
+            mismatches.update(shard.processor.in_service.mismatches(self.watermark))
         return {
             "events": counts["events"],
             "rejected": self._written["rejected"],
@@ -110,11 +121,14 @@ class Pipeline:
             "alerts": sum(kinds.values()),
             "models": self.shards[0].versions,
             "alerts_by_kind": kinds,
-            "muted": counts["muted"],
+            "situations": stage.situations.fired,
+            "muted": counts["muted"] + stage.incidents.muted,
             "forecasts": self._written["forecasts"],
             "risks": self._written["risks"],
             "keys_evicted": counts["evicted"],
             "events_past_label_limit": counts["unnamed"],
+            "keys_not_in_table": mismatches["unlisted"],
+            "keys_without_events": mismatches["unheard"],
         }
 
     def close(self) -> None:
@@ -123,11 +137,12 @@ class Pipeline:
             sink.close()
 
 
-def _for_each_shard(item: Input, shards: int) -> list[Input]:
+def _for_each_shard(item: Input, shards: int, fleet: Fleet) -> list[Input]:
     if isinstance(item, EventBatch):
-        return [item._replace(events=events) for events in split_by_shard(item.events, shards)]
+        routed = split_by_shard(index_of(fleet).with_context(item.events), shards)
+        return [item._replace(events=events) for events in routed]
     return [item, *[Resume() if isinstance(item, Stall) else item] * (shards - 1)]
 
 
-def _next_piece(work: Iterator[Records]) -> Records | None:
+def _next_piece(work: Iterator[tuple[Records, Report]]) -> tuple[Records, Report] | None:
     return next(work, None)

@@ -1,4 +1,4 @@
-"""Copies the serving model and the mutes from the store into the journal.
+"""Copies the serving model, the mutes and the fleet from the store into the journal.
 
 Every worker does it, and none leads: to repeat a control record does no harm.
 """
@@ -7,14 +7,19 @@ import asyncio
 
 from foreshock.connectors.kafka.writer import Writer
 from foreshock.connectors.mutes import read_mutes
+from foreshock.streams.runners.fleet_watcher import FleetWatcher
 from foreshock.streams.runners.kafka.deployment import Deployment
 from foreshock.streams.runners.kafka.journal import Control, encode_control
 from foreshock.streams.runners.metrics import ShardMetrics
+from foreshock.streams.state.fleet_index import index_of
 from foreshock.streams.store.registry import Registry
 
 
 class ControlRelay:
-    def __init__(self, deployment: Deployment, writer: Writer, shard_metrics: ShardMetrics) -> None:
+    def __init__(
+        self, deployment: Deployment, writer: Writer, shard_metrics: ShardMetrics, watcher: FleetWatcher
+    ) -> None:
+        self._watcher, self.index = watcher, index_of(watcher.fleet)
         self._deployment, self._writer, self._shard_metrics = deployment, writer, shard_metrics
         self._registry = Registry(deployment.store)
         self._given: Control | None = None
@@ -34,4 +39,9 @@ class ControlRelay:
         untried = self.awaits_model and not self._registry.attempts(latest=1)
         serving, mutes = self._registry.serving(), read_mutes(self._deployment.store)
         self._shard_metrics.see_serving(serving)
-        return Control(serving.serial, serving.version, mutes, False) if serving else Control(0, None, mutes, untried)
+        self._watcher.poll()
+        fleet = self._deployment.fleets.current()
+        self.index = index_of(self._deployment.fleets.load(fleet[1]))
+        if serving is None:
+            return Control(0, None, mutes, untried, *fleet)
+        return Control(serving.serial, serving.version, mutes, False, *fleet)

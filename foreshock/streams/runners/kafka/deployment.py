@@ -1,10 +1,13 @@
 """Ties a store to a journal. Positions in checkpoints mean something only in the journal that they came from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+from foreshock.connectors.fleets import Fleets
 from foreshock.connectors.kafka.topics import DEFAULT_PARTITIONS, OUTPUTS, Topic, administering
 from foreshock.connectors.store import Store
 from foreshock.errors import ForeshockError, InputError
+from foreshock.fleet import Fleet
 from foreshock.formats import as_json
 from foreshock.settings import Settings
 from foreshock.streams.store.registry import Registry
@@ -24,19 +27,23 @@ class Deployment:
     topics: dict[str, Topic]
     """Its own, by kind."""
 
+    @cached_property
+    def fleets(self) -> Fleets:
+        return Fleets(self.store)
+
     @property
     def shards(self) -> int:
         return self.topics["journal"].partitions
 
 
-def open_deployment(store: Store, settings: Settings) -> Deployment:
+def open_deployment(store: Store, settings: Settings, fleet: Fleet) -> Deployment:
     """Create what is missing, and refuse what does not belong together. Workers may race through this."""
     schedule = live_schedule(settings)
     if store.is_file(_RECORD) and (name := store.read_json(_RECORD)["name"]) != settings.name:
         raise InputError(f"{store.place} belongs to the deployment {name!r}; give that --name, or another --store")
     if store.list("checkpoints") and not store.is_file(_RECORD):
         raise InputError(f"{store.place} holds the results of a run; give the workers a --store of their own")
-    start_live(Registry(store), settings, schedule)
+    start_live(Registry(store), settings, schedule, fleet)
     with administering(settings) as admin:
         sources, journal = admin.sources(), admin.ensure("journal", settings.shards or DEFAULT_PARTITIONS)
         ours = {"name": settings.name, "journal": journal.id, "shards": journal.partitions}
@@ -52,4 +59,5 @@ def open_deployment(store: Store, settings: Settings) -> Deployment:
         if settings.shards not in (None, journal.partitions):
             raise InputError(f"--shards: this deployment has {journal.partitions} shards, and that cannot change")
         outputs = {kind: admin.ensure(kind, journal.partitions) for kind in OUTPUTS}
+        outputs["reports"] = admin.ensure("reports", 1)
     return Deployment(settings, schedule, store, sources, outputs | {"journal": journal})

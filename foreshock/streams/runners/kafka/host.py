@@ -8,17 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from foreshock.connectors.kafka.agent import Agent
-from foreshock.connectors.kafka.writer import Writer
+from foreshock.connectors.kafka.partition_reader import PartitionReader
+from foreshock.connectors.kafka.writer import Message, Writer
 from foreshock.connectors.metrics import StreamMetrics
 from foreshock.durations import SECOND
 from foreshock.errors import ForeshockError
-from foreshock.records import tables
+from foreshock.records import Records, tables
 from foreshock.streams.runners.kafka.deployment import Deployment
 from foreshock.streams.runners.kafka.journal import Block, decode
 from foreshock.streams.runners.kafka.memory import free_memory
 from foreshock.streams.runners.kafka.replica import Replica
 from foreshock.streams.runners.metrics import ShardMetrics
 
+_REPORT_WAIT = 0.25
 _STUCK_AFTER = 5.0
 """Seconds that a shard may lag without moving, before the record that it needs is sought again."""
 
@@ -58,15 +60,33 @@ class Host:
             try:
                 record = decode(value, f"offset {offset} of partition {partition} of {self._journal}")
                 pieces = replica.apply(record)
-                while records := await self._in_thread(next, pieces, None):
-                    for kind, table in tables(records).items():
-                        await self._writer.publish(kind, table)
+                reports: list[Message] = []
+                while piece := await self._in_thread(next, pieces, None):
+                    await self._publish(piece[0])
+                    reports += [(None, message) for message in piece[1]]
+                await self._writer.write("reports", {0: reports})
             except BaseException:
                 del self._replicas[partition]
                 raise
             self._moved[partition] = time.monotonic()
             if isinstance(record, Block) and record.events.height:
                 self._metrics.latency.observe(max(time.time() - record.read_at, 0))
+
+    async def gather(self, reader: PartitionReader) -> bool:
+        """Give the fleet stage, if it is held here, the reports that have come. Say whether there were any."""
+        if (replica := self._replicas.get(0)) is None:
+            await asyncio.sleep(_REPORT_WAIT)
+            return False
+        offset = replica.report_offset
+        messages = await reader.read(offset, _REPORT_WAIT)
+        async with self._lock:
+            if messages.offsets and self._replicas.get(0) is replica and replica.report_offset == offset:
+                try:
+                    await self._publish(await self._in_thread(replica.gather, messages, reader.topic))
+                except BaseException:
+                    del self._replicas[0]
+                    raise
+        return bool(messages.offsets)
 
     async def maintain(self) -> None:
         """Call it a few times a second."""
@@ -91,6 +111,10 @@ class Host:
             await self._checkpoint_and_close()
             # Only now does nothing refer to the replicas.
             await self._in_thread(free_memory)
+
+    async def _publish(self, records: Records) -> None:
+        for kind, table in tables(records).items():
+            await self._writer.publish(kind, table)
 
     async def _checkpoint_and_close(self) -> None:
         replicas, self._replicas = self._replicas.values(), {}

@@ -132,7 +132,7 @@ class Ingest:
         topics = {name: self._partitions(topic) for topic, name in self._names.items()}
         blocks = (
             Block(its_events, list(spans.values()), topics, self._decoder.dated, read_at)
-            for its_events in split_by_shard(events, self._deployment.shards)
+            for its_events in split_by_shard(self._relay.index.with_context(events), self._deployment.shards)
         )
         records = await asyncio.to_thread(lambda: [[(None, r) for r in encode_block(block)] for block in blocks])
         await self._writer.write("journal", dict(enumerate(records)))

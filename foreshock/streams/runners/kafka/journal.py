@@ -14,7 +14,7 @@ from foreshock.events import EVENTS
 from foreshock.formats import refuse_newer
 from foreshock.mutes import Mute
 
-FORMAT = 1
+FORMAT = 2
 PLACED_EVENTS = pl.Schema([*EVENTS.items(), ("span", pl.Int32), ("offset", pl.Int64)])
 """Events with the index of their span and their offset in it, sorted by those two."""
 
@@ -52,6 +52,8 @@ class Control:
     mutes: tuple[Mute, ...]
     awaits_model: bool
     """Whether time should wait at the end of the warm-up. It does not once a training has failed there."""
+    fleet_serial: int = 0
+    fleet: str = ""
 
 
 def source_name(topic: str, partition: int) -> str:
@@ -66,8 +68,8 @@ def encode_block(block: Block) -> list[bytes]:
     """As many records as it takes to keep each within a broker's limit."""
     events = block.events
     body = events.write_ipc_stream(None, compression="lz4").getvalue() if events.height else b""
-    if len(body) > LARGEST_WRITE and events.height > 1:
-        return [record for half in _halves(block) for record in encode_block(half)]
+    if len(body) > LARGEST_WRITE and (halves := _halves(block)):
+        return [record for half in halves for record in encode_block(half)]
     return [_head("block", {name: value for name, value in vars(block).items() if name != "events"}) + body]
 
 
@@ -88,9 +90,13 @@ def _head(kind: str, fields: dict[str, object]) -> bytes:
     return json.dumps({"format": FORMAT, "kind": kind, **fields}, separators=(",", ":")).encode() + b"\n"
 
 
-def _halves(block: Block) -> tuple[Block, Block]:
+def _halves(block: Block) -> tuple[Block, Block] | None:
     """The first promises nothing, since the events of the second are still to come."""
-    middle = block.events.height // 2
+    # Context events share their source's offset, and stay with it.
+    firsts = block.events.select(pl.struct("span", "offset").is_first_distinct().arg_true()).to_series()
+    if len(firsts) < 2:
+        return None
+    middle = firsts[len(firsts) // 2]
     index, offset = block.events["span"][middle], block.events["offset"][middle]
     cuts = [span.end for span in block.spans[:index]] + [offset] + [span.start for span in block.spans[index + 1 :]]
     early = [span._replace(end=cut, watermark=NEVER) for span, cut in zip(block.spans, cuts, strict=True)]

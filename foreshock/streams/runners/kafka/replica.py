@@ -3,16 +3,19 @@
 import logging
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from foreshock.connectors.checkpoints import Checkpoints
+from foreshock.connectors.kafka.reader import Messages
 from foreshock.connectors.metrics import StreamMetrics
 from foreshock.connectors.reading.strays import live_gap
 from foreshock.connectors.sinks import open_sinks
-from foreshock.durations import FOREVER
-from foreshock.records import Records, tables
-from foreshock.streams.engine.inputs import Activation, EventBatch, Input, Mutes, Resume, Stall, Watermark
+from foreshock.durations import FOREVER, NEVER
+from foreshock.records import Records, merge, tables
+from foreshock.streams.engine.inputs import Activation, EventBatch, FleetChange, Input, Mutes, Resume, Stall, Watermark
 from foreshock.streams.runners.kafka.deployment import Deployment
 from foreshock.streams.runners.kafka.journal import Block, Control
+from foreshock.streams.runners.kafka.reports import decode_report, encode_report
 from foreshock.streams.runners.kafka.source_offsets import SourceOffsets
 from foreshock.streams.store.registry import Registry
 from foreshock.streams.store.shard import Shard
@@ -37,21 +40,39 @@ class Replica:
         self.shard.overview.rejected = self._offsets.overall().rejected if index == 0 else 0
         self._awaits_model: bool = saved.get("awaits_model", True)
         self._stalled: bool = saved.get("stalled", False)
+        self._reported = saved.get("reported", [NEVER, None])
+        """The watermark and the setup in the latest report."""
+        self.report_offset: int | None = saved.get("report_offset")
+        self._gathered: dict[str, list[int]] = saved.get("gathered", {})
+        """For the fleet stage: the offset of the next report, and the place of each shard's latest."""
         self.unsaved_since: float | None = None
         self.sinks = open_sinks(settings, store, owner)
 
-    def apply(self, record: Block | Control) -> Iterator[Records]:
-        """Its records, in pieces of bounded size. The replica is fit to checkpoint only after the last."""
+    def apply(self, record: Block | Control) -> Iterator[tuple[Records, list[bytes]]]:
+        """Its records and reports, in pieces of bounded size. The replica is fit to checkpoint only after the last."""
         inputs = list(self._control_inputs(record) if isinstance(record, Control) else self._block_inputs(record))
         overall = self._offsets.overall()
         hold = self._deployment.schedule.end_of_warmup(overall.first) if self._awaits_model else FOREVER
-        for records in filter(tables, self.shard.apply(*inputs, Watermark(overall.watermark, hold))):
-            for name, table in tables(records).items():
-                for sink in self.sinks:
-                    sink.add(name, table)
-            yield records
+        for number, (records, report) in enumerate(self.shard.apply(*inputs, Watermark(overall.watermark, hold))):
+            said, self._reported = self._reported, [report.watermark, report.setup.to_json()]
+            news = said != self._reported or report.changes.height or len(report.counts)
+            if news or tables(records):
+                yield self._to_sinks(records), encode_report(report, self.position, number) if news else []
         self.position += 1
         self.unsaved_since = self.unsaved_since or time.monotonic()
+
+    def gather(self, messages: Messages, topic: str) -> Records:
+        """For the first shard: take reports into the fleet stage, each once."""
+        fresh = []
+        for offset, message in zip(*messages, strict=True):
+            place, report = decode_report(message or b"", f"offset {offset} of {topic}")
+            if list(place) > self._gathered.get(str(report.shard), []):
+                self._gathered[str(report.shard)] = list(place)
+                fresh.append(report)
+        # One at a time, since an acknowledgement or a stalled source takes effect where it stands among them.
+        records = merge([self.shard.gather(report) for report in fresh])
+        self.report_offset, self.unsaved_since = messages.offsets[-1] + 1, self.unsaved_since or time.monotonic()
+        return self._to_sinks(records)
 
     def checkpoint(self) -> None:
         """The records that `apply` gave must have been delivered."""
@@ -59,7 +80,8 @@ class Replica:
             return
         for sink in self.sinks:
             sink.flush()
-        own = {"awaits_model": self._awaits_model, "stalled": self._stalled}
+        own: dict[str, Any] = {"awaits_model": self._awaits_model, "stalled": self._stalled, "reported": self._reported}
+        own |= {"report_offset": self.report_offset, "gathered": self._gathered}
         place = {"position": self.position, "sources": self._offsets.save()}
         self._checkpoints.save(self.position, own | place | {"shard": self.shard.save()})
         self.unsaved_since = None
@@ -68,9 +90,17 @@ class Replica:
         for sink in self.sinks:
             sink.close()
 
+    def _to_sinks(self, records: Records) -> Records:
+        for name, table in tables(records).items():
+            for sink in self.sinks:
+                sink.add(name, table)
+        return records
+
     def _control_inputs(self, control: Control) -> Iterator[Input]:
         self._awaits_model &= control.awaits_model
         yield Mutes(control.mutes)
+        if control.fleet_serial > self.shard.fleet_serial:
+            yield FleetChange(self._deployment.fleets.load(control.fleet), control.fleet_serial)
         if control.version and control.serial > self.shard.serial:
             yield Activation(Registry(self._deployment.store).load(control.version), control.serial)
 

@@ -9,12 +9,14 @@ from threading import Event
 from aiokafka.errors import KafkaError
 
 from foreshock.connectors.kafka.agent import open_agent
+from foreshock.connectors.kafka.partition_reader import reading_partition
 from foreshock.connectors.kafka.reader import reading
 from foreshock.connectors.kafka.writer import writing
 from foreshock.connectors.metrics import StreamMetrics, exposing
 from foreshock.connectors.store import Store
 from foreshock.errors import ForeshockError
 from foreshock.settings import Settings
+from foreshock.streams.runners.fleet_watcher import FleetWatcher
 from foreshock.streams.runners.kafka.control import ControlRelay
 from foreshock.streams.runners.kafka.deployment import Deployment, open_deployment
 from foreshock.streams.runners.kafka.host import Host
@@ -32,30 +34,36 @@ logger = logging.getLogger(__name__)
 def run_worker(store: Store, settings: Settings, stop: Event) -> None:
     metrics = StreamMetrics("ingest", "shards")
     with exposing(metrics, settings.metrics):
-        deployment = open_deployment(store, settings)
+        watcher = FleetWatcher(store, settings)
+        deployment = open_deployment(store, settings, watcher.fleet)
         logger.info("Reading %s.", ", ".join(topic.name for topic in deployment.sources))
         if Registry(store).serving() is None:
             logger.info("Warming: there are no alerts until a model is learned from --warmup %s.", settings.warmup)
         with closing(Trainer(Registry(store), settings, deployment.schedule)) as trainer:
             try:
-                asyncio.run(_work(deployment, trainer, metrics, stop))
+                asyncio.run(_work(deployment, trainer, watcher, metrics, stop))
             except KafkaError as error:
                 raise ForeshockError(f"Kafka at {settings.brokers}: {error}") from None
     logger.info("Stopped, with everything checkpointed.")
 
 
-async def _work(deployment: Deployment, trainer: Trainer, metrics: StreamMetrics, stop: Event) -> None:
+async def _work(
+    deployment: Deployment, trainer: Trainer, watcher: FleetWatcher, metrics: StreamMetrics, stop: Event
+) -> None:
     settings, shard_metrics = deployment.settings, ShardMetrics(metrics)
     async with (
         writing(settings, deployment.topics) as writer,
         reading(settings, [topic.name for topic in deployment.sources]) as reader,
+        reading_partition(settings, deployment.topics["reports"].name) as reports,
         open_agent(settings) as agent,
     ):
         host, relay = (
             Host(deployment, agent, writer, metrics, shard_metrics),
-            ControlRelay(deployment, writer, shard_metrics),
+            ControlRelay(deployment, writer, shard_metrics, watcher),
         )
         ingest = Ingest(deployment, reader, writer, relay, metrics, lambda: host.lag > 0)
+
+        drained = asyncio.Event()
 
         async def train_first_model() -> None:
             if host.owes_first_model or trainer.busy:
@@ -64,6 +72,15 @@ async def _work(deployment: Deployment, trainer: Trainer, metrics: StreamMetrics
         async def ingest_and_drain() -> None:
             await ingest.run(stop)
             await host.catch_up()
+            drained.set()
+            await asyncio.Future()  # `gather_reports` ends the work.
+
+        async def gather_reports() -> None:
+            # The last read must have begun after the shards' last report.
+            while True:
+                last = drained.is_set()
+                if not await host.gather(reports) and last:
+                    return
 
         # The first control record goes ahead of the first block, so that no event is taken without the model.
         await relay.poll()
@@ -74,7 +91,7 @@ async def _work(deployment: Deployment, trainer: Trainer, metrics: StreamMetrics
                 _every(1, train_first_model),
                 _every(60, lambda: asyncio.to_thread(free_memory)),
             ]
-            await _first_of(ingest_and_drain(), _deadline(stop), *chores)
+            await _first_of(ingest_and_drain(), gather_reports(), _deadline(stop), *chores)
             agent.check()
             agent.assigned = set()
             await host.release()

@@ -1,0 +1,101 @@
+"""Reads the key table and the topology, from any kind of table that events can come in."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import polars as pl
+
+from foreshock.connectors.reading.rows import Rows, Table, as_text, names_in
+from foreshock.connectors.reading.settling import count_dates, settle_clock
+from foreshock.connectors.reading.sources import blaming, open_files
+from foreshock.durations import FOREVER, NEVER
+from foreshock.errors import InputError
+from foreshock.fleet import LINKS, NO_FLEET, Fleet
+from foreshock.settings.fleet import FleetFiles
+from foreshock.settings.reading import Layout
+
+
+def read_fleet(files: FleetFiles, layout: Layout) -> Fleet:
+    """The layout is that of the events: names and times are read as theirs are."""
+    keys, links = NO_FLEET.keys, NO_FLEET.links
+    if files.key_table:
+        keys = _read(files.key_table, layout, lambda table: _key_table(table, files.group, layout))
+    if files.topology:
+        links = _read(files.topology, layout, _topology)
+    return Fleet(keys, links)
+
+
+def _read(path: Path, layout: Layout, make: Callable[[Table], pl.DataFrame]) -> pl.DataFrame:
+    with open_files([str(path)]) as (file, *others), blaming(file.name):
+        if others:
+            raise InputError("name one file")
+        if not (table := file.table(layout.model_copy(update={"sheet": None}))).columns:
+            raise InputError("the file is empty")
+        return make(table)
+
+
+def _key_table(table: Table, groups: tuple[str, ...], layout: Layout) -> pl.DataFrame:
+    columns = {name.strip().casefold(): name for name in table.columns}
+    joined = [columns.get(name.strip().casefold(), "") for name in layout.key]
+    key = ("key" in columns and (columns["key"],)) or (all(joined) and tuple(joined))
+    if not key:
+        raise InputError(f"the key table needs a column `key`; it has {', '.join(table.columns)}")
+    for group in groups:
+        if group.strip().casefold() not in columns:
+            raise InputError(f"--group: there is no column {group!r}; the key table has {', '.join(table.columns)}")
+    grouping = list(dict.fromkeys(columns[group.strip().casefold()] for group in groups))
+    rows = _whole(table, [*key, *grouping, *filter(None, map(columns.get, ("since", "until")))])
+    found = pl.DataFrame(
+        {
+            "key": names_in(rows, key, "")[0],
+            "since": _times(rows, columns.get("since"), layout, NEVER),
+            "until": _times(rows, columns.get("until"), layout, FOREVER),
+        }
+        | {f"group {name}": f"{name.strip()}=" + names_in(rows, (name,), "")[0].replace("", None) for name in grouping}
+    ).filter(pl.col("key") != "")
+    if (repeated := found["key"].filter(found["key"].is_duplicated())).len():
+        raise InputError(f"the key {repeated[0]!r} has more than one row")
+    if found.is_empty():
+        raise InputError("the key table lists no key")
+    return found.sort("key")
+
+
+def _topology(table: Table) -> pl.DataFrame:
+    if len(table.columns) < 2:
+        raise InputError("the topology needs two columns of keys, under a header")
+    rows = _whole(table, table.columns[:2])
+    one, other = (names_in(rows, (name,), "")[0] for name in table.columns[:2])
+    links = pl.DataFrame([pl.concat([one, other]), pl.concat([other, one])], LINKS, orient="col")
+    links = links.filter(pl.col("key") != "", pl.col("other") != "", pl.col("key") != pl.col("other"))
+    if links.is_empty():
+        raise InputError("the topology links no two keys")
+    return links.unique().sort("key", "other")
+
+
+def _whole(table: Table, columns: list[str]) -> Rows:
+    """A row that cannot be taken apart is an error here: to skip it would silently ungroup or unlink a key."""
+    columns, parts = list(dict.fromkeys(columns)), []
+    for part in table.rows(columns):
+        for index, raw in zip(part.faults, part.raw(list(part.faults)), strict=True):
+            if raw is not None:
+                raise InputError(f"row {part.positions[index]}: {part.faults[index]}")
+        parts.append(part)
+    if not parts:
+        raise InputError("there is a header, but no rows")
+    fields = {name: pl.concat(part.fields[name] for part in parts) for name in columns}
+    return Rows(fields, [position for part in parts for position in part.positions], lambda _: [])
+
+
+def _times(rows: Rows, column: str | None, layout: Layout, blank: int) -> pl.Series:
+    times = pl.repeat(blank, len(rows.positions), dtype=pl.Int64, eager=True)
+    if column is None:
+        return times
+    given = (as_text(rows.fields[column]).str.strip_chars() != "").arg_true()
+    if given.is_empty():
+        return times
+    written = rows.fields[column].gather(given)
+    written = written if written.dtype.is_temporal() else as_text(written)
+    clock = settle_clock(written, layout, lambda: count_dates(written))
+    if len(unread := (read := clock.read(written)).is_null().arg_true()):
+        raise InputError(f"row {rows.positions[given[unread[0]]]}: {clock.complaints(written.gather(unread[:1]))[0]}")
+    return times.scatter(given, read)

@@ -1,0 +1,30 @@
+"""What the user says of the keys: which are in service, how they are grouped, and which are linked."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import polars as pl
+
+WHOLE_FLEET = "*"
+"""The name of the group that every key is in."""
+SERVICE = pl.Schema({"key": pl.String, "since": pl.Int64, "until": pl.Int64})
+LINKS = pl.Schema({"key": pl.String, "other": pl.String})
+
+
+@dataclass(frozen=True, eq=False)
+class Fleet:
+    keys: pl.DataFrame = field(default_factory=SERVICE.to_frame)
+    """The key table: `SERVICE`, and then for each `--group` the key's group there, like `site=south`, or null."""
+    links: pl.DataFrame = field(default_factory=LINKS.to_frame)
+    """Each link in both directions."""
+
+    @cached_property
+    def version(self) -> str:
+        """A digest of the content. Empty where nothing was said."""
+        if self.keys.is_empty() and self.links.is_empty():
+            return ""
+        return hashlib.sha256((self.keys.write_csv() + self.links.write_csv()).encode()).hexdigest()[:12]
+
+
+NO_FLEET = Fleet()

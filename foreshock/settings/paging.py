@@ -1,0 +1,23 @@
+"""Options that say what matters to whoever is paged."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
+
+from foreshock.settings.fields import Group, Repeatable, option
+
+Severity = Literal["info", "warning", "critical"]
+
+
+def _glob_and_level(value: object) -> tuple[str, str]:
+    glob, _, level = (part.strip() for part in str(value).rpartition("="))
+    if not glob:
+        raise ValueError(f"{value!r} is not of the form GLOB=LEVEL, like 'fan_*=critical'")
+    return glob, level
+
+
+class Paging(Group):
+    alert_on: Repeatable[str] = option((), "An event with this label always alerts.", "GLOB")
+    severity: Repeatable[Annotated[tuple[str, Severity], BeforeValidator(_glob_and_level)]] = option(
+        (), "The severity of alerts about this label: info, warning or critical. The first match counts.", "GLOB=LEVEL"
+    )

@@ -1,0 +1,1 @@
+"""Gathers related incidents into situations, so that one outage is one page."""

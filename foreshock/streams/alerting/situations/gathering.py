@@ -1,0 +1,209 @@
+"""Puts each incident into one situation, which fires with its first incident and resolves with its last."""
+
+import heapq
+import math
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from foreshock.durations import FOREVER
+from foreshock.fleet import NO_FLEET
+from foreshock.records import SITUATIONS
+from foreshock.streams.alerting.record_fields import RecordHeader
+from foreshock.streams.alerting.severity import FEWER, LEVELS
+from foreshock.streams.alerting.situations.relations import Relations
+from foreshock.streams.alerting.situations.situation import MOST_LISTED, GroupAlert, Member, Situation, digest
+from foreshock.streams.state.fleet_index import FleetIndex, Position, index_of
+
+_WIDE = 10
+"""Keys from which a situation is critical."""
+_SPREADS_FOR, _EXPLAINS_FOR = 6, 50
+"""In `Pace.close`: for how long a widespread situation takes in like incidents, and a group's alert explains any."""
+
+
+class Pace(NamedTuple):
+    close: int = 0
+    """Incidents this near in time can be related."""
+    same_key: int = 0
+    """The same, for those of one key."""
+    long: int = FOREVER
+    """A situation that is open for this long, unacknowledged, is critical."""
+    by_chance: float = 0
+    """The false incidents that the budget allows within `close`."""
+
+
+class _Change(NamedTuple):
+    """A row of `CHANGES`."""
+
+    status: str
+    incident: str
+    key: str
+    kind: str
+    label: str | None
+    group: str | None
+    severity: str
+    message: str
+    key_hash: int
+    time: int
+    onset: int
+
+
+class Situations:
+    def __init__(self) -> None:
+        self.open: dict[str, Situation] = {}
+        self.fired = 0
+        self._pace, self._index = Pace(), index_of(NO_FLEET)
+        self._relations = Relations(self._index)
+        self._of_incident: dict[str, Situation] = {}
+        self._timers: list[tuple[int, str]] = []
+        self._records: list[dict[str, Any]] = []
+
+    def serve(self, pace: Pace, index: FleetIndex) -> None:
+        self._pace, former, self._index = pace, self._index, index
+        if index.fleet.version != former.fleet.version:
+            self._relate_all()
+
+    def acknowledge(self, ids: Iterable[str], time: int) -> None:
+        """Of situations or their incidents."""
+        for situation in (self.open.get(each) or self._of_incident.get(each) for each in sorted(ids)):
+            if situation and not situation.acknowledged:
+                situation.acknowledged, situation.escalate_at = True, FOREVER
+                self._announce(situation, "updated", time)
+
+    def take(self, changes: pl.DataFrame) -> None:
+        """In time order."""
+        positions = self._index.positions(changes["key_hash"].to_numpy())
+        for change, position in zip(map(_Change._make, changes.iter_rows()), positions, strict=True):
+            self.settle(change.time)
+            if change.status == "firing" and change.severity != "info":
+                self._add(change, position)
+            elif situation := self._of_incident.pop(change.incident, None):
+                situation.unresolved -= 1
+                if not situation.unresolved:
+                    self._announce(situation, "resolved", change.time)
+                    self._relations.remove(self.open.pop(situation.id))
+
+    def settle(self, time: int) -> None:
+        """Do all that was due before `time`."""
+        while self._timers and self._timers[0][0] < time:
+            due, name = heapq.heappop(self._timers)
+            if (situation := self.open.get(name)) and due in (situation.update_at, situation.escalate_at):
+                if due == situation.escalate_at:
+                    situation.severity, situation.escalate_at = "critical", FOREVER
+                self._announce(situation, "updated", due)
+
+    def drain(self, header: RecordHeader) -> pl.DataFrame:
+        records, self._records = self._records, []
+        if not records:
+            return SITUATIONS.to_frame()
+        times = np.array([record.pop("at") for record in records])
+        own = pl.DataFrame(records, {name: SITUATIONS[name] for name in records[0]})
+        return own.hstack(header.stamps(times)).select(SITUATIONS.names())
+
+    def save(self) -> dict[str, Any]:
+        situations = [{field.name: getattr(each, field.name) for field in fields(each)} for each in self.open.values()]
+        incidents = {incident: situation.id for incident, situation in self._of_incident.items()}
+        return {"open": situations, "incidents": incidents, "fired": self.fired}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.fired = saved["fired"]
+        for values in saved["open"]:
+            situation = self.open[values["id"]] = Situation(**values)
+            situation.members = {key: Member(*member) for key, member in situation.members.items()}
+            situation.group_alerts = [GroupAlert(*alert) for alert in situation.group_alerts]
+            self._plan(situation, situation.update_at)
+            self._plan(situation, situation.escalate_at)
+        self._of_incident = {incident: self.open[name] for incident, name in saved["incidents"].items()}
+        self._relate_all()
+
+    def _add(self, change: _Change, position: Position) -> None:
+        fewer, time = change.kind in FEWER, change.time
+        alert = change.group and GroupAlert(change.group, fewer, change.label, time, change.message)
+        since = max(change.onset, time - _SPREADS_FOR * self._pace.close) - self._pace.close
+        situation = self._largest(self._relations.behind(alert, since)) if alert else self._related(change, position)
+        if situation is None:
+            situation = Situation(digest(change.incident), time, change.message, change.severity)
+            self.open[situation.id], self.fired = situation, self.fired + 1
+            situation.escalate_at = min(time + self._pace.long, FOREVER)
+        if alert:
+            situation.group_alerts.append(alert)
+            self._relations.add_group_alert(situation, alert)
+        elif change.key:
+            member = situation.members.get(change.key) or Member(change.key_hash, change.onset, time, fewer)
+            member = situation.members[change.key] = member._replace(fired=time)
+            self._relations.add_member(situation, member, position)
+        situation.kinds[change.kind], self._of_incident[change.incident] = time, situation
+        situation.incidents += [change.incident] * (len(situation.incidents) < MOST_LISTED)
+        situation.unresolved += 1
+        self._relations.add_kind(situation, change.kind, time)
+        self._grown(situation, "critical" if len(situation.members) >= _WIDE else change.severity, time)
+
+    def _related(self, change: _Change, position: Position) -> Situation | None:
+        """The closest relation counts: the key, a link or a small group; then a group's alert; then coincidence."""
+        relations, pace, time = self._relations, self._pace, change.time
+        if not change.key:
+            return None
+        touching = relations.of_key(change.key_hash, time - pace.same_key) | relations.near(position, time - pace.close)
+        if situation := self._largest(touching):
+            for other in {self._whole(each) for each in touching} - {situation}:
+                other.part_of = situation.id
+            return situation
+        since = max(change.onset - pace.close, time - _EXPLAINS_FOR * pace.close)
+        if situation := self._largest(relations.explaining(position, change.kind in FEWER, change.label, since)):
+            return situation
+        alike = {self._whole(each) for each in relations.of_kind(change.kind, time - pace.close)}
+        lately = time - _SPREADS_FOR * pace.close
+        if situation := self._largest(
+            s for s in alike if s.widespread_since is not None and s.widespread_since > lately
+        ):
+            return situation
+        if len(alike) >= max(2, pace.by_chance + 4 * math.sqrt(pace.by_chance)) and (situation := self._largest(alike)):
+            situation.widespread_since = time
+        return situation
+
+    def _whole(self, situation: Situation) -> Situation:
+        while situation.part_of in self.open:
+            situation = self.open[situation.part_of]
+        return situation
+
+    def _largest(self, situations: Iterable[Situation]) -> Situation | None:
+        return min(map(self._whole, situations), key=lambda each: (-each.weight, each.opened, each.id), default=None)
+
+    def _grown(self, situation: Situation, severity: str, time: int) -> None:
+        """A situation is announced at once if it is new, worse or twice as large, and otherwise a little later."""
+        worse = LEVELS.index(severity) > LEVELS.index(situation.severity)
+        situation.severity = severity if worse else situation.severity
+        if situation.severity == "critical":
+            situation.escalate_at = FOREVER
+        if not situation.records:
+            self._plan(situation, situation.escalate_at)
+        if not situation.records or worse or situation.weight >= 2 * max(situation.announced, 1):
+            self._announce(situation, "updated" if situation.records else "firing", time)
+        elif situation.update_at == FOREVER:
+            situation.update_at = min(time + self._pace.close // 2, FOREVER - 1)
+            self._plan(situation, situation.update_at)
+
+    def _announce(self, situation: Situation, status: str, time: int) -> None:
+        joined = (each for each in self.open.values() if each.part_of and self._whole(each) is situation)
+        parts = list(joined) if len(situation.members) > 1 else []
+        self._records.append(situation.record(status, time, self._index, parts))
+
+    def _plan(self, situation: Situation, time: int) -> None:
+        if time < FOREVER:
+            heapq.heappush(self._timers, (time, situation.id))
+
+    def _relate_all(self) -> None:
+        relations = self._relations = Relations(self._index)
+        members = sorted(((m, s) for s in self.open.values() for m in s.members.values()), key=lambda it: it[0].fired)
+        positions = self._index.positions(np.array([member.key_hash for member, _ in members], np.uint64))
+        for (member, situation), position in zip(members, positions, strict=True):
+            relations.add_member(situation, member, position)
+        alerts = ((alert, situation) for situation in self.open.values() for alert in situation.group_alerts)
+        for alert, situation in sorted(alerts, key=lambda item: item[0].fired):
+            relations.add_group_alert(situation, alert)
+        kinds = ((time, kind, situation) for situation in self.open.values() for kind, time in situation.kinds.items())
+        for time, kind, situation in sorted(kinds, key=lambda item: item[0]):
+            relations.add_kind(situation, kind, time)

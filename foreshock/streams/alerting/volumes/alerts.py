@@ -1,0 +1,174 @@
+"""Turns what is found in the series into incidents: one for a subject's surge or drop, however many series show it."""
+
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foreshock.compiled import Ints
+from foreshock.durations import NEVER, describe_duration
+from foreshock.fleet import WHOLE_FLEET
+from foreshock.streams.alerting.detectors.base import amount
+from foreshock.streams.alerting.incidents import NEW_NORMAL, NO_ROW, Incident, Incidents
+from foreshock.streams.alerting.volumes.counting import BUCKET, NO_COUNTS
+from foreshock.streams.alerting.volumes.profile import ALL, DOWN, FIRST_LABEL, HEARD, UP, VolumeProfile
+from foreshock.streams.alerting.volumes.series import BECAME_NORMAL, BEGAN, Finding, Limits, Series
+from foreshock.streams.state.columns import plain_arrays
+from foreshock.streams.state.fleet_index import FleetIndex
+from foreshock.streams.state.hashing import hash_texts
+from foreshock.streams.state.time_scales import TimeScales
+from foreshock.text import in_sentence
+
+KINDS = "surge", "drop"
+"""By direction."""
+_LONGEST_ALERT = 64
+"""Buckets for which a series may alert before it is the new normal, where the stream's own limit is shorter."""
+
+
+def limits_of(profile: VolumeProfile, scales: TimeScales, thresholds: dict[str, float]) -> Limits:
+    surge, drop = (thresholds.get(kind, np.inf) for kind in KINDS)
+    half_life, new_normal = scales.memory / 2 / profile.width, scales.new_normal_after / profile.width
+    return Limits(surge, drop, half_life, max(new_normal, _LONGEST_ALERT))
+
+
+class VolumeAlerts:
+    def __init__(self, incidents: Incidents) -> None:
+        self._incidents = incidents
+        self._profile: VolumeProfile | None = None
+        self._series: Series
+        self._subjects: list[tuple[str, int]] = []
+        """Each one's name and its number of keys, which is 0 for the fleet."""
+        self._counts, self._next = [NO_COUNTS], NEVER
+        """Those of buckets that are not judged yet, and the first such bucket."""
+        self._showing: dict[tuple[int, int], dict[int, str]] = {}
+        """For a subject and a direction: the columns that are alerting, each with its incident's topic."""
+
+    def serve(
+        self,
+        profile: VolumeProfile | None,
+        index: FleetIndex,
+        scales: TimeScales,
+        thresholds: dict[str, float],
+        now: int,
+    ) -> None:
+        """A series goes on where it still counts the same thing. The others start afresh, and their incidents end."""
+        former = (self._profile, self._subjects, self._series) if self._profile else None
+        self._profile, showing, self._showing = profile, self._showing, {}
+        if profile:
+            self._series, self._limits = Series(profile, index.sizes), limits_of(profile, scales, thresholds)
+            self._subjects = [(WHOLE_FLEET, 0), *((key, 1) for key in profile.busy)]
+            self._subjects += zip(index.groups, index.sizes, strict=True)
+        if former and profile and (former[0].width, former[0].heard_every) == (profile.width, profile.heard_every):
+            rows = _matches(former[1], self._subjects)
+            columns = _matches(*([ALL, HEARD, *each.labels] for each in (former[0], profile)))
+            old, new = np.ix_(list(rows), list(columns)), np.ix_(list(rows.values()), list(columns.values()))
+            self._series.table[new] = former[2].table[old]
+            for (subject, direction), topics in showing.items():
+                if subject in rows and (kept := {columns[c]: topic for c, topic in topics.items() if c in columns}):
+                    self._showing[rows[subject], direction] = kept
+        elif former:
+            self._next = NEVER
+        going_on = {(KINDS[d], topic) for (_, d), topics in self._showing.items() for topic in topics.values()}
+        for incident in [each for each in self._incidents.open.values() if (each.kind, each.topic) not in going_on]:
+            self._incidents.close(incident, now, "it is no longer counted")
+
+    def add(self, counts: Ints) -> None:
+        self._counts += [counts] if len(counts) else []
+
+    def skip_until(self, time: int) -> None:
+        """Shards may have counted the buckets that began before this time in different ways, or only in part."""
+        if self._profile and time != NEVER:
+            self._next = max(self._next, -(-time // self._profile.width))
+
+    def advance(self, time: int) -> None:
+        """Judge the buckets that ended before this time."""
+        if not self._profile:
+            return
+        end = (time - 1) // self._profile.width
+        if end <= self._next:
+            return
+        counts = np.concatenate(self._counts)
+        if self._next == NEVER:
+            if len(counts) == 0 or counts[:, BUCKET].min() >= end:
+                return
+            self._next = int(counts[:, BUCKET].min()) + 1
+        self._counts, due = (
+            [counts[counts[:, BUCKET] >= end]],
+            (counts[:, BUCKET] >= self._next) & (counts[:, BUCKET] < end),
+        )
+        findings, self._next = self._series.judge(counts[due], self._next, end, self._limits), end
+        for _, same in groupby(findings, lambda finding: (finding.bucket, finding.subject)):
+            self._take(self._profile, list(same))
+
+    def save(self) -> dict[str, Any]:
+        showing = [[*place, list(topics.items())] for place, topics in self._showing.items()]
+        series = plain_arrays({"series": self._series.table}) if self._profile else {}
+        return {"counts": np.concatenate(self._counts), "next": self._next, "showing": showing, "series": series}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """After `serve`, with what was serving."""
+        self._counts, self._next = [saved["counts"]], saved["next"]
+        self._showing = {(subject, direction): dict(topics) for subject, direction, topics in saved["showing"]}
+        for name, array in saved["series"].items():
+            plain_arrays({"series": self._series.table})[name][:] = array
+
+    def _take(self, profile: VolumeProfile, findings: list[Finding]) -> None:
+        """Those of one subject and one bucket."""
+        time = (findings[0].bucket + 1) * profile.width
+        for finding in sorted(findings, key=lambda each: (each.what == BEGAN, -_rank(each, findings))):
+            topics = self._showing.setdefault((finding.subject, finding.direction), {})
+            if finding.what == BEGAN:
+                topics[finding.column] = self._joined(topics, finding, time) or self._open(profile, finding, time)
+                continue
+            topic = topics.pop(finding.column, "")
+            incident = self._incidents.find((NO_ROW, KINDS[finding.direction], topic), time)
+            if incident and topic not in topics.values():
+                self._incidents.close(incident, time, NEW_NORMAL if finding.what == BECAME_NORMAL else "")
+        for place in (findings[0].subject, UP), (findings[0].subject, DOWN):
+            if not self._showing.get(place):
+                self._showing.pop(place, None)
+
+    def _joined(self, topics: dict[int, str], finding: Finding, time: int) -> str | None:
+        """The open incident that a series adds to. Only another label's surge, coming later, is news."""
+        for topic in topics.values():
+            if (incident := self._incidents.open.get((NO_ROW, KINDS[finding.direction], topic))) is None:
+                return topic  # It was dismissed.
+            general = finding.column < FIRST_LABEL or incident.label is None or incident.opened == time
+            if general or finding.direction == DOWN:
+                incident.score = max(incident.score, finding.score)
+                return topic
+        return None
+
+    def _open(self, profile: VolumeProfile, finding: Finding, time: int) -> str:
+        (name, size), span = self._subjects[finding.subject], finding.buckets * profile.width
+        label = profile.labels[finding.column - FIRST_LABEL] if finding.column >= FIRST_LABEL else None
+        incident = Incident(kind=KINDS[finding.direction], key=name, label=label, opened=time, span=span)
+        incident.key_hash, incident.group = int(hash_texts(pl.Series([name]))[0]), None if size == 1 else name
+        incident.topic, incident.score = f"{size == 1:d}{name}\0{label or finding.column}", finding.score
+        incident.observed, incident.expected = finding.observed, finding.expected
+        if finding.column == HEARD:
+            windows, span = finding.buckets / profile.heard_every, profile.heard_every * profile.width
+            incident.observed, incident.expected = round(finding.observed / windows), finding.expected / windows
+        what = "keys heard" if finding.column == HEARD else f"{in_sentence(label)} events" if label else "events"
+        figures = f"{incident.observed:,.0f} {what} in {describe_duration(span)}"
+        incident.clause = (
+            f"had {'only ' * (finding.direction == DOWN)}{figures}, against {amount(incident.expected)} usually"
+        )
+        incident.threshold = self._limits[finding.direction]
+        self._incidents.report(incident)
+        return incident.topic
+
+
+def _rank(finding: Finding, findings: list[Finding]) -> float:
+    """The highest names the incident: a label, if it accounts for most of the change, and otherwise all events."""
+    changes = {
+        each.column: abs(each.observed - each.expected) / each.buckets for each in findings if each.what == BEGAN
+    }
+    minor = finding.column >= FIRST_LABEL and changes.get(finding.column, 0) < 0.6 * changes.get(ALL, 0)
+    return -1 / (1 + finding.score) if minor else finding.score + 1e6 * (finding.column >= FIRST_LABEL)
+
+
+def _matches(old: list[Any], new: list[Any]) -> dict[int, int]:
+    places = {item: place for place, item in enumerate(new)}
+    return {place: places[item] for place, item in enumerate(old) if item in places}

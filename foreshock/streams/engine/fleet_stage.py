@@ -1,0 +1,160 @@
+"""The second stage: what no shard can see alone. Shards' reports in; surges, drops and situations out.
+
+Like a shard it does no I/O, and its state and output are a function of its input. It waits for the slowest shard and
+takes all in time order, so how the shards' reports are cut or interleaved changes nothing.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from foreshock.compiled import Ints
+from foreshock.durations import NEVER
+from foreshock.fleet import WHOLE_FLEET, Fleet
+from foreshock.mutes import Mute
+from foreshock.records import Records, merge
+from foreshock.settings.parts import ProcessorSettings
+from foreshock.streams.alerting.alert_records import CHANGES, alert_records
+from foreshock.streams.alerting.incidents import Incidents
+from foreshock.streams.alerting.record_fields import RecordHeader
+from foreshock.streams.alerting.severity import STALLED, Severities
+from foreshock.streams.alerting.situations.gathering import Pace, Situations
+from foreshock.streams.alerting.volumes.alerts import VolumeAlerts
+from foreshock.streams.engine.fitted import Fitted
+from foreshock.streams.state.columns import Columns
+from foreshock.streams.state.fleet_index import index_of
+from foreshock.streams.state.keys import Keys
+
+NO_CHANGES = CHANGES.to_frame()
+
+
+class Setup(NamedTuple):
+    """What a shard goes by."""
+
+    model: str = ""
+    fleet: str = ""
+    """These two are versions."""
+    quiet: bool = True
+    mutes: tuple[Mute, ...] = ()
+
+    def to_json(self) -> list[Any]:
+        return [*self[:-1], [asdict(mute) for mute in self.mutes]]
+
+    @classmethod
+    def from_json(cls, values: list[Any]) -> "Setup":
+        return cls(*values)._replace(mutes=tuple(Mute(**mute) for mute in values[-1]))
+
+
+class Report(NamedTuple):
+    """What a shard tells the fleet stage. Later reports hold nothing from before its watermark."""
+
+    shard: int
+    watermark: int
+    setup: Setup
+    changes: pl.DataFrame
+    counts: Ints
+
+
+class FleetStage:
+    def __init__(
+        self, settings: ProcessorSettings, shards: int, models: Callable[[str], Fitted], fleets: Callable[[str], Fleet]
+    ) -> None:
+        """`models` and `fleets` look up versions."""
+        self._settings, self._models, self._fleets = settings, models, fleets
+        self._severities, self._header = Severities(settings, settings.target), RecordHeader(settings.name, "", True)
+        self.incidents = Incidents(Keys(Columns(1), 1, None))
+        self._volumes, self.situations = VolumeAlerts(self.incidents), Situations()
+        self.fired: Counter[str] = Counter()
+        self._now, self._watermarks = NEVER, [NEVER] * shards
+        self._reported, self._reached, self._setup = [Setup()] * shards, [Setup()] * shards, Setup()
+        """Each shard's setup in its latest report, and at this stage's time; and the one that is in force here."""
+        self._switches: list[tuple[int, int, Setup]] = []
+        self._changes = [NO_CHANGES]
+
+    def apply(self, *reports: Report) -> Records:
+        records = []
+        for report in reports:
+            self._watermarks[report.shard] = max(self._watermarks[report.shard], report.watermark)
+            if report.setup != self._reported[report.shard]:
+                self._reported[report.shard] = report.setup
+                self._switches.append((report.watermark, report.shard, report.setup))
+            self._changes += [report.changes] if report.changes.height else []
+            self._volumes.add(report.counts)
+        time = min(self._watermarks)
+        self._switches.sort(key=lambda switch: switch[:2])
+        while self._switches and self._switches[0][0] <= time:
+            records.append(self._advance(self._switches[0][0]))
+            self._switch(*self._switches.pop(0))
+        return merge([*records, self._advance(time)])
+
+    def save(self) -> dict[str, Any]:
+        return {
+            "now": self._now,
+            "watermarks": self._watermarks,
+            "setups": [
+                [each.to_json() for each in setups] for setups in (self._reported, self._reached, [self._setup])
+            ],
+            "switches": [(time, shard, setup.to_json()) for time, shard, setup in self._switches],
+            "changes": pl.concat(self._changes),
+            "fired": dict(self.fired),
+            "incidents": self.incidents.save(),
+            "volumes": self._volumes.save(),
+            "situations": self.situations.save(),
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._now, self._watermarks, self._changes = saved["now"], saved["watermarks"], [saved["changes"]]
+        self._reported, self._reached, (setup,) = ([Setup.from_json(s) for s in each] for each in saved["setups"])
+        self._switches = [(time, shard, Setup.from_json(values)) for time, shard, values in saved["switches"]]
+        self._serve(setup)
+        self.fired.update(saved["fired"])
+        self.incidents.restore(saved["incidents"])
+        self._volumes.restore(saved["volumes"])
+        self.situations.restore(saved["situations"])
+
+    def _switch(self, time: int, shard: int, setup: Setup) -> None:
+        """The first shard speaks for all. While the others count in another way, no volume is judged."""
+        recounted, self._reached[shard] = setup[:2] != self._reached[shard][:2], setup
+        if shard == 0:
+            self._serve(setup)
+            self.situations.acknowledge({mute.about for mute in setup.mutes if mute.about and mute.below is None}, time)
+        if recounted:
+            self._volumes.skip_until(time)
+
+    def _serve(self, setup: Setup) -> None:
+        former, self._setup = self._setup, setup
+        self.incidents.set_mutes(setup.mutes, self._now)
+        if setup[:3] == former[:3] or not setup.model:
+            return
+        fitted, index = self._models(setup.model), index_of(self._fleets(setup.fleet))
+        scales, volumes, budget = fitted.scales, fitted.volumes, fitted.budget_under(self._settings)
+        thresholds = {} if setup.quiet else fitted.calibration.thresholds(budget)
+        self._volumes.serve(volumes, index, scales, thresholds, self._now)
+        self._header = RecordHeader(self._settings.name, fitted.version, fitted.model.basis.dated)
+        close = 2 * (volumes.width if volumes else scales.usual_gap)
+        by_chance = fitted.calibration.allowed(budget) * close / max(fitted.calibration.span, close)
+        long = max(scales.new_normal_after // 4, 12 * close)
+        self.situations.serve(Pace(close, max(close, scales.resolve_after), long, by_chance), index)
+
+    def _advance(self, time: int) -> Records:
+        alerts, self._now = Records().alerts, max(self._now, time)
+        if any(setup[:2] != self._setup[:2] for setup in self._reached):
+            self._volumes.skip_until(time)
+        self._volumes.advance(time)
+        self.incidents.settle(time)
+        if transitions := self.incidents.transitions:
+            self.fired.update(each.incident.kind for each in transitions if each.status == "firing")
+            alerts, changes = alert_records(transitions, self._header, self._severities)
+            self._changes.append(changes)
+        self.incidents.transitions, self.incidents.ended = [], []
+        if len(self._changes) > 1 or self._changes[0].height:
+            # A stalled source moves no watermark, so its alert cannot wait for one.
+            due, waiting = (pl.col("time") < time) | (pl.col("kind") == STALLED), pl.concat(self._changes)
+            wider = pl.col("group").is_null(), pl.col("group") != WHOLE_FLEET
+            self.situations.take(waiting.filter(due).sort("time", "status", *wider, "onset", "incident"))
+            self._changes = [waiting.filter(~due)]
+        self.situations.settle(time)
+        return Records(alerts=alerts, situations=self.situations.drain(self._header))

@@ -1,0 +1,126 @@
+"""Looks keys up in the key table and the topology, and copies events to linked keys."""
+
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from foreshock.compiled import Flags, Hashes, Ints
+from foreshock.fleet import SERVICE, Fleet
+from foreshock.models.contract import Basis
+from foreshock.models.log import LINKED, EventLog
+from foreshock.streams.state.hashing import hash_texts, places_in
+
+MOST_LINKS = 100
+"""A key with more neither gives context nor takes it, so an event is copied this many times at most."""
+CONTEXT = f"{LINKED} "
+"""Ends a context event's label. Readers trim labels, so no other can end in a space."""
+NO_GROUP = NO_NODE = -1
+
+
+def spellings(known: Basis | EventLog) -> list[str]:
+    """A model's labels as events carry them."""
+    return [*known.names[: known.own], *(f"{name} " for name in known.names[known.own :])]
+
+
+def is_context(labels: pl.Series) -> Flags:
+    return labels.str.ends_with(" ").to_numpy()
+
+
+class Position(NamedTuple):
+    """Where a key is in the fleet."""
+
+    node: int
+    groups: list[str]
+
+
+@lru_cache(maxsize=4)
+def index_of(fleet: Fleet) -> "FleetIndex":
+    """Shared by a process's shards."""
+    return FleetIndex(fleet)
+
+
+class FleetIndex:
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+        self.listed = hash_texts(fleet.keys["key"])
+        """The hash of each row of the key table."""
+        self._rows = np.argsort(self.listed)
+        self._sorted = self.listed[self._rows]
+        columns = fleet.keys.drop(SERVICE.names()).get_columns()
+        sizes = pl.concat([pl.Series("group", [], pl.String), *columns]).drop_nulls().value_counts()
+        self.groups: list[str]
+        self.sizes: list[int]
+        self.groups, self.sizes = (c.to_list() for c in sizes.filter(pl.col("count") > 1).sort("group").get_columns())
+        codes = (c.cast(pl.Enum(self.groups), strict=False).to_physical().cast(pl.Int32) for c in columns)
+        self._memberships = np.full((fleet.keys.height + 1, len(columns)), NO_GROUP, np.int32)
+        for place, column in enumerate(codes):
+            self._memberships[:-1, place] = column.fill_null(NO_GROUP).to_numpy()
+
+        own, other = (hash_texts(column) for column in fleet.links.get_columns())
+        order = np.argsort(own, kind="stable")
+        self._nodes, starts = np.unique(own[order], return_index=True)
+        self._offsets, self._adjacent = np.r_[starts, len(own)], self._nodes.searchsorted(other[order])
+        self._names = fleet.links["key"].gather(order[starts])
+
+    def rows_of(self, keys: Hashes) -> Ints:
+        """In the key table; -1 for a key that it lacks."""
+        places = places_in(self._sorted, keys)
+        return np.where(places < 0, -1, self._rows[places]) if len(self._rows) else places
+
+    def groups_of(self, keys: Hashes) -> np.ndarray[tuple[int, ...], np.dtype[np.int32]]:
+        """[keys, `--group` columns]: indices of `groups`, or `NO_GROUP`."""
+        return self._memberships[self.rows_of(keys)]
+
+    def nodes_of(self, keys: Hashes) -> Ints:
+        """Numbers of the keys that have links; `NO_NODE` for others."""
+        return places_in(self._nodes, keys)
+
+    def positions(self, keys: Hashes) -> list[Position]:
+        nodes, groups = self.nodes_of(keys).tolist(), self.groups_of(keys).tolist()
+        named = ([self.groups[group] for group in its if group != NO_GROUP] for its in groups)
+        return list(map(Position, nodes, named))
+
+    @cached_property
+    def size_of(self) -> dict[str, int]:
+        return dict(zip(self.groups, self.sizes, strict=True))
+
+    def smallest_group_of(self, keys: list[int]) -> str | None:
+        """That holds all these keys."""
+        groups = self.groups_of(np.array(keys, np.uint64))
+        shared = groups[0, (groups == groups[0]).all(axis=0) & (groups[0] != NO_GROUP)].tolist()
+        return self.groups[min(shared, key=self.sizes.__getitem__)] if shared else None
+
+    def neighbours(self, node: int, most: int = 1_000) -> list[int]:
+        linked: list[int] = self._adjacent[self._offsets[node] : self._offsets[node + 1]][:most].tolist()
+        return linked
+
+    @cached_property
+    def hubs(self) -> int:
+        """How many keys have too many links for context."""
+        return int((np.diff(self._offsets) > MOST_LINKS).sum())
+
+    def with_context(self, events: pl.DataFrame) -> pl.DataFrame:
+        """Each event, followed by a copy for each linked key. Other columns are copied too."""
+        if len(self._nodes) == 0 or events.is_empty():
+            return events
+        offsets, listeners = self._listeners
+        nodes = self.nodes_of(hash_texts(events["key"]))
+        sizes = 1 + np.where(nodes == NO_NODE, 0, offsets[nodes + 1] - offsets[nodes])
+        sources = np.repeat(np.arange(len(nodes)), sizes)
+        ranks = np.arange(len(sources)) - (np.cumsum(sizes) - sizes)[sources]
+        copies = np.flatnonzero(ranks)
+        keys, labels = sources.copy(), sources + events.height * (ranks > 0)
+        keys[copies] = events.height + np.arange(len(copies))
+        hearing = self._names.gather(listeners[offsets[nodes[sources[copies]]] + ranks[copies] - 1])
+        return events[sources].with_columns(
+            key=pl.concat([events["key"], hearing]).gather(keys),
+            label=pl.concat([events["label"], events["label"] + CONTEXT]).gather(labels),
+        )
+
+    @cached_property
+    def _listeners(self) -> tuple[Ints, Ints]:
+        degrees = np.diff(self._offsets)
+        kept = (np.repeat(degrees, degrees) <= MOST_LINKS) & (degrees[self._adjacent] <= MOST_LINKS)
+        return np.r_[0, np.cumsum(kept)][self._offsets], self._adjacent[kept]

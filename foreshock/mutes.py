@@ -26,7 +26,7 @@ class Mute:
     reason: str = ""
     kind: str = "*"
     below: float | None = None
-    """Set by a dismissal: from `start` on, only incidents with a lower score are held back."""
+    """Set by a dismissal: only incidents with a lower score are held back, for good. It fired at `start`."""
     about: str | None = None
     """The incident or situation that was dismissed, or acknowledged. An acknowledgement stops nothing."""
 

@@ -33,6 +33,7 @@ ALERTS = pl.Schema(
         "message": pl.String,
         "severity": pl.String,
         "group": pl.String,
+        "condition": pl.String,
     }
 )
 ORIGIN = pl.List(pl.Struct({"key": pl.String, "t": pl.Float64, "share": pl.Float64}))

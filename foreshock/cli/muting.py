@@ -18,6 +18,8 @@ commands = typer.Typer()
 mute = typer.Typer(no_args_is_help=True, help="Keep keys from alerting, or from being learned from, for a time.")
 commands.add_typer(mute, name="mute")
 
+_Id = Annotated[str, typer.Argument(metavar="ID", help="Of an incident or a situation, or the start of one.")]
+
 
 @mute.command()
 @with_options("store", Muting, "timezone")
@@ -31,18 +33,22 @@ def add(
 
     from foreshock.connectors.mutes import write_mute
     from foreshock.connectors.store import Store
+    from foreshock.streams.engine.processor import ALERT_KINDS
     from foreshock.streams.training.scheduling import parse_time
 
     store, length = Store(required(settings.store, "--store")), required(settings.lasting, "--lasting")
-    stops = settings.stops or ("both" if label == "*" else "alerts")
-    if label != "*" and stops != "alerts":
-        raise InputError("learning stops for whole keys, so a mute with a label takes only --stops alerts")
+    narrow = label != "*" or settings.kind
+    stops = settings.stops or ("alerts" if narrow else "both")
+    if narrow and stops != "alerts":
+        raise InputError("learning stops for whole keys, so a mute with a label or a kind takes only --stops alerts")
+    if settings.kind not in (None, *ALERT_KINDS):
+        raise InputError(f"--kind: there is no kind {settings.kind!r}; the kinds are {', '.join(ALERT_KINDS)}")
     if settings.every and settings.every <= length:
         raise InputError("--every must be longer than --lasting")
     start = parse_time(settings.starting, settings, "--starting") if settings.starting else time.time_ns()
     added = Mute(token_hex(4), start, length, key, label, every=settings.every, timezone=settings.timezone)
     added = replace(added, stops_alerts=stops != "learning", stops_learning=stops != "alerts", reason=settings.reason)
-    write_mute(store, added)
+    write_mute(store, added := replace(added, kind=settings.kind or "*"))
     note(f"Muted {_subject(added)} {_when(added)}. It stops {_stops(added)}.")
     print(added.id)
 
@@ -77,14 +83,41 @@ def remove(mute_id: Annotated[str, typer.Argument(metavar="ID")], settings: Sett
     note(f"Removed the mute of {_subject(found)}.")
 
 
+@commands.command()
+@with_options("store", "reason")
+def ack(name: _Id, settings: Settings) -> None:
+    """Say that somebody has an incident or a situation in hand. It sends no further notice until it resolves."""
+    from foreshock.connectors.store import Store
+    from foreshock.streams.store.feedback import acknowledge
+
+    note(f"Acknowledged: {acknowledge(Store(required(settings.store, '--store')), name, settings.reason)}")
+
+
+@commands.command()
+@with_options("store", "reason")
+def dismiss(name: _Id, settings: Settings) -> None:
+    """Say that an incident or a situation was a false alarm. It ends, and its like needs more evidence from now on."""
+    from foreshock.connectors.store import Store
+    from foreshock.streams.store import feedback
+
+    for added in feedback.dismiss(Store(required(settings.store, "--store")), name, settings.reason):
+        note(f"Dismissed {_subject(added)}. To undo it: foreshock mute remove {added.id}")
+
+
 def _subject(muted: Mute) -> str:
-    return muted.key if muted.label == "*" else f"{muted.label} on {muted.key}"
+    if muted.about and muted.below is None:
+        return f"{muted.about} (acknowledged)"
+    kind = "" if muted.kind == "*" else f"{muted.kind} alerts of "
+    weak = "" if muted.below is None else f", up to a score of {muted.below:.1f}"
+    return kind + (muted.key if muted.label == "*" else f"{muted.label} on {muted.key}") + weak
 
 
 def _when(muted: Mute) -> str:
+    if muted.about:
+        return "from now on"
     again = f", every {describe_duration(muted.every)}" if muted.every else ""
     return f"for {describe_duration(muted.length)} from {describe_time(muted.start, timezone=muted.timezone)}{again}"
 
 
 def _stops(muted: Mute) -> str:
-    return " and ".join(["alerts"] * muted.stops_alerts + ["learning"] * muted.stops_learning)
+    return " and ".join(["alerts"] * muted.stops_alerts + ["learning"] * muted.stops_learning) or "notices"

@@ -8,6 +8,7 @@ from foreshock.settings.fields import Group, PositiveDuration, Repeatable, optio
 
 class CommandOptions(Group):
     out: Path | None = option(None, "Where to write the result.")
+    incidents: Path | None = option(None, "A table of known incidents: `start`, `end`, optionally `key`.", "FILE")
     follow: bool = option(False, "Keep reading as the file grows, through rotation.")
     until: str | None = option(None, "Learn only from events before this.", "TIME")
     since: str | None = option(None, "Score events from this time on; earlier ones are history only.", "TIME")

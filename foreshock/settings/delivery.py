@@ -1,7 +1,8 @@
 """Options that send alerts to other systems. Addresses and headers may hold secrets, so no message repeats one."""
 
+import logging
 import re
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, SecretStr, model_validator
@@ -22,6 +23,20 @@ def _address(address: SecretStr) -> SecretStr:
     if not usable:
         raise ValueError("write an address like https://HOST:PORT/PATH")
     return SecretStr(text)
+
+
+def _service(address: SecretStr) -> SecretStr:
+    try:
+        import apprise
+    except ImportError:
+        raise ValueError("it needs the extra foreshock[notify]") from None
+    # Its messages may repeat the address.
+    logging.getLogger("apprise").disabled = True
+    if not apprise.Apprise().add(address.get_secret_value().strip()):
+        raise ValueError(
+            "Apprise knows no such address; write one like slack://TOKEN/CHANNEL or mailtos://USER:KEY@HOST"
+        )
+    return SecretStr(address.get_secret_value().strip())
 
 
 def _header(header: SecretStr) -> SecretStr:
@@ -48,6 +63,10 @@ class Delivery(Group):
     )
     webhook: Repeatable[_Address] = option((), "Post alerts here as JSON.", "URL")
     webhook_header: Repeatable[_Header] = option((), "Sent to every webhook.", "NAME:VALUE")
+    deliver: Literal["alerts", "situations"] = option("alerts", "What Alertmanager and webhooks get.")
+    notify: Repeatable[Annotated[SecretStr, AfterValidator(_service)]] = option(
+        (), "Send situations to this address of a chat, mail or paging service, as Apprise writes it.", "URL"
+    )
 
     @model_validator(mode="after")
     def _one_way_to_log_in(self) -> Self:

@@ -59,6 +59,9 @@ class Fitting(BudgetAndSeed, Constraints):
     model: str = option("auto", "A model's name, or the folder of a saved model.", "NAME|MODEL")
     model_option: Repeatable[_Assignment] = option((), "A setting of the chosen model.", "NAME=VALUE")
     train_time: PositiveDuration | None = option(None, "Stop training a neural model after this long.", "DURATION")
+    holidays: str | None = option(
+        None, "Days that follow Sunday's cycle: a country like DE or US-NY, or a file of dates.", "COUNTRY|FILE"
+    )
     device: Literal["auto", "cpu", "cuda"] = option("auto", "Where neural models train.")
 
     @property

@@ -14,4 +14,5 @@ class Muting(Group):
     stops: Literal["alerts", "learning", "both"] | None = option(
         None, "What it stops. Default: both, or alerts alone where a label is given."
     )
+    kind: str | None = option(None, "Mute only alerts of this kind, such as silence.", "KIND")
     reason: str = option("", "A note for whoever reads the list.", "TEXT")

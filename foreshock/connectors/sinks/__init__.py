@@ -7,7 +7,7 @@ from foreshock.connectors.sinks.outbox import forget_open_incidents
 from foreshock.connectors.store import Store
 from foreshock.settings.delivery import SinkSettings
 
-RECEIVERS = {"alertmanager": "Alertmanager", "webhook": "Webhook"}
+RECEIVERS = {"alertmanager": "Alertmanager", "webhook": "Webhook", "notify": "Notify"}
 """For each option that lists addresses, the `Receiver` in the module of the same name."""
 
 

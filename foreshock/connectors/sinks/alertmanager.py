@@ -1,4 +1,4 @@
-"""Shows each incident as one alert in an Alertmanager, which groups, routes and silences them."""
+"""Shows each incident, or each situation, as one alert in an Alertmanager, which groups, routes and silences them."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import aiohttp
 from pydantic import SecretStr
 
-from foreshock.connectors.sinks.outbox import ALERTS_A_REQUEST, Alert
+from foreshock.connectors.sinks.outbox import ALERTS_A_REQUEST, Alert, kind_of, subject_of
 from foreshock.connectors.sinks.receiver import Receiver
 from foreshock.durations import SECOND
 from foreshock.settings.delivery import SinkSettings
@@ -34,7 +34,7 @@ class Alertmanager(Receiver):
     def __init__(self, address: SecretStr, settings: SinkSettings) -> None:
         parts = urlsplit(address.get_secret_value())
         api = parts._replace(path=parts.path.rstrip("/").removesuffix(_API) + _API)
-        super().__init__(SecretStr(api.geturl()), settings.alertmanager_header)
+        super().__init__(SecretStr(api.geturl()), settings.alertmanager_header, settings.deliver)
         self._deployment, self._hold = settings.name, timedelta(seconds=settings.alertmanager_hold / SECOND)
         self._shown: dict[str, _Shown] = {}
 
@@ -42,12 +42,12 @@ class Alertmanager(Receiver):
         now = datetime.now(UTC)
         changed: dict[str, _Shown] = {}
         for alert in alerts:
-            known = changed.get(alert["incident"]) or self._shown.get(alert["incident"])
-            if alert["status"] == "firing":
-                changed[alert["incident"]] = _Shown(alert, known.since if known else now)
+            known = changed.get(subject_of(alert)) or self._shown.get(subject_of(alert))
+            if alert["status"] != "resolved":
+                changed[subject_of(alert)] = _Shown(alert, known.since if known else now)
             else:
                 # If it is not known, an earlier process showed it, and it needs no holding.
-                changed[alert["incident"]] = (known or _Shown(alert, now - self._hold))._replace(resolved=alert)
+                changed[subject_of(alert)] = (known or _Shown(alert, now - self._hold))._replace(resolved=alert)
         await self._show(session, [(shown, shown.resolved is not None) for shown in changed.values()], now)
 
     async def renew(self, session: aiohttp.ClientSession, firing: Mapping[str, Alert]) -> None:
@@ -64,25 +64,30 @@ class Alertmanager(Receiver):
         await self.post(session, [self._postable(shown, end) for shown, end in ends])
         for shown, end in ends:
             if end > now:
-                self._shown[shown.firing["incident"]] = shown
+                self._shown[subject_of(shown.firing)] = shown
             else:
-                self._shown.pop(shown.firing["incident"], None)
+                self._shown.pop(subject_of(shown.firing), None)
 
     def _postable(self, shown: _Shown, end: datetime) -> dict[str, Any]:
         """Labels are an alert's identity, so whatever can change is an annotation."""
         alert, latest = shown.firing, shown.resolved or shown.firing
-        labels = {
-            "alertname": "Foreshock" + alert["kind"].title().replace("_", ""),
-            "deployment": self._deployment,
-            **{name: alert[name] for name in ("kind", "key", "label", "incident")},
-        }
+        labels = {"deployment": self._deployment, "severity": alert.get("severity")}
         annotations = {
             "summary": alert["message"],
-            "because": "; ".join(f"{cause['label']} (rate x{cause['ratio']:g})" for cause in alert["because"]),
             "time": alert["time"] or alert["t"],
             "resolution": shown.resolved and shown.resolved["message"],
-            **{name: latest[name] for name in ("score", "observed", "expected", "model")},
         }
+        if kind_of(alert) == "situations":
+            labels |= {"alertname": "ForeshockSituation", "situation": alert["situation"]}
+            annotations |= {name: latest[name] for name in ("size", "group")} | {"kinds": ", ".join(latest["kinds"])}
+            annotations["origin"] = ", ".join(origin["key"] for origin in latest["origin"])
+        else:
+            labels |= {"alertname": "Foreshock" + alert["kind"].title().replace("_", "")}
+            labels |= {name: alert.get(name) for name in ("kind", "key", "group", "label", "incident")}
+            annotations |= {name: latest[name] for name in ("score", "observed", "expected", "model")}
+            annotations["because"] = "; ".join(
+                f"{cause['label']} (rate x{cause['ratio']:g})" for cause in alert["because"]
+            )
         times = {"startsAt": shown.since.isoformat(), "endsAt": end.isoformat()}
         return {"labels": _as_text(labels), "annotations": _as_text(annotations), **times}
 

@@ -30,6 +30,8 @@ class Dispatch(Sink):
 
     def __init__(self, receivers: Mapping[str, Receiver], store: Store, owner: str) -> None:
         self._incidents = OpenIncidents(store, owner)
+        self._wanted = {receiver.takes for receiver in receivers.values()}
+        self._incidents.keep_only(self._wanted)
         self._senders = [
             Sender(name, receiver, Outbox(store, owner, name), self._incidents) for name, receiver in receivers.items()
         ]
@@ -43,7 +45,7 @@ class Dispatch(Sink):
         return sum(sender.outbox.waiting for sender in self._senders)
 
     def add(self, name: str, table: pl.DataFrame) -> None:
-        if name == "alerts":
+        if name in self._wanted and table.height:
             # By way of JSON, so that receivers get just what the files and topics hold.
             self._loop.call_soon_threadsafe(self._add, json.loads(table.write_json()))
 

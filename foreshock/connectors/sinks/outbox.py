@@ -17,6 +17,16 @@ ALERTS_A_REQUEST = 500
 logger = logging.getLogger(__name__)
 
 Alert = dict[str, Any]
+"""The record of an alert, or of a situation."""
+
+
+def kind_of(record: Alert) -> str:
+    return "situations" if "situation" in record else "alerts"
+
+
+def subject_of(record: Alert) -> str:
+    """The incident or the situation."""
+    return str(record.get("situation") or record["incident"])
 
 
 class Outbox:
@@ -75,20 +85,25 @@ class Outbox:
 
 
 class OpenIncidents:
-    """The firing record of each open incident, as of the last record added, whether delivered or not."""
+    """The latest record of each open incident and situation, as of the last record added, whether delivered or not."""
 
     def __init__(self, store: Store, owner: str) -> None:
         self._store, self._name = store, _open_incidents(owner)
-        self.firing = {alert["incident"]: alert for alert in _read(store, self._name)}
+        self.firing = {subject_of(alert): alert for alert in _read(store, self._name)}
         self._changed = False
 
     def add(self, alerts: list[Alert]) -> None:
         self._changed = True
         for alert in alerts:
-            if alert["status"] == "firing":
-                self.firing[alert["incident"]] = alert
+            if alert["status"] != "resolved":
+                self.firing[subject_of(alert)] = alert
             else:
-                self.firing.pop(alert["incident"], None)
+                self.firing.pop(subject_of(alert), None)
+
+    def keep_only(self, kinds: set[str]) -> None:
+        """Nothing would note that the others resolve."""
+        kept = {name: record for name, record in self.firing.items() if kind_of(record) in kinds}
+        self._changed, self.firing = len(kept) < len(self.firing), kept
 
     def save(self) -> None:
         if self._changed:

@@ -8,7 +8,7 @@ from http import HTTPStatus
 import aiohttp
 from pydantic import SecretStr
 
-from foreshock.connectors.sinks.outbox import Alert
+from foreshock.connectors.sinks.outbox import ALERTS_A_REQUEST, Alert
 from foreshock.settings.delivery import split_header
 
 TIMEOUT = 30
@@ -27,8 +27,11 @@ class Refused(Undelivered):
 class Receiver(ABC):
     """A subclass is made from one address and the settings."""
 
-    def __init__(self, address: SecretStr, headers: Iterable[SecretStr]) -> None:
-        self._address, self._headers = address, tuple(headers)
+    at_once = ALERTS_A_REQUEST
+
+    def __init__(self, address: SecretStr, headers: Iterable[SecretStr], takes: str = "alerts") -> None:
+        """It `takes` the records of `alerts` or of `situations`."""
+        self._address, self._headers, self.takes = address, tuple(headers), takes
 
     @abstractmethod
     async def deliver(self, session: aiohttp.ClientSession, alerts: list[Alert]) -> None:

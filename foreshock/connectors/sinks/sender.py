@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import aiohttp
 
-from foreshock.connectors.sinks.outbox import ALERTS_A_REQUEST, Alert, OpenIncidents, Outbox
+from foreshock.connectors.sinks.outbox import Alert, OpenIncidents, Outbox, kind_of
 from foreshock.connectors.sinks.receiver import Receiver, Refused, Undelivered
 
 # In seconds.
@@ -25,14 +25,15 @@ class Sender:
         self.name, self.outbox = name, outbox
         self._receiver, self._incidents = receiver, incidents
         self._work, self._closing = asyncio.Event(), asyncio.Event()
-        self._at_once = ALERTS_A_REQUEST
+        self._at_once = self._receiver.at_once
         self._renew_at = time.monotonic()
         self._warned: float | None = None
         """When the present outage was last mentioned."""
 
     def add(self, alerts: list[Alert]) -> None:
-        self.outbox.add(alerts)
-        self._work.set()
+        if kind_of(alerts[0]) == self._receiver.takes:
+            self.outbox.add(alerts)
+            self._work.set()
 
     def finish(self) -> None:
         """Make `run` return once the outbox is empty, or a last try has failed."""
@@ -57,11 +58,14 @@ class Sender:
         if time.monotonic() >= self._renew_at and not self._closing.is_set():
             # Set first, so that a renewal that keeps failing cannot hold up new alerts.
             self._renew_at = time.monotonic() + RENEW_EVERY
-            await self._receiver.renew(session, self._incidents.firing)
+            firing = self._incidents.firing.items()
+            await self._receiver.renew(
+                session, {name: it for name, it in firing if kind_of(it) == self._receiver.takes}
+            )
         elif alerts := self.outbox.peek(self._at_once):
             await self._deliver(session, alerts)
         elif not self._closing.is_set():
-            self._at_once = ALERTS_A_REQUEST
+            self._at_once = self._receiver.at_once
             self._work.clear()
             await _wait(self._work, self._renew_at - time.monotonic())
 
@@ -70,7 +74,7 @@ class Sender:
             await self._receiver.deliver(session, alerts)
         except Refused as refusal:
             # Halving finds the size that it takes, or the one alert that it never will.
-            self._at_once = len(alerts) // 2 or ALERTS_A_REQUEST
+            self._at_once = len(alerts) // 2 or self._receiver.at_once
             if len(alerts) == 1:
                 place = self.outbox.set_aside()
                 logger.warning(

@@ -1,17 +1,21 @@
-"""Posts alert records as they are."""
+"""Posts the records of alerts or of situations as they are."""
+
+from itertools import groupby
 
 import aiohttp
 from pydantic import SecretStr
 
-from foreshock.connectors.sinks.outbox import Alert
+from foreshock.connectors.sinks.outbox import Alert, kind_of
 from foreshock.connectors.sinks.receiver import Receiver
 from foreshock.settings.delivery import SinkSettings
 
 
 class Webhook(Receiver):
     def __init__(self, address: SecretStr, settings: SinkSettings) -> None:
-        super().__init__(address, settings.webhook_header)
+        super().__init__(address, settings.webhook_header, settings.deliver)
         self._deployment = settings.name
 
     async def deliver(self, session: aiohttp.ClientSession, alerts: list[Alert]) -> None:
-        await self.post(session, {"deployment": self._deployment, "alerts": alerts})
+        # Records of the other kind may have been waiting since before `--deliver` changed.
+        for kind, records in groupby(alerts, kind_of):
+            await self.post(session, {"deployment": self._deployment, kind: list(records)})

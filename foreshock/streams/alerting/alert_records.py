@@ -44,6 +44,7 @@ def alert_records(
         "message": [_message(transition) for transition in transitions],
         "severity": [severities.of(incident) for incident in incidents],
         "group": [incident.group for incident in incidents],
+        "condition": [incident.condition or None for incident in incidents],
     }
     records = common.hstack(pl.DataFrame(columns, {name: ALERTS[name] for name in columns}))
     onsets = [each.opened - each.span if each.onset is None else each.onset for each in incidents]

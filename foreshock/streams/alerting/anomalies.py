@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from foreshock.compiled import Flags, Floats, Ints, compiled
-from foreshock.durations import NEVER
+from foreshock.durations import FOREVER, NEVER
 from foreshock.models.contract import PointProcess
 from foreshock.streams.alerting.detectors import DETECTORS, silence
-from foreshock.streams.alerting.detectors.base import NO_LABEL, Baseline, Evidence, Observations
+from foreshock.streams.alerting.detectors.base import FOR_GOOD, NO_LABEL, Baseline, Evidence, Observations
 from foreshock.streams.alerting.explanations import add_causes, add_onsets, add_roots
 from foreshock.streams.alerting.incidents import NEW_NORMAL, Incident, Incidents
 from foreshock.streams.alerting.shifts import Shifts
@@ -39,19 +39,25 @@ class Anomalies:
     def inspect(self, scored: ScoredBatch, own: Floats, shape: Floats, rate: Floats, learnable: Flags) -> Flags:
         """Report what these events show, and mark those that fall within an incident. See `Observations`."""
         scores, gaps, judged = scored.scores, scored.times - scored.previous, np.flatnonzero(scored.judged)
-        events = scored.rows, scored.labels, scored.times, gaps, scored.known, learnable
+        codes = scored.batch.labels, scored.earlier_codes(self._states)
+        events = scored.rows, scored.labels, scored.times, gaps, scored.known, *codes, learnable
         seen = Observations(*events, own, scores.total, scores.integral, shape, rate)
         if len(judged) < len(scored.rows):
             seen = Observations._make(column[judged] for column in seen)
         until, firing, fired = np.full(len(scored.rows), NEVER), [], []
         for event, rank, evidence in self._findings(seen, judged):
-            detector, senior = self._detectors[rank], tuple(other.kind for other in self._detectors[:rank])
-            if alert := self._incidents.report(evidence, detector.cumulative, senior):
+            detector = self._detectors[rank]
+            if evidence.score < 0:
+                if incident := self._incidents.find(evidence.identity, evidence.opened):
+                    self._incidents.close(incident, evidence.opened, NEW_NORMAL if evidence.score == FOR_GOOD else "")
+            elif alert := self._incidents.report(evidence, detector.cumulative, detector.yields_to):
                 label = alert.label and in_sentence(alert.label)
                 alert.clause = detector.describe(label, alert.observed, alert.expected, alert.span)
-                firing.append(event)
-                fired.append(alert)
-            until[event] = max(until[event], evidence.until)
+                if not detector.by_label:
+                    firing.append(event)
+                    fired.append(alert)
+            if detector.abnormal:
+                until[event] = max(until[event], evidence.until)
         if fired:
             at = np.array(firing)
             add_causes(fired, self._model, scored.states_before(at), scored.batch.labels[at])
@@ -84,11 +90,11 @@ class Anomalies:
         """Each piece of evidence that reaches its threshold, by event and then by its detector's rank."""
         hits = []
         for rank, detector in enumerate(self._detectors):
-            threshold = self._thresholds.get(detector.kind, np.inf)
+            threshold = self._thresholds.get(detector.name, np.inf)
             evidence = detector.inspect(seen, threshold)
             if self._on_evidence:
-                self._on_evidence(detector.kind, seen, evidence)
-            found = np.flatnonzero(evidence.scores >= threshold)
+                self._on_evidence(detector.name, seen, evidence)
+            found = np.flatnonzero((evidence.scores >= threshold) | (evidence.scores < 0))
             columns = [column[found].tolist() for column in (events, seen.rows, seen.times, *evidence)]
             for event, row, time, score, observed, expected, label, span in zip(*columns, strict=True):
                 hit = Incident(kind=detector.kind, row=row, opened=time, span=span, score=score)
@@ -96,6 +102,8 @@ class Anomalies:
                 # Evidence that was slow to gather will be slow to gather again.
                 hit.until = time + max(self._scales.resolve_after, 2 * span)
                 hit.observed, hit.expected, hit.threshold = observed, expected, threshold
+                if detector.by_label:
+                    hit.topic, hit.until = hit.label or "", FOREVER
                 hits.append((event, rank, hit))
         if self._on_evidence:
             self._on_evidence(silence.KIND, seen, silence.ended(seen, self._model.basis.resolution))

@@ -18,8 +18,9 @@ _PAUSES = 6
 def add_causes(alerts: list[Incident], model: PointProcess, states: State, codes: Ints) -> None:
     """Explain the intensity of these labels, at the alerts' times."""
     names, times = model.basis.names, np.array([alert.opened for alert in alerts])
-    for alert, (causes, _) in zip(alerts, model.explain(states, times, codes), strict=True):
+    for alert, (causes, condition) in zip(alerts, model.explain(states, times, codes), strict=True):
         alert.because = tuple((names[label], int(time), float(ratio)) for label, time, ratio in causes[:_MOST])
+        alert.condition = condition if alert.label else ""
 
 
 def add_roots(alerts: list[Incident], model: PointProcess, labels: Labels, numbers: Ints, times: Ints) -> None:

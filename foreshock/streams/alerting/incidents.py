@@ -44,6 +44,8 @@ class Incident:
     """None while it is muted."""
     wake: int = FOREVER
     """When a muted incident that brings no further evidence fires after all."""
+    condition: str = ""
+    """What the model's expectation rested on, in words."""
     group: str | None = None
     """Set where `key` names a group."""
     onset: int | None = None
@@ -176,9 +178,11 @@ class Incidents:
             if mute.stops_alerts and mute.matches(evidence.key, evidence.label, evidence.kind):
                 if mute.below is None:
                     ends += [end for _, end in mute.windows(now, now)]
-                elif now >= mute.start and incident.score < mute.below:
+                elif incident.score < mute.below:
                     # Where evidence grows with time alone, it has grown enough by then.
-                    grown = incident.opened + int(min(incident.span * (mute.below / incident.score - 2), FOREVER // 2))
+                    grown = incident.opened + int(
+                        min(incident.span * (mute.below / max(incident.score, 1e-3) - 2), FOREVER // 2)
+                    )
                     ends += [grown] if incident.until < FOREVER or grown + incident.span > now else []
         return max(ends, default=None)
 

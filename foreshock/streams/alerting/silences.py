@@ -5,6 +5,7 @@ import numpy as np
 from foreshock.compiled import Flags, Floats, Ints
 from foreshock.durations import FOREVER, NEVER
 from foreshock.models.contract import PointProcess, State
+from foreshock.streams.alerting import stalls
 from foreshock.streams.alerting.detectors import silence
 from foreshock.streams.alerting.detectors.base import Baseline
 from foreshock.streams.alerting.explanations import add_causes
@@ -25,7 +26,7 @@ _MAIN_LABEL = 0.8
 class Silences:
     def __init__(self, states: KeyStates, incidents: Incidents) -> None:
         self._states, self._incidents = states, incidents
-        self.deadlines = silence.Deadlines(states.columns)
+        self.deadlines = silence.Deadlines(states.columns, "deadline")
         states.columns.add("silent", np.array(False))
         states.columns.add("past_silences", np.array(0.0))
         states.columns.add("leeway", np.array(1.0))
@@ -121,11 +122,11 @@ class Silences:
 
     def retire_long_silent(self, time: int) -> None:
         """A key that stays silent for as long as the model's whole memory has stopped for good."""
+        longest, keys = max(self._scales.memory, self._scales.new_normal_after), self._states.keys
         for incident in self._incidents.open.values():
-            if incident.kind == silence.KIND and time - incident.opened > max(
-                self._scales.memory, self._scales.new_normal_after
-            ):
-                self._states.keys.retire(incident.row, time - 1)
+            stopped = incident.kind in (silence.KIND, stalls.KIND) and time - incident.opened > longest
+            if stopped and keys.retired_at[incident.row] == FOREVER:
+                keys.retire(incident.row, time - 1)
 
     def _factors(self, rows: Ints) -> tuple[Floats, Floats]:
         shape, rate = self._states.factors.lagged(rows)

@@ -18,6 +18,8 @@ _FEWEST_PEAKS = 8
 _EXACT_DECAY, _PRIOR_PEAKS = 1 / np.log(10), 3
 """How the tail would decay if scores were exact, and how many peaks that belief is worth."""
 _IMPLAUSIBLE = 0.002
+_COUNTED = {"rare": 3, "stall": 2, "missing": 1}
+"""The kinds whose scores are read from a table of counts and so have no tail, with their weights in the budget."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,15 +42,30 @@ class Calibration:
         return budget.count * (max(self.span, 1) / budget.period if budget.period else max(self.events, 1))
 
     def thresholds(self, budget: Budget) -> dict[str, float]:
-        """Kinds share the budget equally; what one cannot use goes to the others."""
+        """Kinds share the budget; what one cannot use goes to the others."""
         events, allowed = max(self.events, 1), _AIM * self.allowed(budget)
-        tails = {kind: _Tail(peaks, events) for kind, peaks in self.peaks.items()}
+        tails = {
+            kind: _Counted(peaks) if kind in _COUNTED else _Tail(peaks, events) for kind, peaks in self.peaks.items()
+        }
         lowest, thresholds = float(np.clip(-np.log10(allowed / _AIM / events), *_LOWEST_THRESHOLDS)), {}
-        for rank, kind in enumerate(sorted(tails, key=lambda kind: tails[kind].count(lowest))):
-            share = min(allowed / (len(tails) - rank), tails[kind].count(lowest))
+        weights = {kind: _COUNTED.get(kind, 1) for kind in sorted(tails)}
+        for kind in sorted(weights, key=lambda kind: tails[kind].count(lowest) / weights[kind]):
+            share = min(allowed * weights[kind] / sum(weights.values()), tails[kind].count(lowest))
             thresholds[kind] = max(tails[kind].threshold(share), lowest)
-            allowed -= share
+            allowed -= tails[kind].count(thresholds[kind]) if kind in _COUNTED else share
+            del weights[kind]
         return thresholds
+
+
+class _Counted:
+    def __init__(self, peaks: Floats) -> None:
+        self._peaks = peaks
+
+    def count(self, threshold: float) -> float:
+        return float((self._peaks >= threshold).sum())
+
+    def threshold(self, count: float) -> float:
+        return float(self._peaks[int(count)]) + 1e-6 if int(count) < len(self._peaks) else 0
 
 
 class _Tail:

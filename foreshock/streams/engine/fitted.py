@@ -19,6 +19,7 @@ from foreshock.models.derived.markov import MarkovChain
 from foreshock.models.saving import pack, unpack
 from foreshock.settings.fitting import Budget, BudgetAndSeed
 from foreshock.streams.alerting.detectors.base import Baseline
+from foreshock.streams.alerting.label_counts import LabelCounts
 from foreshock.streams.alerting.thresholds import Calibration
 from foreshock.streams.alerting.volumes.profile import VolumeProfile
 from foreshock.streams.state.factors import LARGEST_LABEL_SHAPE
@@ -59,19 +60,21 @@ class Fitted:
     chain: MarkovChain | None = None
     """Forecasts the next label where it did that better than the model."""
     volumes: VolumeProfile | None = None
+    counts: LabelCounts | None = None
 
     @cached_property
     def baseline(self) -> Baseline:
         basis = self.model.basis
         zone = zone_table(self.origin.timezone if basis.dated else "UTC")
         busy = np.sort(hash_texts(pl.Series(self.volumes.busy if self.volumes else [], dtype=pl.String)))
-        return Baseline(self.scales, basis.resolution, zone, self.label_shape, busy)
+        return Baseline(self.scales, basis.resolution, zone, self.label_shape, busy, self.counts)
 
     @cached_property
     def files(self) -> dict[str, bytes]:
         model = pack(self.model)
         arrays = _prefixed("model", model.arrays) | _prefixed("peaks", self.calibration.peaks)
         arrays |= _prefixed("chain", self.chain._asdict() if self.chain else {})
+        arrays |= _prefixed("counts", self.counts._asdict() if self.counts else {})
         volumes = self.volumes.to_parts() if self.volumes else Parts({}, {})
         arrays |= _prefixed("volumes", volumes.arrays)
         for index, risk in enumerate(self.risks.values()):
@@ -129,6 +132,7 @@ class Fitted:
             content.get("label_shape", LARGEST_LABEL_SHAPE),
             MarkovChain(**chain) if (chain := _under("chain", arrays)) else None,
             VolumeProfile.from_parts(Parts(v, _under("volumes", arrays))) if (v := content.get("volumes")) else None,
+            LabelCounts(**counts) if (counts := _under("counts", arrays)) else None,
         )
         # Keep the bytes as stored, so that the version stays the same under every later release.
         vars(fitted)["files"] = files

@@ -18,6 +18,7 @@ from foreshock.models.log import Batch
 from foreshock.mutes import Mute
 from foreshock.records import Records, merge
 from foreshock.settings.parts import ProcessorSettings
+from foreshock.streams.alerting import stalls
 from foreshock.streams.alerting.alert_records import alert_records
 from foreshock.streams.alerting.anomalies import OnEvidence
 from foreshock.streams.alerting.detectors import DETECTORS, silence
@@ -48,15 +49,11 @@ from foreshock.streams.state.keys import Admission
 from foreshock.streams.state.labels import OTHER
 from foreshock.streams.state.ordering import Arrivals, ReorderBuffer, arrange, space_ties
 
-ALERT_KINDS = (
-    *(detector.kind for detector in DETECTORS),
-    silence.KIND,
-    NEW_LABEL,
-    ALERT_ON,
-    risk_rounds.KIND,
-    STALLED,
-    *KINDS,
+ALERT_KINDS = sorted(
+    {*(d.kind for d in DETECTORS), *KINDS, silence.KIND, stalls.KIND, NEW_LABEL, ALERT_ON, risk_rounds.KIND, STALLED}
 )
+_ABNORMAL = {silence.KIND, *(detector.kind for detector in DETECTORS if detector.abnormal)}
+"""The kinds whose times are kept from retraining."""
 
 AlertingTime = tuple[str, int, int]
 """A key, and the start and end of a time in which it was abnormal."""
@@ -172,6 +169,7 @@ class Processor:
         self.states.keys.restore(saved["fleet"]["keys"])
         self.incidents.restore(saved["fleet"]["incidents"])
         self._scorer.silences.deadlines.reindex()
+        self._scorer.stalls.deadlines.reindex()
         self.in_service.serve(index_of(fleet), self.watermark)
         self._count_volumes()
 
@@ -270,6 +268,7 @@ class Processor:
         retired = states.keys.expire(time)
         if self.fitted:
             self._scorer.silences.settle(time)
+            self._scorer.stalls.settle(time, self.fitted.model.basis.names)
         if len(retired):
             self.incidents.retire(set(retired.tolist()))
             states.keys.release(retired)
@@ -289,7 +288,7 @@ class Processor:
 
 
 def _is_anomaly(incident: Incident) -> bool:
-    return incident.row != NO_ROW and incident.kind not in (risk_rounds.KIND, ALERT_ON)
+    return incident.kind in _ABNORMAL
 
 
 def _times(incident: Incident, end: int) -> AlertingTime:

@@ -23,13 +23,14 @@ from foreshock.streams.risk.simulated import Simulated
 from foreshock.streams.state.columns import Columns, in_groups
 from foreshock.streams.state.history import History
 from foreshock.streams.state.key_states import KeyStates
-from foreshock.text import percent
+from foreshock.text import LONGEST_MESSAGE, percent
 
 KIND = "risk"
 _RESOLVES_BELOW = 0.5
 """Of the threshold."""
 _RECORDS_AT_ONCE = 200_000
 _DECIMALS = 6
+_ROOM_FOR_A_KEY = 20
 
 
 class RiskRounds:
@@ -164,6 +165,6 @@ def _records(
 
 def _describe(question: Question, chance: float, usual: float, because: Because, now: int) -> str:
     clause = f"is at risk of {question}: the chance is {percent(chance)}, against {percent(usual)} usually"
-    return (
-        f"{clause}, after {describe_events([(label, now - time) for label, time, _ in because])}" if because else clause
-    )
+    causes = [(label, float(now - time)) for label, time, _ in because]
+    longer = (f"{clause}, after {describe_events(causes[:most])}" for most in range(len(causes), 0, -1))
+    return next((each for each in longer if len(each) <= LONGEST_MESSAGE - _ROOM_FOR_A_KEY), clause)

@@ -12,11 +12,13 @@ from foreshock.models.contract import PointProcess
 from foreshock.models.log import Batch
 from foreshock.records import Records
 from foreshock.settings.parts import ProcessorSettings
+from foreshock.streams.alerting import stalls
 from foreshock.streams.alerting.anomalies import Anomalies, OnEvidence
 from foreshock.streams.alerting.detectors import silence
 from foreshock.streams.alerting.incidents import Incidents
 from foreshock.streams.alerting.record_fields import RecordHeader
 from foreshock.streams.alerting.silences import Silences
+from foreshock.streams.alerting.stalls import Stalls
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.engine.forecasts import Forecaster
 from foreshock.streams.engine.in_service import InService
@@ -46,7 +48,7 @@ class Scorer:
     ) -> None:
         self._states, self._incidents, self._settings = states, incidents, settings
         self._anomalies, self._forecaster = Anomalies(states, incidents, on_evidence), Forecaster(states.columns)
-        self.silences = Silences(states, incidents)
+        self.silences, self.stalls = Silences(states, incidents), Stalls(states, incidents)
         self.risks = RiskRounds(states, incidents, in_service, settings, settings.seed)
         self.fitted: Fitted | None = None
         self.header = RecordHeader(settings.name, "", dated=True)
@@ -102,6 +104,7 @@ class Scorer:
         rates = scored.scores.own + shares * scored.scores.total
         in_incident = self._anomalies.inspect(scored, rates, shape, rate, learnable)
         in_incident |= self.silences.inspect(everything)[own]
+        self.stalls.inspect(scored)
         counted[own] &= ~in_incident | targets[own]
         factors = states.factors.learn(rows, scored.scores.integral, counted[own], scored.known)
         self._anomalies.track_shifts(scored, in_incident & learnable)
@@ -158,12 +161,14 @@ class Scorer:
         self._thresholds = {} if quiet else fitted.calibration.thresholds(fitted.budget_under(settings))
         if settings.key_ends == "last-event":
             self._thresholds.pop(silence.KIND, None)
+            self._thresholds.pop(stalls.KIND, None)
         self._share_model(fitted)
 
     def _share_model(self, fitted: Fitted) -> None:
         self._forecaster.expect_new(self._states.labels.names, self._new_labels.shares)
         self._anomalies.serve(self.model, fitted.baseline, self._thresholds)
         self.silences.serve(self.model, fitted.baseline, self._thresholds.get(silence.KIND))
+        self.stalls.serve(fitted.counts, self._thresholds.get(stalls.KIND))
 
     def _turn_epoch(self, fitted: Fitted, time: int) -> None:
         states, half_life = self._states, self._settings.half_life

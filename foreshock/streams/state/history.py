@@ -67,6 +67,12 @@ class History:
         places = rows[:, None], (table["count"][rows, None] + np.arange(RECENT)) % RECENT
         return table["labels"][places].astype(np.int64), table["times"][places]
 
+    def latest(self, rows: Ints) -> Ints:
+        """Each key's last label."""
+        table = self._columns["history"]
+        labels: Ints = table["labels"][rows, (table["count"][rows] - 1) % RECENT].astype(np.int64)
+        return labels
+
     def sightings(self, rows: Ints) -> Sightings:
         table = self._columns["history"][rows]
         # On this copy, blanks push the recent events through to their labels' places.

@@ -69,6 +69,12 @@ class ScoredBatch:
             states[earlier >= 0] = kept[np.searchsorted(wanted, earlier[earlier >= 0])]
         return states
 
+    def earlier_codes(self, states: KeyStates) -> Ints:
+        """For each event that is not its key's first: the code of the key's event before. As with `recent`."""
+        codes, firsts = self.batch.labels[self.predecessors], np.flatnonzero(self.predecessors < 0)
+        codes[firsts] = states.labels.codes[states.history.latest(self.rows[firsts])]
+        return codes
+
     def recent(self, events: Ints, history: History) -> tuple[Ints, Ints]:
         """Labels and times, [events, RECENT], of each event and those before it; `NEVER` where there are fewer.
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from foreshock.durations import FOREVER
+from foreshock.durations import DAY, FOREVER
 from foreshock.models.log import EventLog
 
 _GAPS_TO_A_FORECAST = 10
@@ -37,5 +37,6 @@ class TimeScales:
         usual, long = np.quantile(log.gaps, [0.5, 0.9]) if len(log.gaps) else (step, step)
         # Turning an epoch visits every key, so an epoch should hold several events for each.
         events_in_epoch = max(min(events / 50, 50_000), 300, 4 * log.sequences)
-        scales = span, span * events_in_epoch / events, 2 * long, max(40 * long, span / 10), _GAPS_TO_A_FORECAST * usual
+        calm = min(2 * long, span / 100, max(DAY, 2 * step) if log.dated else FOREVER)
+        scales = span, span * events_in_epoch / events, calm, max(40 * long, span / 10), _GAPS_TO_A_FORECAST * usual
         return cls(*(int(np.clip(scale, step, FOREVER // 8)) for scale in scales))

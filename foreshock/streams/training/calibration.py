@@ -11,6 +11,7 @@ from foreshock.compiled import Flags, Floats, Ints, compiled
 from foreshock.durations import FOREVER, NEVER
 from foreshock.models.log import EventLog
 from foreshock.settings.parts import ProcessorSettings
+from foreshock.streams.alerting import stalls
 from foreshock.streams.alerting.detectors import silence
 from foreshock.streams.alerting.detectors.base import Evidence, Observations
 from foreshock.streams.alerting.thresholds import TAIL, Calibration
@@ -69,6 +70,8 @@ def calibrate(fitted: Fitted, log: EventLog, volumes: dict[str, Episodes]) -> Ca
             )
         elif log.open_ended:
             peaks[kind] = _steadied(_highest(np.r_[scores[held_out], unended]), _highest(np.r_[scores, unended]), share)
+    if counts := fitted.counts:
+        peaks[stalls.KIND] = _thinned(np.sort(np.repeat(counts.scores(counts.stops), counts.stops))[::-1], share)
     if not len(judged):
         return Calibration(peaks, 0, 0)
     span = int(log.ends.max() - judged.min())
@@ -104,7 +107,11 @@ def _steadied(held_out: Floats, overall: Floats, share: float) -> Floats:
             passing * share * (1 - share)
         ):
             return held_out
-    return overall[np.arange(0.5 / share, len(overall), 1 / share).astype(np.int64)]
+    return _thinned(overall, share)
+
+
+def _thinned(peaks: Floats, share: float) -> Floats:
+    return peaks[np.arange(0.5 / share, len(peaks), 1 / share).astype(np.int64)] if share else peaks[:0]
 
 
 @compiled

@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 
+from foreshock.connectors.holidays import read_holidays
 from foreshock.durations import SECOND
 from foreshock.errors import ForeshockError, InputError
 from foreshock.feedback import SILENT, Feedback
@@ -18,6 +19,7 @@ from foreshock.models.log import EventLog
 from foreshock.models.registry import model_class
 from foreshock.models.tuning import check_names
 from foreshock.settings.parts import TrainingSettings
+from foreshock.streams.alerting.label_counts import count_labels
 from foreshock.streams.alerting.thresholds import Calibration
 from foreshock.streams.engine.fitted import Fitted, Origin
 from foreshock.streams.risk.questions import check_targets
@@ -77,7 +79,7 @@ def train(
     origin = Origin(int((~log.linked).sum()), *span, settings.ties, held_out, settings.timezone)
     shape, no_peaks = _prior_shape(trial, _longer_side(log, change)), Calibration({}, 0, 0)
     fitted = Fitted(trial, origin, TimeScales.of(alone), shape, no_peaks, settings.false_alarms)
-    fitted = replace(fitted, label_shape=estimate_label_shape(alone))
+    fitted = replace(fitted, label_shape=estimate_label_shape(alone), counts=count_labels(alone, len(log.names)))
     # Other models are asked for by name, so their forecasts stay their own.
     chain = learn_chain(trial, early, late, log) if settings.model == "auto" else None
     volumes, episodes = learn_volumes(alone, fitted.scales, options.zone(log), index_of(fleet), bucket)
@@ -126,6 +128,7 @@ def fit_options(
         required=required,
         tuning=dict(settings.model_option),
         feedback=feedback,
+        holidays=read_holidays(settings.holidays) if settings.holidays else (),
     )
 
 

@@ -4,6 +4,7 @@ import logging
 from difflib import get_close_matches
 
 from foreshock.connectors.fleets import Fleets
+from foreshock.connectors.holidays import read_holidays
 from foreshock.connectors.store import Store
 from foreshock.errors import InputError
 from foreshock.fleet import Fleet
@@ -22,6 +23,8 @@ def saved_model(settings: TrainingSettings, fleet: Fleet, dated: bool | None = N
     """The model in the folder that `--model` names, or None if it names a kind of model."""
     for name in settings.candidate:
         model_class(name)
+    if settings.holidays:
+        read_holidays(settings.holidays)
     if not settings.names_saved_model:
         model_class(settings.model)
         return None

@@ -10,7 +10,7 @@ import polars as pl
 
 from foreshock.connectors.reading.strays import believed_span
 from foreshock.connectors.snapshots import Manifest, Snapshots
-from foreshock.durations import NEVER
+from foreshock.durations import NEVER, SECOND
 from foreshock.fleet import NO_FLEET, Fleet
 from foreshock.models.contract import Basis
 from foreshock.models.log import EventLog
@@ -58,7 +58,10 @@ class Window:
         # A mute that has been removed keeps nothing out any more.
         latest = {manifest.shard: manifest for manifest in manifests}.values()
         mutes = {mute for manifest in latest for mute in manifest.mutes if mute.stops_learning}
-        return cls(*sample, until, all(manifest.dated for manifest in manifests), _still_abnormal(manifests), mutes)
+        dismissed = [mute for manifest in latest for mute in manifest.mutes if mute.below is not None]
+        return cls(
+            *sample, until, all(manifest.dated for manifest in manifests), _still_abnormal(manifests, dismissed), mutes
+        )
 
     @property
     def own(self) -> pl.DataFrame:
@@ -101,8 +104,8 @@ class Window:
         return _without(log, spans, targets) if spans else log
 
 
-def _still_abnormal(manifests: list[Manifest]) -> list[tuple[str, int, int]]:
-    """The times when keys were alerting, but for those that ended as a new normal."""
+def _still_abnormal(manifests: list[Manifest], dismissed: list[Mute]) -> list[tuple[str, int, int]]:
+    """The times when keys were alerting, but for those that ended as a new normal or were dismissed."""
     accepted = defaultdict(list)
     for key, start, end in chain.from_iterable(manifest.accepted for manifest in manifests):
         accepted[key].append((start, end))
@@ -110,6 +113,7 @@ def _still_abnormal(manifests: list[Manifest]) -> list[tuple[str, int, int]]:
         (key, start, end)
         for key, start, end in chain.from_iterable(manifest.alerting for manifest in manifests)
         if not any(start <= until and since <= end for since, until in accepted.get(key, ()))
+        and not any(start - SECOND <= mute.start <= end + SECOND and mute.matches_key(key) for mute in dismissed)
     ]
 
 

@@ -2,7 +2,9 @@
 
 from foreshock.streams.alerting.detectors.base import Detector
 from foreshock.streams.alerting.detectors.burst import Burst
+from foreshock.streams.alerting.detectors.missing import Missing
+from foreshock.streams.alerting.detectors.rare import Rare
 from foreshock.streams.alerting.detectors.unexpected import Unexpected
 
-DETECTORS: tuple[type[Detector], ...] = (Burst, Unexpected)
-"""In order of precedence: while a key has an incident of one, those after it open none."""
+DETECTORS: tuple[type[Detector], ...] = (Burst, Rare, Unexpected, Missing)
+"""An event's evidence is reported in this order."""

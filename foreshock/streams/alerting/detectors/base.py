@@ -5,10 +5,13 @@ from typing import ClassVar, NamedTuple
 
 from foreshock.compiled import Flags, Floats, Hashes, Ints
 from foreshock.models.clocks.calendar import Zone
+from foreshock.streams.alerting.label_counts import LabelCounts
 from foreshock.streams.state.columns import Columns
 from foreshock.streams.state.time_scales import TimeScales
 
 NO_LABEL = -1
+OVER, FOR_GOOD = -1.0, -2.0
+"""In place of a score: the incident about this label has ended, or is now taken as normal."""
 
 
 class Baseline(NamedTuple):
@@ -21,6 +24,7 @@ class Baseline(NamedTuple):
     """Of the Gamma prior on how much more a key has of a label than the model says. Small where keys differ."""
     busy: Hashes
     """Sorted: the keys whose volume is watched."""
+    counts: LabelCounts | None
 
 
 class Observations(NamedTuple):
@@ -33,6 +37,9 @@ class Observations(NamedTuple):
     """Since the key's previous instant."""
     known: Flags
     """Whether the model knows the label."""
+    codes: Ints
+    earlier_codes: Ints
+    """The model's code for the label, and for that of the key's event before."""
     learnable: Flags
     """False where a mute says not to learn."""
     own: Floats
@@ -63,11 +70,22 @@ class Detector(ABC):
     kind: ClassVar[str]
     cumulative: ClassVar[bool] = False
     """Whether an incident's pieces of evidence add up, rather than the strongest standing for all."""
+    by_label: ClassVar[bool] = False
+    """Whether a key has an incident for each label, which lasts until the detector says that it is `OVER`."""
+    abnormal: ClassVar[bool] = True
+    """Whether the key's other events are suspect during an incident, and so are not learned from."""
+    yields_to: ClassVar[tuple[str, ...]] = ()
+    """While a key has an incident of one of these kinds, this opens none."""
     baseline: Baseline
     """Set before the first call, and with each new model."""
 
     def __init__(self, columns: Columns) -> None:
         self.columns = columns
+
+    @property
+    def name(self) -> str:
+        """Of its threshold."""
+        return self.kind
 
     @abstractmethod
     def inspect(self, seen: Observations, threshold: float) -> Evidence:
@@ -76,9 +94,8 @@ class Detector(ABC):
     def accept(self, row: int, label: int, excess: float) -> None:  # noqa: B027 - not every detector can
         """Take it as normal that this key has `excess` times the expected share of this label."""
 
-    @staticmethod
     @abstractmethod
-    def describe(label: str | None, observed: float, expected: float, span: int) -> str:
+    def describe(self, label: str | None, observed: float, expected: float, span: int) -> str:
         """The evidence as a clause that can follow the key's name."""
 
 
@@ -87,3 +104,11 @@ def amount(value: float) -> str:
     if value >= 10:
         return f"{value:,.0f}"
     return f"{value:.2g}" if value >= 0.001 else "under 0.001"
+
+
+def events_of(label: str | None, count: float) -> str:
+    """`7 jam events`. The label is as `in_sentence` gives it."""
+    events = "event" if round(count) == 1 else "events"
+    if label is None:
+        return f"{count:,.0f} {events}"
+    return f"{count:,.0f} {label} {events}" if label[:1].isalpha() else f"{count:,.0f} {events} of {label}"

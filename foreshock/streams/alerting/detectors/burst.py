@@ -2,7 +2,8 @@
 
 A window opens at an event and stays open while a fourfold rate explains it better than the
 model's (a CUSUM). Its score is the negative binomial tail of its count, which allows for doubt
-about the key's own rate. A window that reaches the threshold is reported and emptied.
+about the key's own rate. Several labels in excess at once add their scores. A window that reaches
+the threshold is reported and emptied.
 """
 
 import math
@@ -12,7 +13,7 @@ import numpy as np
 
 from foreshock.compiled import Floats, Ints, compiled, prefetch, step
 from foreshock.durations import NEVER, SECOND, describe_duration
-from foreshock.streams.alerting.detectors.base import NO_LABEL, Detector, Evidence, Observations, amount
+from foreshock.streams.alerting.detectors.base import NO_LABEL, Detector, Evidence, Observations, amount, events_of
 from foreshock.streams.state.columns import Columns, Table, blank
 
 _LABELS = 12
@@ -25,8 +26,11 @@ _LEAP = 30
 """A young window starts afresh when the pace leaps by this factor, or a burst would date from some stray event."""
 _HABIT_MEMORY = 200.0
 """In events: a label's habit on a key is the observed over expected of its closed windows."""
+_SEVERAL = 2.0
+"""What each further label's score loses when it is added, since some label is often a little in excess."""
 
-_ROW = np.dtype([("times", "i8", _LABELS), ("labels", "i4", _LABELS), ("windows", "f4", (_LABELS + 1, 5))], align=True)
+_BY_LABEL = [("times", "i8", _LABELS), ("labels", "i4", _LABELS), ("scores", "f4", _LABELS)]
+_ROW = np.dtype([*_BY_LABEL, ("windows", "f4", (_LABELS + 1, 5))], align=True)
 _COUNT, _EXPECTED, _SECONDS, _USUAL_COUNT, _USUAL_EXPECTED = range(5)
 
 
@@ -55,11 +59,9 @@ class Burst(Detector):
             habit = max(count / expected, 1) * excess
             record["windows"][slot] = 0, 0, 0, _HABIT_MEMORY, (_HABIT_MEMORY + prior) / habit - prior
 
-    @staticmethod
-    def describe(label: str | None, observed: float, expected: float, span: int) -> str:
-        events = "events" if label is None else f"{label} events"
+    def describe(self, label: str | None, observed: float, expected: float, span: int) -> str:
         when = f"in {describe_duration(span)}" if span else "at once"
-        return f"had {observed:,.0f} {events} {when}, against {amount(expected)} expected"
+        return f"had {events_of(label, observed)} {when}, against {amount(expected)} expected"
 
 
 @step
@@ -104,7 +106,7 @@ def _tail_score(count: float, mean: float, shape: float) -> float:
 def _inspect(
     table: Table, seen: Observations, threshold: float, longest: float, resolution: float, prior: float
 ) -> tuple[Floats, Floats, Floats, Ints, Ints]:
-    rows, labels, times, gaps, known, learnable, own, total, integral, shapes, rates = seen
+    rows, labels, times, gaps, known, _, _, learnable, own, total, integral, shapes, rates = seen
     scores, observed, expected = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(rows))
     subjects, spans = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
     for event in range(len(rows)):
@@ -146,9 +148,13 @@ def _inspect(
         all_mean = row["windows"][_ALL, _EXPECTED] + total[event] * factor * resolution
         label_score = _tail_score(np.float64(row["windows"][slot, _COUNT]), label_mean, min(shape, usual))
         all_score = _tail_score(np.float64(row["windows"][_ALL, _COUNT]), all_mean, shape)
-        scores[event] = max(label_score, all_score)
+        row["scores"][slot], others, since = label_score, 0.0, time - int(row["windows"][slot, _SECONDS] * SECOND)
+        for other in range(_LABELS if label_score > _SEVERAL else 0):
+            if other != slot and since <= row["times"][other] < time:
+                others += max(row["scores"][other] - _SEVERAL, 0)
+        scores[event] = max(label_score + others, all_score)
         if scores[event] > 0:
-            by_label = label_score >= min(all_score, threshold)
+            by_label = label_score + others >= min(all_score, threshold)
             chosen = slot if by_label else _ALL
             observed[event] = row["windows"][chosen, _COUNT] + 1
             expected[event], subjects[event] = (label_mean, label) if by_label else (all_mean, NO_LABEL)
@@ -156,4 +162,6 @@ def _inspect(
         if scores[event] >= threshold:
             _empty(row, slot)
             _empty(row, _ALL)
+            for other in range(_LABELS):
+                row["scores"][other] = 0
     return scores, observed, expected, subjects, spans

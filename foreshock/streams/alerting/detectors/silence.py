@@ -51,24 +51,24 @@ def describe(label: str, expected: float, span: int) -> str:
 
 
 class Deadlines:
-    def __init__(self, columns: Columns) -> None:
-        self._columns = columns
-        columns.add("deadline", np.array(FOREVER))
+    def __init__(self, columns: Columns, name: str) -> None:
+        self._columns, self._name = columns, name
+        columns.add(name, np.array(FOREVER))
         self._soonest = np.zeros(0, np.int64)
 
     def of(self, rows: Ints) -> Ints:
-        return self._columns["deadline"][rows]
+        return self._columns[self._name][rows]
 
     def set(self, rows: Ints, deadlines: Ints) -> None:
-        self._columns["deadline"][rows] = deadlines
+        self._columns[self._name][rows] = deadlines
         np.minimum.at(self._bounds(), rows // _BLOCK, deadlines)
 
     def take_due(self, time: int) -> tuple[Ints, Ints]:
         """The rows whose deadline is before `time`, and those deadlines, which are cleared."""
-        return _take_due(self._columns["deadline"], self._bounds(), time)
+        return _take_due(self._columns[self._name], self._bounds(), time)
 
     def reindex(self) -> None:
-        self._soonest = np.minimum.reduceat(self._columns["deadline"], np.arange(0, self._columns.capacity, _BLOCK))
+        self._soonest = np.minimum.reduceat(self._columns[self._name], np.arange(0, self._columns.capacity, _BLOCK))
 
     def _bounds(self) -> Ints:
         """For each block of rows, a time before which none is due."""

@@ -5,12 +5,14 @@ import numpy as np
 from foreshock.streams.alerting.detectors.base import NO_LABEL, Detector, Evidence, Observations
 from foreshock.streams.state.columns import Columns
 
+_RATHER = 1.7
 _ACCEPTED = 4
 """Labels that can have become normal for one key."""
 
 
 class Unexpected(Detector):
     kind = "unexpected"
+    yields_to = "burst", "rare"
 
     def __init__(self, columns: Columns) -> None:
         super().__init__(columns)
@@ -20,6 +22,10 @@ class Unexpected(Detector):
         shares = seen.own / seen.total
         # A label that the model lacks is announced once as `new_label`, not on every key.
         scores = np.where(seen.known, -np.log10(shares), 0)
+        if (counts := self.baseline.counts) and len(rather := np.flatnonzero(scores > _RATHER)):
+            # A step that is usual has only come at an odd time.
+            steps = seen.earlier_codes[rather] * len(counts.keys) + seen.codes[rather]
+            scores[rather[np.isin(steps, counts.steps)]] = 0
         high = np.flatnonzero(scores >= threshold)
         accepted = (self.columns["accepted_labels"][seen.rows[high]] == seen.labels[high, None]).any(axis=1)
         scores[high[accepted]] = 0
@@ -29,6 +35,5 @@ class Unexpected(Detector):
         accepted = self.columns["accepted_labels"][row]
         accepted[:] = label, *accepted[:-1]
 
-    @staticmethod
-    def describe(label: str | None, observed: float, expected: float, span: int) -> str:
+    def describe(self, label: str | None, observed: float, expected: float, span: int) -> str:
         return f"had {label}, a 1 in {float(f'{1 / expected:.2g}'):,.0f} chance"

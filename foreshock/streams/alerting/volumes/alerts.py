@@ -9,7 +9,7 @@ import polars as pl
 from foreshock.compiled import Ints
 from foreshock.durations import NEVER, describe_duration
 from foreshock.fleet import WHOLE_FLEET
-from foreshock.streams.alerting.detectors.base import amount
+from foreshock.streams.alerting.detectors.base import amount, events_of
 from foreshock.streams.alerting.incidents import NEW_NORMAL, NO_ROW, Incident, Incidents
 from foreshock.streams.alerting.volumes.counting import BUCKET, NO_COUNTS
 from foreshock.streams.alerting.volumes.profile import ALL, DOWN, FIRST_LABEL, HEARD, UP, VolumeProfile
@@ -18,7 +18,7 @@ from foreshock.streams.state.columns import plain_arrays
 from foreshock.streams.state.fleet_index import FleetIndex
 from foreshock.streams.state.hashing import hash_texts
 from foreshock.streams.state.time_scales import TimeScales
-from foreshock.text import in_sentence
+from foreshock.text import counted, in_sentence
 
 KINDS = "surge", "drop"
 """By direction."""
@@ -150,11 +150,11 @@ class VolumeAlerts:
         if finding.column == HEARD:
             windows, span = finding.buckets / profile.heard_every, profile.heard_every * profile.width
             incident.observed, incident.expected = round(finding.observed / windows), finding.expected / windows
-        what = "keys heard" if finding.column == HEARD else f"{in_sentence(label)} events" if label else "events"
-        figures = f"{incident.observed:,.0f} {what} in {describe_duration(span)}"
-        incident.clause = (
-            f"had {'only ' * (finding.direction == DOWN)}{figures}, against {amount(incident.expected)} usually"
-        )
+        what = events_of(label and in_sentence(label), incident.observed)
+        if finding.column == HEARD:
+            what = f"events from {counted(int(incident.observed), 'key')}"
+        figures = f"{what} in {describe_duration(span)}"
+        incident.clause = f"had {figures}, against {amount(incident.expected)} usually"
         incident.threshold = self._limits[finding.direction]
         self._incidents.report(incident)
         return incident.topic

@@ -1,10 +1,11 @@
-"""Reads the key table and the topology, from any kind of table that events can come in."""
+"""Reads the key table, the topology and lists of incidents, from any kind of table that events can come in."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 import polars as pl
 
+from foreshock.connectors.reading.columns import listed
 from foreshock.connectors.reading.rows import Rows, Table, as_text, names_in
 from foreshock.connectors.reading.settling import count_dates, settle_clock
 from foreshock.connectors.reading.sources import blaming, open_files
@@ -25,6 +26,29 @@ def read_fleet(files: FleetFiles, layout: Layout) -> Fleet:
     return Fleet(keys, links)
 
 
+def read_incidents(path: Path, layout: Layout) -> pl.DataFrame:
+    """`start`, `end`, and `key`, which is null where any key counts."""
+
+    def make(table: Table) -> pl.DataFrame:
+        columns = _by_plain_name(table)
+        if not {"start", "end"} <= columns.keys():
+            raise InputError(f"the incidents need the columns `start` and `end`; they have {listed(table.columns)}")
+        rows = _whole(table, list(filter(None, map(columns.get, ("start", "end", "key")))))
+        keys = names_in(rows, (columns["key"],) if "key" in columns else (), "")[0].replace("", None)
+        times = {name: _times(rows, columns[name], layout, NEVER) for name in ("start", "end")}
+        found = pl.DataFrame(times | {"key": keys, "row": list(rows.positions)})
+        found = found.filter((pl.col("start") > NEVER) | (pl.col("end") > NEVER) | pl.col("key").is_not_null())
+        if (wrong := found.filter((pl.col("start") == NEVER) | (pl.col("end") < pl.col("start")))).height:
+            raise InputError(f"row {wrong['row'][0]}: an incident needs a start, and an end that is not before it")
+        return found.drop("row").sort("start", maintain_order=True)
+
+    return _read(path, layout, make)
+
+
+def _by_plain_name(table: Table) -> dict[str, str]:
+    return {name.strip().casefold(): name for name in table.columns}
+
+
 def _read(path: Path, layout: Layout, make: Callable[[Table], pl.DataFrame]) -> pl.DataFrame:
     with open_files([str(path)]) as (file, *others), blaming(file.name):
         if others:
@@ -35,14 +59,14 @@ def _read(path: Path, layout: Layout, make: Callable[[Table], pl.DataFrame]) -> 
 
 
 def _key_table(table: Table, groups: tuple[str, ...], layout: Layout) -> pl.DataFrame:
-    columns = {name.strip().casefold(): name for name in table.columns}
+    columns = _by_plain_name(table)
     joined = [columns.get(name.strip().casefold(), "") for name in layout.key]
     key = ("key" in columns and (columns["key"],)) or (all(joined) and tuple(joined))
     if not key:
-        raise InputError(f"the key table needs a column `key`; it has {', '.join(table.columns)}")
+        raise InputError(f"the key table needs a column `key`; it has {listed(table.columns)}")
     for group in groups:
         if group.strip().casefold() not in columns:
-            raise InputError(f"--group: there is no column {group!r}; the key table has {', '.join(table.columns)}")
+            raise InputError(f"--group: there is no column {group!r}; the key table has {listed(table.columns)}")
     grouping = list(dict.fromkeys(columns[group.strip().casefold()] for group in groups))
     rows = _whole(table, [*key, *grouping, *filter(None, map(columns.get, ("since", "until")))])
     found = pl.DataFrame(

@@ -1,0 +1,72 @@
+"""What plain counting says of each label: how many keys have it, what follows it, and how often keys stop after it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from foreshock.compiled import Floats, Ints
+from foreshock.durations import FOREVER
+from foreshock.models.log import EventLog
+
+_RARE, _ANY_RARE, _FEWEST_KEYS = 0.02, 0.15, 100
+"""Shares of the keys: that may have a rare label, and that may have any of them."""
+_USUAL, _FEWEST_STEPS = 0.02, 20
+_ENDED, _MOST_STOPS, _FEWEST_WAITS, _MARGIN = 0.25, 0.02, 100, 3
+
+
+class LabelCounts(NamedTuple):
+    """Arrays are by the model's label codes, and are last for an unknown label."""
+
+    totals: Ints
+    """Of keys, and of events."""
+    keys: Ints
+    """That had the label, where it is rare; otherwise 0."""
+    steps: Ints
+    """Ascending: `label * (labels + 1) + next`, for each step that is usual."""
+    waits: Ints
+    """After the label, nearly every key has gone on within this time; `FOREVER` where that is not so."""
+    stops: Ints
+    went_on: Ints
+
+    def scores(self, counts: Ints) -> Floats:
+        """-log10 of the share of events that so many are."""
+        scores: Floats = np.log10(self.totals[1] / (counts + 0.5))
+        return scores
+
+
+def count_labels(log: EventLog, labels: int) -> LabelCounts:
+    """The log has no context. `labels` is the model's number, which may include context labels."""
+    size, same_key = labels + 1, np.diff(log.rows) == 0
+    pairs, counts = np.unique((log.labels[:-1] * size + log.labels[1:])[same_key], return_counts=True)
+    usual = (counts >= _FEWEST_STEPS) & (counts >= _USUAL * np.bincount(pairs // size, counts)[pairs // size])
+    totals = np.array([log.sequences, len(log.times)])
+    return LabelCounts(totals, _rare_labels(log, size), pairs[usual], *_stopping(log, size))
+
+
+def _rare_labels(log: EventLog, size: int) -> Ints:
+    """Where most keys have some label of their own, none is rare."""
+    rows, labels = np.divmod(np.unique(log.rows * size + log.labels), size)
+    keys, rarest = np.bincount(labels, minlength=size), np.full(log.sequences, log.sequences)
+    np.minimum.at(rarest, rows, keys[labels])
+    limit = min(_RARE * log.sequences, np.quantile(rarest, _ANY_RARE, method="lower") - 1)
+    return np.where((keys <= limit) & (log.sequences >= _FEWEST_KEYS), keys, 0)
+
+
+def _stopping(log: EventLog, size: int) -> tuple[Ints, Ints, Ints]:
+    """Only where keys come and go, as sessions do. In a fleet whose keys all go on, to stop is a silence."""
+    limits, stops, went_on = np.full(size, FOREVER), np.zeros(size, np.int64), np.zeros(size, np.int64)
+    firsts, lasts = log.times[log.offsets[:-1]], log.times[log.offsets[1:] - 1]
+    if not log.open_ended or np.mean(log.ends - lasts > lasts - firsts) < _ENDED:
+        return limits, stops, went_on
+    waits = np.r_[np.diff(log.times), 0]
+    waits[log.offsets[1:] - 1] = FOREVER
+    order = np.argsort(log.labels, kind="stable")
+    for events in np.split(order, np.flatnonzero(np.diff(log.labels[order])) + 1):
+        if len(ended := waits[events][waits[events] < FOREVER]) >= _FEWEST_WAITS:
+            limit = min(_MARGIN * max(int(np.quantile(ended, 0.999, method="higher")), log.resolution), FOREVER // 2)
+            watched = waits[events[log.times[events] + limit <= log.ends[log.rows[events]]]]
+            stopped = int((watched > limit).sum())
+            if len(watched) >= _FEWEST_WAITS and stopped <= _MOST_STOPS * len(watched):
+                label = log.labels[events[0]]
+                limits[label], stops[label], went_on[label] = limit, stopped, len(watched) - stopped
+    return limits, stops, went_on

@@ -7,6 +7,7 @@ from kafka import KafkaProducer, TopicPartition
 
 from foreshock.connectors.store import Store
 from foreshock.errors import ForeshockError, InputError
+from foreshock.fleet import NO_FLEET
 from foreshock.settings import make_settings
 from foreshock.streams.runners.kafka.deployment import open_deployment
 from tests.commands import command
@@ -132,7 +133,7 @@ def test_tls_and_sasl_reach_every_client_and_the_password_no_log(story, broker, 
 def test_what_does_not_belong_together_is_refused(site, broker, tmp_path):
     def start(store="store", **options):
         settings = make_settings(**{"name": site.name, "brokers": broker.address, "warmup": "1d"} | options)
-        return open_deployment(Store(tmp_path / store), settings)
+        return open_deployment(Store(tmp_path / store), settings, NO_FLEET)
 
     journal = start(shards=3).topics["journal"].name
     assert start().shards == 3

@@ -30,6 +30,7 @@ class Anomalies:
     def serve(self, model: PointProcess, baseline: Baseline, thresholds: dict[str, float]) -> None:
         """A kind with no threshold raises nothing."""
         self._model, self._scales, self._thresholds = model, baseline.scales, thresholds
+        self._busy = baseline.busy
         for detector in self._detectors:
             detector.baseline = baseline
 
@@ -39,8 +40,9 @@ class Anomalies:
     def inspect(self, scored: ScoredBatch, own: Floats, shape: Floats, rate: Floats, learnable: Flags) -> Flags:
         """Report what these events show, and mark those that fall within an incident. See `Observations`."""
         scores, gaps, judged = scored.scores, scored.times - scored.previous, np.flatnonzero(scored.judged)
+        busy = self._states.among(self._busy, scored.rows)
         codes = scored.batch.labels, scored.earlier_codes(self._states)
-        events = scored.rows, scored.labels, scored.times, gaps, scored.known, *codes, learnable
+        events = scored.rows, scored.labels, scored.times, gaps, scored.known, *codes, busy, learnable
         seen = Observations(*events, own, scores.total, scores.integral, shape, rate)
         if len(judged) < len(scored.rows):
             seen = Observations._make(column[judged] for column in seen)

@@ -2,7 +2,7 @@
 
 import heapq
 from dataclasses import dataclass, fields, replace
-from itertools import count
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,10 +78,9 @@ class Incidents:
         self.mutes: tuple[Mute, ...] = ()
         self.muted = 0
         self.transitions: list[Transition] = []
-        self.ended: list[Incident] = []
-        """Muted ones too, with `until` as their end."""
+        self._ended_by_identity: dict[tuple[int, str, str], list[Incident]] = {}
         self.accepted: list[tuple[str, int, int]] = []
-        """(key, start, end) of trouble that became a new normal. Draining empties these three lists."""
+        """(key, start, end) of trouble that became a new normal."""
         self._timers: list[tuple[int, int, Incident]] = []
         self._tie_breakers = count()
 
@@ -95,6 +94,17 @@ class Incidents:
             else:
                 self._fire(incident, replace(incident, opened=due), "after a mute")
         return incident
+
+    def was_open(self, identity: tuple[int, str, str], time: int) -> bool:
+        """At a time since the last draining. A batch's later events may have been reported already."""
+        known = (*filter(None, [self.open.get(identity)]), *self._ended_by_identity.get(identity, ()))
+        return any(incident.opened <= time <= incident.until for incident in known)
+
+    def drain(self) -> tuple[list[Transition], list[Incident], list[tuple[str, int, int]]]:
+        """`transitions`; the incidents that ended, muted ones too, with `until` as their end; and `accepted`."""
+        found = self.transitions, list(chain.from_iterable(self._ended_by_identity.values())), self.accepted
+        self.transitions, self._ended_by_identity, self.accepted = [], {}, []
+        return found
 
     def report(self, evidence: Incident, cumulative: bool = False, yields_to: tuple[str, ...] = ()) -> Incident | None:
         """Open an incident, or add to one; a key's evidence comes in time order.
@@ -118,7 +128,7 @@ class Incidents:
     def close(self, incident: Incident, time: int, remark: str = "") -> None:
         del self.open[incident.identity]
         incident.until = max(time, incident.fired or incident.opened)
-        self.ended.append(incident)
+        self._ended_by_identity.setdefault(incident.identity, []).append(incident)
         if incident.fired is not None:
             self.transitions.append(Transition("resolved", incident.until, incident, remark))
 

@@ -8,18 +8,16 @@ from foreshock.models.contract import PointProcess, State
 from foreshock.streams.alerting import stalls
 from foreshock.streams.alerting.detectors import silence
 from foreshock.streams.alerting.detectors.base import Baseline
+from foreshock.streams.alerting.detectors.missing import Missing
 from foreshock.streams.alerting.explanations import add_causes
 from foreshock.streams.alerting.incidents import Incident, Incidents
 from foreshock.streams.state.columns import in_groups
-from foreshock.streams.state.hashing import places_in
 from foreshock.streams.state.key_states import KeyStates
 from foreshock.streams.state.scored_batch import ScoredBatch
 from foreshock.text import in_sentence
 
 _LEEWAY, _MOST_STEPS = 2.0, 10
 """For each recent silence that chance does not explain, the next must be this many times as long."""
-_BUSY_SILENCE = 32
-"""Expected events. A busy key that misses fewer may only have slowed down, which its `drop` is there to say."""
 _MAIN_LABEL = 0.8
 
 
@@ -82,7 +80,7 @@ class Silences:
         evidence = dict(zip(begun, found, strict=True))
         for event in sorted({*begun, *np.flatnonzero(ended).tolist()}):
             if event in evidence:
-                self._incidents.report(evidence[event])
+                self._report(evidence[event])
             if ended[event]:
                 score = float(silence.score(integrals[event], shape[event], rate[event]))
                 self._end(
@@ -110,7 +108,7 @@ class Silences:
         self._states.columns["silent"][rows] = True
         standing = states.keys.latest[rows], states.carried[rows]
         for evidence in self._evidence(states.model_state[rows], rows, deadlines, *standing):
-            self._incidents.report(evidence)
+            self._report(evidence)
 
     def turn(self, half_lives: float) -> None:
         """Let an epoch pass. A key that keeps falling silent and coming back gets longer before the next alert."""
@@ -137,10 +135,7 @@ class Silences:
         assert self._threshold is not None
         shape, rate = self._factors(rows)
         levels = silence.level(self._threshold, shape, rate)
-        if len(self._busy):
-            busy = places_in(self._busy, self._states.keys.hashes[rows]) >= 0
-            levels[busy] = np.maximum(levels, _BUSY_SILENCE * rate / shape)[busy]
-        return levels
+        return np.maximum(levels, self._states.among(self._busy, rows) * silence.OF_A_BUSY_KEY * rate / shape)
 
     def _deadlines(self, state: State, rows: Ints, carried: Floats) -> Ints:
         return silence.deadlines(self._model, state, np.maximum(self._levels(rows) - carried, 1e-12), self._zone)
@@ -163,6 +158,12 @@ class Silences:
             found[-1].about_label, found[-1].threshold = chance > _MAIN_LABEL, self._threshold or 0
         add_causes(found, self._model, state, codes)
         return found
+
+    def _report(self, evidence: Incident) -> None:
+        """A wait for a label that is known to have stopped is no news."""
+        stopped = evidence.row, Missing.kind, evidence.label or ""
+        if not (evidence.about_label and self._incidents.was_open(stopped, evidence.opened)):
+            self._incidents.report(evidence)
 
     def _end(self, row: int, time: int, score: float, expected: float) -> None:
         self._states.columns["past_silences"][row] += 1

@@ -49,8 +49,9 @@ class Calibration:
         }
         lowest, thresholds = float(np.clip(-np.log10(allowed / _AIM / events), *_LOWEST_THRESHOLDS)), {}
         weights = {kind: _COUNTED.get(kind, 1) for kind in sorted(tails)}
-        for kind in sorted(weights, key=lambda kind: tails[kind].count(lowest) / weights[kind]):
-            share = min(allowed * weights[kind] / sum(weights.values()), tails[kind].count(lowest))
+        usable = {kind: min(tails[kind].count(lowest), (self.peaks[kind] >= lowest).sum() + 1.0) for kind in tails}
+        for kind in sorted(weights, key=lambda kind: usable[kind] / weights[kind]):
+            share = min(allowed * weights[kind] / sum(weights.values()), usable[kind])
             thresholds[kind] = max(tails[kind].threshold(share), lowest)
             allowed -= tails[kind].count(thresholds[kind]) if kind in _COUNTED else share
             del weights[kind]

@@ -145,11 +145,10 @@ class FleetStage:
             self._volumes.skip_until(time)
         self._volumes.advance(time)
         self.incidents.settle(time)
-        if transitions := self.incidents.transitions:
+        if transitions := self.incidents.drain()[0]:
             self.fired.update(each.incident.kind for each in transitions if each.status == "firing")
             alerts, changes = alert_records(transitions, self._header, self._severities)
             self._changes.append(changes)
-        self.incidents.transitions, self.incidents.ended = [], []
         if len(self._changes) > 1 or self._changes[0].height:
             # A stalled source moves no watermark, so its alert cannot wait for one.
             due, waiting = (pl.col("time") < time) | (pl.col("kind") == STALLED), pl.concat(self._changes)

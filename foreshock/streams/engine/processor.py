@@ -275,13 +275,12 @@ class Processor:
         self.incidents.settle(time)
 
     def _drain(self) -> Output:
-        incidents, records, changes = self.incidents, self._records, NO_CHANGES
-        if transitions := incidents.transitions:
+        (transitions, ended, accepted), records, changes = self.incidents.drain(), self._records, NO_CHANGES
+        if transitions:
             self.fired.update(t.incident.kind for t in transitions if t.status == "firing")
             alerts, changes = alert_records(transitions, self._scorer.header, self._severities)
             records.append(Records(alerts=alerts))
-        alerting, accepted = [_times(i, i.until) for i in incidents.ended if _is_anomaly(i)], incidents.accepted
-        incidents.transitions, incidents.ended, incidents.accepted, self._records = [], [], [], []
+        alerting, self._records = [_times(i, i.until) for i in ended if _is_anomaly(i)], []
         setup = Setup(self._scorer.header.model, self.fleet.version, self._scorer.quiet, self.mutes)
         report = Report(self._shard, self.watermark, setup, changes, self._volumes.drain())
         return Output(merge(records), alerting, accepted, report)

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from foreshock.compiled import Floats
+from foreshock.compiled import Flags, Floats, Hashes, Ints
 from foreshock.models.contract import State
 from foreshock.settings.running import KeyLimits
 from foreshock.streams.state.columns import Columns
 from foreshock.streams.state.factors import Factors
+from foreshock.streams.state.hashing import places_in
 from foreshock.streams.state.history import History
 from foreshock.streams.state.keys import Keys
 from foreshock.streams.state.labels import Labels
@@ -31,6 +32,10 @@ class KeyStates:
     def carried(self) -> Floats:
         """The integral from each key's latest event to the latest context event since."""
         return self.columns["carried"]
+
+    def among(self, keys: Hashes, rows: Ints) -> Flags:
+        """Which rows are those of these few sorted keys."""
+        return places_in(keys, self.keys.hashes[rows]) >= 0 if len(keys) else np.zeros(len(rows), np.bool_)
 
     @property
     def nbytes(self) -> int:

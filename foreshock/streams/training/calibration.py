@@ -48,7 +48,11 @@ def calibrate(fitted: Fitted, log: EventLog, volumes: dict[str, Episodes]) -> Ca
     processor = Processor(ProcessorSettings(max_keys=FOREVER, max_labels=FOREVER), on_evidence=keep)
     events = {"key": pl.Series(log.rows).cast(pl.String), "label": pl.Series(spellings(log)).gather(log.labels)}
     # Epochs count from the origin's end, and here they are to count from the first event.
-    activation = Activation(replace(fitted, origin=replace(fitted.origin, until=int(log.times.min()))), quiet=True)
+    replayed = replace(fitted, origin=replace(fitted.origin, until=int(log.times.min())))
+    if fitted.volumes and log.keys is not None:
+        busy = [str(row) for row in np.flatnonzero(pl.Series(log.keys.tolist()).is_in(fitted.volumes.busy))]
+        replayed = replace(replayed, volumes=replace(fitted.volumes, busy=busy))
+    activation = Activation(replayed, quiet=True)
     batch = EventBatch(pl.DataFrame(events | {"time": log.times}), log.dated)
     list(processor.apply(activation, batch, Watermark(int(log.times.max()) + 1)))
 

@@ -83,7 +83,8 @@ def train(
     # Other models are asked for by name, so their forecasts stay their own.
     chain = learn_chain(trial, early, late, log) if settings.model == "auto" else None
     volumes, episodes = learn_volumes(alone, fitted.scales, options.zone(log), index_of(fleet), bucket)
-    fitted = replace(fitted, calibration=calibrate(fitted, late, episodes), model=model, chain=chain, volumes=volumes)
+    fitted = replace(fitted, volumes=volumes)
+    fitted = replace(fitted, calibration=calibrate(fitted, late, episodes), model=model, chain=chain)
     return with_risks(fitted, alone, settings, feedback)
 
 

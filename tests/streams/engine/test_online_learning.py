@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -25,7 +27,11 @@ def stream(model, counted, since=0):
     def advance(state, batch):
         return learner.advance(state, batch, None, counted)
 
-    return learner, state, ScoredBatch(model, state, admission, LOG.labels, LOG.labels, advance)
+    return (
+        learner,
+        state,
+        ScoredBatch(model, SimpleNamespace(model_state=state), admission, LOG.labels, LOG.labels, advance),
+    )
 
 
 def test_taking_events_back_is_exactly_as_if_they_had_never_counted(model):

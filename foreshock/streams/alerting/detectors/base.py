@@ -40,6 +40,8 @@ class Observations(NamedTuple):
     codes: Ints
     earlier_codes: Ints
     """The model's code for the label, and for that of the key's event before."""
+    busy: Flags
+    """Whether the key's volume is watched, so that its surges and drops are reported as such."""
     learnable: Flags
     """False where a mute says not to learn."""
     own: Floats

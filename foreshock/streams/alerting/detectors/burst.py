@@ -26,6 +26,8 @@ _LEAP = 30
 """A young window starts afresh when the pace leaps by this factor, or a burst would date from some stray event."""
 _HABIT_MEMORY = 200.0
 """In events: a label's habit on a key is the observed over expected of its closed windows."""
+_OF_A_BUSY_KEY = 0.5
+"""What a score counts for where a `surge` covers the same events, and knows their real spread."""
 _SEVERAL = 2.0
 """What each further label's score loses when it is added, since some label is often a little in excess."""
 
@@ -106,7 +108,7 @@ def _tail_score(count: float, mean: float, shape: float) -> float:
 def _inspect(
     table: Table, seen: Observations, threshold: float, longest: float, resolution: float, prior: float
 ) -> tuple[Floats, Floats, Floats, Ints, Ints]:
-    rows, labels, times, gaps, known, _, _, learnable, own, total, integral, shapes, rates = seen
+    rows, labels, times, gaps, known, _, _, busy, learnable, own, total, integral, shapes, rates = seen
     scores, observed, expected = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(rows))
     subjects, spans = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
     for event in range(len(rows)):
@@ -148,6 +150,9 @@ def _inspect(
         all_mean = row["windows"][_ALL, _EXPECTED] + total[event] * factor * resolution
         label_score = _tail_score(np.float64(row["windows"][slot, _COUNT]), label_mean, min(shape, usual))
         all_score = _tail_score(np.float64(row["windows"][_ALL, _COUNT]), all_mean, shape)
+        if busy[event]:
+            all_score *= _OF_A_BUSY_KEY
+            label_score *= _OF_A_BUSY_KEY if own[event] > total[event] / 2 else 1
         row["scores"][slot], others, since = label_score, 0.0, time - int(row["windows"][slot, _SECONDS] * SECOND)
         for other in range(_LABELS if label_score > _SEVERAL else 0):
             if other != slot and since <= row["times"][other] < time:

@@ -14,6 +14,8 @@ from foreshock.streams.alerting.detectors.base import Evidence, Observations, am
 from foreshock.streams.state.columns import Columns
 
 KIND = "silence"
+OF_A_BUSY_KEY = 45
+"""Expected events. A busy key that misses fewer may only have slowed down, which its `drop` is there to say."""
 _BLOCK = 128
 
 
@@ -26,6 +28,7 @@ def score(integral: Floats, shape: Floats, rate: Floats) -> Floats:
 def ended(seen: Observations, resolution: int) -> Evidence:
     """The silences that these events ended. A deadline lies one step of the clock later than the integral puts it."""
     waited = seen.integral * np.maximum(1 - resolution / seen.gaps, 0)
+    waited[seen.busy & (waited * seen.shape < OF_A_BUSY_KEY * seen.rate)] = 0
     return Evidence(score(waited, seen.shape, seen.rate), np.zeros_like(waited), waited, seen.labels, seen.gaps)
 
 

@@ -43,7 +43,7 @@ def test_an_order_comes_back_the_same():
 
 @pytest.mark.parametrize(
     ("record", "complaint"),
-    [(b'{"format": 2}\n', "upgrade Foreshock"), *((junk, "not written by") for junk in (b"", b"[]", b'{"key": 1}'))],
+    [(b'{"format": 99}\n', "upgrade Foreshock"), *((junk, "not written by") for junk in (b"", b"[]", b'{"key": 1}'))],
 )
 def test_a_record_that_cannot_be_read_is_an_error(record, complaint):
     with pytest.raises(ForeshockError, match=complaint):

@@ -45,11 +45,11 @@ def test_resuming_after_every_record_changes_nothing(load):
     first, *others = blocks(300, 720, 1_500)
     journal = [Control(1, chain_model().version, (mute,), False), first, first, *others]
     steady, resumed = load("steady"), []
-    expected = merge([piece for record in journal for piece in steady.apply(record)])
+    expected = merge([piece for record in journal for piece, _ in steady.apply(record)])
     for position, record in enumerate(journal):
         replica = load()
         assert replica.position == position
-        resumed += replica.apply(record)
+        resumed += [piece for piece, _ in replica.apply(record)]
         replica.checkpoint()
     assert merge(resumed).alerts.equals(expected.alerts) and merge(resumed).forecasts.equals(expected.forecasts)
     assert firing(expected, key="unit-1", kind="burst").is_empty() and firing(expected, kind="silence").height
@@ -66,7 +66,7 @@ def test_time_waits_at_the_end_of_the_warmup_until_its_training_has_ended(load, 
     replica.checkpoint()
     replica = load(warmup="3000s")
     order = Control(1, chain_model().version, (), False) if trained else Control(0, None, (), False)
-    records = merge(list(replica.apply(order)))
+    records = merge([piece for piece, _ in replica.apply(order)])
     assert replica.shard.processor.watermark == block.spans[0].watermark
     assert firing(records, key="unit-1", kind="burst").height == trained
 
@@ -75,7 +75,7 @@ def test_a_long_block_gives_the_same_risks_in_bounded_pieces(load, monkeypatch):
     def risks(store):
         replica = load(store, target="fire", horizon="10m", risk_every="10m")
         journal = [Control(1, chain_model().version, (), False), *blocks()]
-        return [piece.risks for record in journal for piece in replica.apply(record)]
+        return [piece.risks for record in journal for piece, _ in replica.apply(record)]
 
     whole = risks("whole")
     monkeypatch.setattr(risk_rounds, "_RECORDS_AT_ONCE", 200)

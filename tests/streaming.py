@@ -7,13 +7,17 @@ from itertools import pairwise
 import polars as pl
 
 from foreshock.connectors.reading import write_events
-from foreshock.durations import SECOND
+from foreshock.durations import FOREVER, NEVER, SECOND
 from foreshock.events import EVENTS
+from foreshock.fleet import LINKS, NO_FLEET, SERVICE, Fleet
 from foreshock.records import merge
 from foreshock.settings import make_settings
-from foreshock.streams.engine.inputs import Activation, EventBatch, Watermark
+from foreshock.streams.engine.fleet_stage import FleetStage
+from foreshock.streams.engine.inputs import Activation, EventBatch, FleetChange, Watermark
 from foreshock.streams.engine.processor import Processor
 from foreshock.streams.runners.embedded.pipeline import Pipeline
+from foreshock.streams.state.fleet_index import index_of
+from foreshock.streams.state.hashing import split_by_shard
 from foreshock.streams.training.fitting import train
 from foreshock.streams.training.logs import build_log
 from foreshock.streams.training.scheduling import finite_schedule
@@ -33,9 +37,9 @@ def write_log(path, events):
     return path
 
 
-def fit_on(events, model="pgem", **options):
+def fit_on(events, model="pgem", fleet=NO_FLEET, dated=False, **options):
     settings = make_settings(model=model, **options)
-    return train(build_log(to_table(events), settings, dated=False), settings)
+    return train(build_log(index_of(fleet).with_context(to_table(events)), settings, dated), settings, fleet=fleet)
 
 
 @cache
@@ -51,6 +55,36 @@ def serving(fitted=None, **options):
     processor = Processor(make_settings(**options))
     play(processor, Activation(fitted or chain_model()))
     return processor
+
+
+class Both:
+    """A processor joined to a fleet stage. `play` and `feed` take it in a processor's place."""
+
+    def __init__(self, fitted, fleet=NO_FLEET, shards=1, **options):
+        settings, self.index = make_settings(**options), index_of(fleet)
+        self.processors = [Processor(settings, shard, shards) for shard in range(shards)]
+        self.stage = FleetStage(settings, shards, lambda _: fitted, lambda _: fleet)
+        play(self, FleetChange(fleet), Activation(fitted))
+
+    def apply(self, *inputs):
+        for item in inputs:
+            shares = [item] * len(self.processors)
+            if isinstance(item, EventBatch):
+                routed = split_by_shard(self.index.with_context(item.events), len(shares))
+                shares = [item._replace(events=events) for events in routed]
+            for processor, share in zip(self.processors, shares, strict=True):
+                for output in processor.apply(share):
+                    yield output._replace(records=merge([output.records, self.stage.apply(output.report)]))
+
+
+def fleet_of(links=(), **groups):
+    """From pairs of keys, and for each `--group` column a dict of keys' values."""
+    keys = sorted({key for values in groups.values() for key in values})
+    table = pl.DataFrame({"key": keys, "since": [NEVER] * len(keys), "until": [FOREVER] * len(keys)}, SERVICE)
+    named = [pl.Series(name, [f"{name}={values[key]}" for key in keys]) for name, values in groups.items()]
+    return Fleet(
+        table.with_columns(named), pl.DataFrame([*links, *(pair[::-1] for pair in links)], LINKS, orient="row")
+    )
 
 
 def batches(events, cuts=(), until=None):
@@ -85,6 +119,8 @@ def run_scenario(folder, steps, **options):
                     continue
                 if isinstance(step, Activation):
                     pipeline.registry.add(step.fitted)
+                if isinstance(step, FleetChange):
+                    pipeline.fleets.put_in_force(step.fleet)
                 pipeline.apply(step)
                 pipeline.flush()
             else:

@@ -33,7 +33,7 @@ _Planted = Sequence[dict[str, Any]]
 def demo(settings: Settings) -> None:
     """Run the whole job on a simulated fleet with planted incidents. Results go to --out, or foreshock-demo."""
     from foreshock.connectors.reading import write_events
-    from foreshock.demo.fleet import DAYS, PUMPS, WARMUP_DAYS, simulate_fleet
+    from foreshock.demo.fleet import DAYS, PUMPS, WARMUP_DAYS, describe_fleet, simulate_fleet
     from foreshock.demo.marking import mark
     from foreshock.streams.runners.embedded.folder import make_folder
 
@@ -42,12 +42,16 @@ def demo(settings: Settings) -> None:
     note(f"A simulated fleet: {PUMPS} pumps for {DAYS} days, with {len(planted)} incidents planted in it.")
     # The demo's options are its own: only those of the page come from the user.
     serving = {name: value for name, value in settings.written.items() if name in Serving.model_fields}
+    files = {"key_table": out / "simulated-pumps.csv", "topology": out / "simulated-pipes.csv"}
     job = make_settings(warmup=f"{WARMUP_DAYS}d", false_alarms="1/d", target="trip", horizon="1h", **serving)
+    job = job.changed(group="site", **files)
     make_folder(out)
+    for table, path in zip(describe_fleet(), files.values(), strict=True):
+        table.write_csv(path)
     log = out / f"simulated-fleet-{settings.seed}.csv"
     if not log.exists():
         write_events(log, events, dated=True)
-    _run([str(log)], out, job, lambda: mark(planted, out / "alerts.jsonl"))
+    _run([str(log)], out, job, lambda: mark(planted, out))
 
 
 @commands.command()

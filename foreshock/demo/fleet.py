@@ -10,11 +10,16 @@ from foreshock.durations import DAY, HOUR, MINUTE, SECOND
 from foreshock.events import EVENTS
 
 PUMPS, DAYS, WARMUP_DAYS = 40, 21, 12
+OUTAGE = "situation"
+"""The kind of what is planted across keys."""
 START = 1_740_960_000 * SECOND
 """Monday, 3 March 2025."""
 
 _MILLISECOND = SECOND // 1000
 _SILENCE = 8 * HOUR
+_SITES, _HOP, _SURGE_EVENTS = ("north", "east", "south", "west"), 4 * MINUTE, 10
+_NAMES = [f"pump-{number:02}" for number in range(1, PUMPS + 1)]
+_AT_A_SITE = PUMPS // len(_SITES)
 
 
 @dataclass(frozen=True)
@@ -27,10 +32,17 @@ class Planted:
     what: str
 
 
+def describe_fleet() -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The key table and the topology. The pumps of a site stand in a row, on one pipe."""
+    sites = [_SITES[place // _AT_A_SITE] for place in range(PUMPS)]
+    pipes = [(_NAMES[place - 1], _NAMES[place]) for place in range(PUMPS) if place % _AT_A_SITE]
+    return pl.DataFrame({"key": _NAMES, "site": sites}), pl.DataFrame(pipes, ["pump", "next"], orient="row")
+
+
 def simulate_fleet(seed: int = 0) -> tuple[pl.DataFrame, list[Planted]]:
     """The events in time order, and what was planted among them."""
     rng = np.random.default_rng(seed)
-    pumps = {f"pump-{number:02}": _pump(rng) for number in range(1, PUMPS + 1)}
+    pumps = {name: _pump(rng) for name in _NAMES}
     onsets = np.sort(rng.uniform((WARMUP_DAYS + 0.5) * DAY, (DAYS - 1) * DAY, len(_PLANTS)))
     planted = []
     for key, (kind, label, count, length, what), onset in zip(
@@ -42,6 +54,7 @@ def simulate_fleet(seed: int = 0) -> tuple[pl.DataFrame, list[Planted]]:
         else:
             pump[label] = np.r_[pump.get(label, []), onset + np.linspace(0, length, count)]
         planted.append(Planted(str(key), kind, label, int(_on_clock(onset)), length, what))
+    planted.append(_plant_outage(pumps, rng))
     tables = [
         pl.DataFrame({"key": key, "label": label, "time": _on_clock(times[times < DAYS * DAY])}, EVENTS)
         for key, pump in pumps.items()
@@ -49,6 +62,17 @@ def simulate_fleet(seed: int = 0) -> tuple[pl.DataFrame, list[Planted]]:
         if (times < DAYS * DAY).any()
     ]
     return pl.concat(tables).sort("time", maintain_order=True), planted
+
+
+def _plant_outage(pumps: dict[str, dict[str, Floats]], rng: np.random.Generator) -> Planted:
+    """On the last day, a pressure wave runs along one site's pipe, in both directions."""
+    origin, onset = int(rng.integers(PUMPS)), rng.uniform((DAYS - 0.8) * DAY, (DAYS - 0.4) * DAY)
+    first = origin - origin % _AT_A_SITE
+    for place in range(first, first + _AT_A_SITE):
+        pump, reached = pumps[_NAMES[place]], onset + abs(place - origin) * _HOP
+        pump["vibration"] = np.r_[pump["vibration"], reached + np.linspace(0, _HOP, _SURGE_EVENTS)]
+    what = f"a pressure wave spreads from here to all {_AT_A_SITE} pumps of its site"
+    return Planted(_NAMES[origin], OUTAGE, "vibration", int(_on_clock(onset)), _AT_A_SITE * _HOP, what)
 
 
 _PLANTS = [

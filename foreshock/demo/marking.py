@@ -5,14 +5,20 @@ from typing import Any
 
 import polars as pl
 
-from foreshock.demo.fleet import Planted
+from foreshock.demo.fleet import OUTAGE, Planted
 from foreshock.durations import SECOND
-from foreshock.records import ALERTS
+from foreshock.records import ALERTS, SITUATIONS
 
 
-def mark(planted: list[Planted], alerts: Path) -> list[dict[str, Any]]:
-    """`caught_after` is the seconds until an alert of the planted kind fired on that key, or None."""
-    firing = pl.read_ndjson(alerts, schema=ALERTS).filter(status="firing")
+def mark(planted: list[Planted], out: Path) -> list[dict[str, Any]]:
+    """`caught_after` is the seconds until an alert of the planted kind fired on that key, or None.
+
+    An outage is caught by a situation of several keys that names its origin.
+    """
+    alerts = pl.read_ndjson(out / "alerts.jsonl", schema=ALERTS).filter(status="firing")
+    situations = pl.read_ndjson(out / "situations.jsonl", schema=SITUATIONS).filter(pl.col("size") > 1)
+    origins = situations.select("t", key=pl.col("origin").list.first().struct["key"], kind=pl.lit(OUTAGE))
+    firing = pl.concat([alerts.select(origins.columns), origins])
     marked = []
     for plant in planted:
         start = plant.time / SECOND

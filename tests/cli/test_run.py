@@ -26,7 +26,8 @@ def model(tmp_path):
 
 def test_the_demo_catches_what_it_planted_and_says_that_it_is_simulated(tmp_path):
     printed = command("demo", "--out", tmp_path / "demo")
-    assert any(f"Caught {caught} of 8 planted incidents" in printed for caught in (7, 8))
+    assert any(f"Caught {caught} of 9 planted incidents" in printed for caught in (8, 9))
+    assert "situation, after" in printed
     assert "simulated" in (tmp_path / "demo" / "report.html").read_text(encoding="utf-8")
     assert written(tmp_path / "demo", "risks")
 

@@ -39,12 +39,13 @@ class Story:
     def expected(self):
         out, log = self.site.folder / "run", write_log(self.site.folder / "log.csv", self.events)
         command("run", log, "--out", out, "--name", self.site.name, *self.options)
-        return {kind: by_id(written(out, kind)) for kind in ("alerts", "forecasts", "risks")}
+        return {kind: by_id(written(out, kind)) for kind in ("alerts", "forecasts", "risks", "situations")}
 
     def wait(self, *workers):
-        """Until the last forecast of each key that the watermark allows has been published."""
-        wanted = self._due("forecasts").keys()
-        wait_for(lambda: wanted <= by_id(self.site.published("forecasts")).keys(), *workers)
+        """Until every forecast and situation that the watermark allows has been published."""
+        for kind in "forecasts", "situations":
+            wanted = self._due(kind).keys()
+            wait_for(lambda: wanted <= by_id(self.site.published(kind)).keys(), *workers)  # noqa: B023
 
     def finish(self, worker):
         """Tell the rest. All the output must be that of `run`, and each event must have been counted once."""

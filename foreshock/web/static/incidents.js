@@ -31,7 +31,7 @@ function strength({ kind, score }) {
 function incidentRow(page, incident) {
   const { kind, key, t, resolved, message } = incident;
   const { now, dated } = page.status;
-  const named = key && message.startsWith(`${key} `);
+  const named = key && [key, `'${key}'`].find((name) => message.startsWith(`${name} `));
   const roots = incident.roots
     .slice(0, 1)
     .filter((root) => root.t < t && root.share >= LIKELY_ROOT)
@@ -46,7 +46,7 @@ function incidentRow(page, incident) {
     h(
       "div.what",
       {},
-      h("p", {}, key && keyLink(page, key, t), named ? message.slice(key.length) : ` ${message}`),
+      h("p", {}, ...(key && !incident.group ? [keyLink(page, key, t), named ? message.slice(named.length) : ` ${message}`] : [message])),
       reasons.length > 0 && h("div.chips", {}, reasons),
       h(
         "small",

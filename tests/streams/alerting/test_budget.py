@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.logs import chain_events
-from tests.streaming import feed, firing, fit_on, serving
+from tests.streaming import Both, feed, firing, fit_on
 
 SPAN = 400_000
 
@@ -37,6 +37,6 @@ def test_the_budget_holds(world):
     events = world(seed=3)
     past, future = [e for e in events if e[2] < SPAN / 2], [e for e in events if e[2] >= SPAN / 2]
     fitted = fit_on(past, false_alarms="0.002")
-    processor = serving(fitted, forecast_every="never")
+    processor = Both(fitted, forecast_every="never")
     feed(processor, past)
     assert 0.4 < firing(feed(processor, future)).height / (0.002 * len(future)) < 1.5

@@ -1,8 +1,8 @@
 """Judges each subject's counts, bucket by bucket.
 
 Keys rise and fall together, so a sum over keys varies far more than a Poisson count, and a self-exciting model would
-follow a surge up. So a series is held against a slow level times its cycle. The score is the Poisson deviance over the
-latest few buckets, in standard deviations of that series' own spread over stretches of that length.
+follow a surge up. So a series is held against a slow level times its cycle. The score is the root of the deviance over the
+latest few buckets, about a number of standard deviations, by that series' own spread over stretches of that length.
 """
 
 import math
@@ -100,6 +100,16 @@ def _variance(series: Any, prior: Floats, length: int, direction: int) -> float:
 
 
 @step
+def _deviance(count: float, mean: float, variance: float) -> float:
+    """Where the variance is this many times Poisson's. Excess spread is a factor, so it explains little of a fall."""
+    own = count * math.log(count / mean) if count > 1e-9 else 0.0
+    if variance < 1.01:
+        return max(2 * (own + mean - count) / variance, 0.0)
+    shape = mean / (variance - 1)
+    return max(2 * (own - (count + shape) * math.log((count + shape) / (mean + shape))), 0.0)
+
+
+@step
 def _score(series: Any, prior: Floats, observed: float, expected: float, fading: float, least: float) -> float:
     """Take in a bucket, and give the strongest deviation: positive for a surge, negative for a drop."""
     best = 0.0
@@ -107,14 +117,12 @@ def _score(series: Any, prior: Floats, observed: float, expected: float, fading:
         kept = 1 - 1 / LENGTHS[length]
         count, mean = series["recent"][length, 0] * kept + observed, series["recent"][length, 1] * kept + expected
         series["recent"][length, 0], series["recent"][length, 1] = count, mean
-        direction, deviance = UP if count > mean else DOWN, mean - count
-        if count > 1e-9:
-            deviance += count * math.log(count / mean)
+        direction, count, mean = UP if count > mean else DOWN, count * (1 + kept), mean * (1 + kept)
         # The level is itself an estimate, from about as many events as it has seen.
-        square = 2 * (1 + kept) * deviance / (1 + mean / (series["level"][0] + 1))
-        variance = _variance(series, prior, length, direction)
-        if (count > _LEAST_RATIO * mean and count >= least) or count * _LEAST_RATIO < mean:
-            score = math.sqrt(max(square, 0) / variance)
+        doubt, variance = 1 + mean / (series["level"][0] + 1), _variance(series, prior, length, direction)
+        square = _deviance(count, mean, 1.0) / doubt
+        if (count > _LEAST_RATIO * mean and count >= least * (1 + kept)) or count * _LEAST_RATIO < mean:
+            score = math.sqrt(_deviance(count, mean, variance * doubt))
             best = best if score <= abs(best) else score if direction == UP else -score
         series["squares"][length, UP] *= fading
         series["squares"][length, DOWN] *= fading

@@ -9,7 +9,7 @@ import sys
 from benchmarks.harness import ROOT, chosen
 
 _NAMES = (
-    *("scoring", "kafka", "reading", "sizing", "pages", "detection", "roots", "risk", "discovery"),
+    *("scoring", "kafka", "reading", "sizing", "pages", "fleet", "budget", "detection", "roots", "risk", "discovery"),
     *("graphical", "graphical_accuracy", "next_label", "drift", "hawkes", "neural", "lantern"),
 )
 

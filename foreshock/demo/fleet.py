@@ -72,7 +72,7 @@ def _plant_outage(pumps: dict[str, dict[str, Floats]], rng: np.random.Generator)
         pump, reached = pumps[_NAMES[place]], onset + abs(place - origin) * _HOP
         pump["vibration"] = np.r_[pump["vibration"], reached + np.linspace(0, _HOP, _SURGE_EVENTS)]
     what = f"a pressure wave spreads from here to all {_AT_A_SITE} pumps of its site"
-    return Planted(_NAMES[origin], OUTAGE, "vibration", int(_on_clock(onset)), _AT_A_SITE * _HOP, what)
+    return Planted(_NAMES[origin], OUTAGE, "vibration", int(_on_clock(np.array(onset))), _AT_A_SITE * _HOP, what)
 
 
 _PLANTS = [

@@ -51,7 +51,7 @@ def test_a_key_table_reads_as_people_save_it(tmp_path):
         ("key,site\na,x\n", "rack", "no column 'rack'; the key table has 'key', 'site'"),
         ("host,site\na,x\n", "site", "needs a column `key`"),
         ("key,since\na,2024-01-01\nb,soon\n", (), "row 3: the time 'soon'"),
-        ("key,site\n", "site", "no rows"),
+        ("key,site\n", "site", "lists no key"),
     ],
 )
 def test_a_wrong_key_table_is_refused_with_its_fault(tmp_path, table, group, complaint):
@@ -64,7 +64,7 @@ def test_keys_on_one_side_only_are_counted_but_a_table_that_matches_none_is_refu
     command(*job, "--out", tmp_path / "out")
     assert [summary(tmp_path / "out")[name] for name in ("keys_not_in_table", "keys_without_events")] == [38, 1]
     (tmp_path / "keys.csv").write_text("key,site\nN-01,north\n")
-    with pytest.raises(InputError, match="--key-table: none of its keys is in the log. It has 'N-01', the log 'n00'"):
+    with pytest.raises(InputError, match=r"--key-table: none of its keys is in the log\. It has 'N-01', the log 'n00'"):
         command(*job, "--out", tmp_path / "other")
 
 

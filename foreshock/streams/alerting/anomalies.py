@@ -65,7 +65,7 @@ class Anomalies:
             add_causes(fired, self._model, scored.states_before(at), scored.batch.labels[at])
             labels, times = scored.recent(at, self._states.history)
             add_roots(fired, self._model, self._states.labels, labels, times)
-            add_onsets(fired, times)
+            add_onsets(fired, labels, times)
         return _within_incidents(self._states.columns["alerting_until"], scored.rows, scored.times, until)
 
     def track_shifts(self, scored: ScoredBatch, troubled: Flags) -> None:

@@ -11,8 +11,8 @@ from foreshock.streams.state.labels import Labels
 
 _MOST = 5
 _LEAST_SHARE = 0.05
-_PAUSES = 6
-"""Times the mean gap within the evidence: a longer pause ends a run."""
+_PAUSE = 10
+"""Times the usual gap within the evidence: a longer one ends a run."""
 
 
 def add_causes(alerts: list[Incident], model: PointProcess, states: State, codes: Ints) -> None:
@@ -40,10 +40,14 @@ def add_roots(alerts: list[Incident], model: PointProcess, labels: Labels, numbe
         )
 
 
-def add_onsets(alerts: list[Incident], times: Ints) -> None:
+def add_onsets(alerts: list[Incident], labels: Ints, times: Ints) -> None:
     """Evidence takes some events to gather, so the trouble began with the first of the run that they are part of."""
-    for alert, recent in zip(alerts, times.tolist(), strict=True):
-        onset, pause = alert.opened - alert.span, _PAUSES * alert.span / max(alert.observed - 1, 1)
-        for time in reversed(recent):
-            onset = time if onset - pause <= time < onset else onset
-        alert.onset = onset
+    for alert, its_labels, its_times in zip(alerts, labels, times, strict=True):
+        latest = np.flatnonzero(its_times != NEVER)[::-1]
+        gaps = -np.diff(its_times[latest])
+        if alert.span and len(gaps) >= alert.observed - 1 >= 1:
+            pauses = gaps > _PAUSE * np.median(gaps[: int(alert.observed) - 1])
+            run = latest[: np.r_[pauses, True].argmax() + 1]
+            # A label that comes only once in it was merely passing.
+            repeated = (its_labels[run, None] == its_labels[run]).sum(axis=1) > 1
+            alert.onset = int(its_times[run[repeated]].min(initial=alert.opened))

@@ -27,7 +27,7 @@ class Severities:
                 return level
         if label and incident.about_label and incident.kind in FEWER and self._is_bad_news(label):
             return "info"
-        halved = incident.group and incident.observed < _MOST_OF_A_GROUP * incident.expected
+        halved = incident.group and not label and incident.observed < _MOST_OF_A_GROUP * incident.expected
         if incident.kind in (STALLED, ALERT_ON) or halved or 0 < _FAR_PAST * incident.threshold <= incident.score:
             return "critical"
         return "warning"

@@ -10,7 +10,7 @@ from foreshock.settings.fitting import Budget
 
 _LOWEST_THRESHOLDS = 2.0, 3.0
 """What happens one time in a hundred is no anomaly. Nor is what the budget's own share allows, up to 1 in 1,000."""
-_AIM = 0.9
+_AIM = 0.75
 """Thresholds are estimates, and overspending is the worse mistake."""
 TAIL = 30
 """Peaks from which the tail is extrapolated, where the budget allows fewer than this."""

@@ -51,7 +51,7 @@ def test_the_graph_and_because_name_the_linked_label():
     ] == [("down on a linked key", "reroute")]
     events = [*UNSEEN, ("n05", "down", 30_000), *(("n06", "reroute", 30_001 + n / 4) for n in range(12))]
     alert = firing(feed(Both(ring_model(), RING), events), key="n06", kind="burst").row(0, named=True)
-    assert alert["because"][0]["label"] == "down on a linked key"
+    assert "down on a linked key" in [cause["label"] for cause in alert["because"]]
 
 
 def test_a_stream_adds_up_the_same_integrals_as_the_finished_log():

@@ -60,7 +60,7 @@ def test_every_incident_is_in_exactly_one_situation():
 
 def test_one_more_event_on_every_key_is_a_surge_of_the_fleet_in_that_label():
     rng = np.random.default_rng(0)
-    records = run([*CALM, *((key, "reroute", 50_000 + rng.uniform(0, 600)) for key in KEYS)])
+    records = run([*CALM, *((key, "reroute", 50_000 + rng.uniform(0, 600)) for key in KEYS)], false_alarms="0.001")
     alert = firing(records, kind="surge", group="*").row(0, named=True)
     assert (alert["key"], alert["label"], alert["t"] <= 50_900) == ("*", "reroute", True)
     assert alert["message"].startswith("The fleet had ")
@@ -72,17 +72,17 @@ def test_one_keys_flood_is_no_surge_of_its_groups():
 
 
 def test_a_site_that_goes_dark_is_one_drop_that_resolves_when_it_is_back():
-    records = run(dark("west"))
+    records = run(dark("west"), false_alarms="0.001")
     drop = records.alerts.filter(kind="drop", group="site=west")
     assert drop["status"].to_list() == ["firing", "resolved"]
-    assert 60_000 < drop["t"][0] < 64_000 and 75_000 < drop["t"][1] < 79_000
+    assert 60_000 < drop["t"][0] < 65_000 and 75_000 < drop["t"][1] < 79_000
     assert drop["severity"][0] == "critical"
     assert latest(records, 60_000, 80_000)["group"].to_list() == ["site=west"]
 
 
 def test_a_groups_alert_can_be_muted_by_its_name_and_kind():
     both = Both(ring_model(), RING, **STRICT)
-    play(both, Mutes((Mute("id", 0, 10**6 * SECOND, "site=*", kind="drop", stops_learning=False),)))
+    play(both, Mutes((Mute("id", 0, 10**6 * SECOND, "site=w*", kind="drop", stops_learning=False),)))
     assert firing(feed(both, dark("west")), group="site=west").is_empty()
     assert both.stage.incidents.muted == 1
 

@@ -36,7 +36,7 @@ class Pace(NamedTuple):
 
 
 class _Change(NamedTuple):
-    """A row of `CHANGES`."""
+    """A row of `CHANGES`. A resolution's time is a nanosecond after its record's."""
 
     status: str
     incident: str
@@ -83,7 +83,7 @@ class Situations:
             elif situation := self._of_incident.pop(change.incident, None):
                 situation.unresolved -= 1
                 if not situation.unresolved:
-                    self._announce(situation, "resolved", change.time)
+                    self._announce(situation, "resolved", change.time - 1)
                     self._relations.remove(self.open.pop(situation.id))
 
     def settle(self, time: int) -> None:

@@ -1,8 +1,8 @@
 """Judges each subject's counts, bucket by bucket.
 
 Keys rise and fall together, so a sum over keys varies far more than a Poisson count, and a self-exciting model would
-follow a surge up. So a series is held against a slow level times its cycle. The score is the root of the deviance over the
-latest few buckets, about a number of standard deviations, by that series' own spread over stretches of that length.
+follow a surge up. So a series is held against a slow level times its cycle. The score is the root of the deviance
+over the latest few buckets: about a number of standard deviations, by the series' own spread over such stretches.
 """
 
 import math
@@ -33,6 +33,9 @@ _LEAST_RATIO = 1.2
 _SETTLED = 12
 """Buckets from which a series' level is known well enough."""
 _PRIOR_STRETCHES, _LARGEST_SQUARE, _LEAST_VARIANCES = 8.0, 16.0, (1.0, 0.3)
+_FEWEST_MISSED = 8
+_SPREAD_MEMORY = 4
+"""Times the level's. A few unusual weeks must not dull a series for long after."""
 _OVER = 5.0
 _SATURATED = 1.5
 """Events for each key, below which the number of keys heard says little."""
@@ -103,7 +106,7 @@ def _variance(series: Any, prior: Floats, length: int, direction: int) -> float:
 def _deviance(count: float, mean: float, variance: float) -> float:
     """Where the variance is this many times Poisson's. Excess spread is a factor, so it explains little of a fall."""
     own = count * math.log(count / mean) if count > 1e-9 else 0.0
-    if variance < 1.01:
+    if variance < 1.01 or count > mean:
         return max(2 * (own + mean - count) / variance, 0.0)
     shape = mean / (variance - 1)
     return max(2 * (own - (count + shape) * math.log((count + shape) / (mean + shape))), 0.0)
@@ -121,12 +124,16 @@ def _score(series: Any, prior: Floats, observed: float, expected: float, fading:
         # The level is itself an estimate, from about as many events as it has seen.
         doubt, variance = 1 + mean / (series["level"][0] + 1), _variance(series, prior, length, direction)
         square = _deviance(count, mean, 1.0) / doubt
-        if (count > _LEAST_RATIO * mean and count >= least * (1 + kept)) or count * _LEAST_RATIO < mean:
+        surges = count > _LEAST_RATIO * mean and count >= least * (1 + kept)
+        if surges or (count * _LEAST_RATIO < mean and mean >= _FEWEST_MISSED):
             score = math.sqrt(_deviance(count, mean, variance * doubt))
             best = best if score <= abs(best) else score if direction == UP else -score
-        series["squares"][length, UP] *= fading
-        series["squares"][length, DOWN] *= fading
-        series["squares"][length, direction] += min(square, _LARGEST_SQUARE * variance)
+        for side in (UP, DOWN):
+            # Where next to nothing is expected, as at night, nothing coming says nothing of the spread.
+            shown = min(square, _LARGEST_SQUARE * variance) * (side == direction)
+            if mean < 1 and count < 1:
+                shown = _variance(series, prior, length, side) / 2
+            series["squares"][length, side] = series["squares"][length, side] * fading + shown
     series["seen"] = series["seen"] * fading + 1
     return best
 
@@ -223,7 +230,14 @@ def _judge(
                     continue
                 series["age"] = min(series["age"] + 1, _SETTLED + 1)
                 if series["age"] > _SETTLED and (observed or level[0]):
-                    score = _score(series, prior, observed, expected, fading, max(5, 0 if kind else 2 * cap + 1))
+                    score = _score(
+                        series,
+                        prior,
+                        observed,
+                        expected,
+                        fading ** (1 / _SPREAD_MEMORY),
+                        max(5, 0 if kind else 2 * cap + 1),
+                    )
                     score = min(score, 0) if column == HEARD else score
                     _extend_runs(series, observed, expected)
                     direction = UP if score > 0 else DOWN

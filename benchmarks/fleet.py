@@ -59,7 +59,8 @@ def counting(events, width, cut, known, keys=False):
     odd = counts < 0.75 * usual if keys else counts > counts[ends <= cut].max()
     pages = ends[odd & ~np.roll(odd, 1) & (ends > cut)]
     inside = pages[(pages >= known[0]) & (pages <= known[1])]
-    return f"{len(inside)} pages, after {minutes(inside[0] - known[0] if len(inside) else None)}; {len(pages) - len(inside)} others"
+    delay = minutes(inside[0] - known[0] if len(inside) else None)
+    return f"{len(inside)} pages, after {delay}; {len(pages) - len(inside)} others"
 
 
 def minutes(seconds):
@@ -188,7 +189,7 @@ def cost():
 
 def scale():
     settings, keys = make_settings(model="poisson"), pl.int_range(1_000_000, eager=True).cast(pl.String)
-    groups = "rack=" + pl.int_range(1_000_000, eager=True).floordiv(100).cast(pl.String)
+    groups = "rack=" + (pl.int_range(1_000_000, eager=True) // 100).cast(pl.String)
     fleet = Fleet(pl.DataFrame({"key": keys, "since": 0, "until": 2**61, "rack": groups}), NO_FLEET.links)
     fitted = train(build_log(simulated(2_000, 100_000, 1), settings, False), settings)
     stage, setup = (
@@ -219,9 +220,8 @@ def scale():
     report = Report(0, now + 1, setup, changes.select(CHANGES.names()).cast(CHANGES), reports[0].counts[:0])
     seconds, records = cpu_seconds(lambda: stage.apply(report))
     grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
-    print(
-        f"100,000 keys at once: {records.situations.filter(status='firing').height} pages, {seconds:.1f} s, {grown:.0f} MB more"
-    )
+    pages = records.situations.filter(status="firing").height
+    print(f"100,000 keys at once: {pages} pages, {seconds:.1f} s, {grown:.0f} MB more")
 
 
 def main():

@@ -140,7 +140,7 @@ class FleetStage:
         self.situations.serve(Pace(close, max(close, scales.resolve_after), long, by_chance), index)
 
     def _advance(self, time: int) -> Records:
-        alerts, self._now = Records().alerts, max(self._now, time)
+        alerts, moved, self._now = Records().alerts, time > self._now, max(self._now, time)
         if any(setup[:2] != self._setup[:2] for setup in self._reached):
             self._volumes.skip_until(time)
         self._volumes.advance(time)
@@ -149,7 +149,7 @@ class FleetStage:
             self.fired.update(each.incident.kind for each in transitions if each.status == "firing")
             alerts, changes = alert_records(transitions, self._header, self._severities)
             self._changes.append(changes)
-        if len(self._changes) > 1 or self._changes[0].height:
+        if len(self._changes) > 1 or (self._changes[0].height and moved):
             # A stalled source moves no watermark, so its alert cannot wait for one.
             due, waiting = (pl.col("time") < time) | (pl.col("kind") == STALLED), pl.concat(self._changes)
             wider = pl.col("group").is_null(), pl.col("group") != WHOLE_FLEET

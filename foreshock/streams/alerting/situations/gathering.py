@@ -1,6 +1,7 @@
 """Puts each incident into one situation, which fires with its first incident and resolves with its last."""
 
 import heapq
+import json
 import math
 from collections.abc import Iterable
 from dataclasses import fields
@@ -11,7 +12,7 @@ import polars as pl
 
 from foreshock.durations import FOREVER
 from foreshock.fleet import NO_FLEET
-from foreshock.records import SITUATIONS
+from foreshock.records import SITUATIONS, Records
 from foreshock.streams.alerting.record_fields import RecordHeader
 from foreshock.streams.alerting.severity import FEWER, LEVELS
 from foreshock.streams.alerting.situations.relations import Relations
@@ -98,9 +99,10 @@ class Situations:
     def drain(self, header: RecordHeader) -> pl.DataFrame:
         records, self._records = self._records, []
         if not records:
-            return SITUATIONS.to_frame()
+            return Records().situations
         times = np.array([record.pop("at") for record in records])
-        own = pl.DataFrame(records, {name: SITUATIONS[name] for name in records[0]})
+        # By way of JSON, since polars is slow to take nested Python.
+        own = pl.read_json(json.dumps(records).encode(), schema={name: SITUATIONS[name] for name in records[0]})
         return own.hstack(header.stamps(times)).select(SITUATIONS.names())
 
     def save(self) -> dict[str, Any]:

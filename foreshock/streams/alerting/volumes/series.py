@@ -118,6 +118,8 @@ def _score(series: Any, prior: Floats, observed: float, expected: float, fading:
     best = 0.0
     for length in range(len(LENGTHS)):
         kept = 1 - 1 / LENGTHS[length]
+        if series["recent"][length, 1] == 0:
+            series["recent"][length, 0] = series["recent"][length, 1] = expected * LENGTHS[length]
         count, mean = series["recent"][length, 0] * kept + observed, series["recent"][length, 1] * kept + expected
         series["recent"][length, 0], series["recent"][length, 1] = count, mean
         direction, count, mean = UP if count > mean else DOWN, count * (1 + kept), mean * (1 + kept)

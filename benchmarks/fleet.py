@@ -142,7 +142,7 @@ def taxi():
 
 
 def sessions():
-    events = events_of("hdfs_2pct")
+    events = read("hdfs_2pct").select("key", "label", "time")
     past, bad = events.head(events.height // 2), set(read("hdfs_2pct", "anomalies").filter(anomaly="1")["key"])
     later = events.filter(~pl.col("key").is_in(past["key"].implode()))
     _, alerts, _ = run(events, [(0, 0)], "--ties", "ordered", "--warmup", "50%", "--false-alarms", 0.005)
@@ -167,14 +167,15 @@ def simulated(keys, count, seed):
 
 
 def cost():
-    settings, past, events = make_settings(model="pgem"), simulated(5_000, 300_000, 1), simulated(5_000, 1_000_000, 2)
+    settings, past, events = make_settings(model="pgem"), simulated(5_000, 600_000, 1), simulated(5_000, 600_000, 2)
+    storm = simulated(5_000, 2_000_000, 3).head(600_000)
     pairs = [(str(key), str((key + step) % 5_000)) for key in range(5_000) for step in (-1, 1)]
     ring = Fleet(NO_FLEET.keys, pl.DataFrame(pairs, LINKS, orient="row"))
     alone, linked = (
         train(build_log(index_of(f).with_context(past), settings, False), settings) for f in (NO_FLEET, ring)
     )
 
-    def stream(fitted, fleet, with_stage=True):
+    def stream(fitted, fleet, with_stage=True, events=events):
         processor, stage = Processor(settings), FleetStage(settings, 1, lambda _: fitted, lambda _: fleet)
         inputs = [FleetChange(fleet), Activation(fitted)]
         for part in events.iter_slices(65_536):
@@ -182,9 +183,12 @@ def cost():
         return [with_stage and stage.apply(output.report) for output in processor.apply(*inputs)]
 
     ways = [(replace(alone, volumes=None), NO_FLEET, False), (alone, NO_FLEET), (linked, ring)]
-    bare, whole, context = least(*(lambda way=way: cpu_seconds(lambda: stream(*way))[0] for way in ways))
-    print(f"The fleet stage: {whole / bare:.2f} times the CPU without it ({bare:.2f} µs an event)")
-    print(f"With two context events for each event: {context / whole:.2f} times that")
+    ways += [(*ways[0], storm), (*ways[1], True, storm)]
+    costs = least(*(lambda way=way: cpu_seconds(lambda: stream(*way))[0] for way in ways))
+    bare, whole, context, bare_in_storm, in_storm = costs
+    print(f"The fleet stage: {whole / bare:.2f} times the CPU without it ({1e6 * bare / events.height:.2f} µs an event)")
+    print(f"While every key runs at over three times its rate: {in_storm / bare_in_storm:.2f} times")
+    print(f"With two context events for each event: {context / whole:.2f} times the CPU without them")
 
 
 def scale():

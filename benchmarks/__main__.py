@@ -10,7 +10,7 @@ from benchmarks.harness import ROOT, chosen
 
 _NAMES = (
     *("scoring", "kafka", "reading", "sizing", "pages", "fleet", "budget", "detection", "roots", "risk", "discovery"),
-    *("graphical", "graphical_accuracy", "next_label", "drift", "hawkes", "neural", "lantern"),
+    *("graphical", "graphical_accuracy", "next_label", "drift", "templates", "hawkes", "neural", "lantern"),
 )
 
 

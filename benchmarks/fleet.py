@@ -186,7 +186,9 @@ def cost():
     ways += [(*ways[0], storm), (*ways[1], True, storm)]
     costs = least(*(lambda way=way: cpu_seconds(lambda: stream(*way))[0] for way in ways))
     bare, whole, context, bare_in_storm, in_storm = costs
-    print(f"The fleet stage: {whole / bare:.2f} times the CPU without it ({1e6 * bare / events.height:.2f} µs an event)")
+    print(
+        f"The fleet stage: {whole / bare:.2f} times the CPU without it ({1e6 * bare / events.height:.2f} µs an event)"
+    )
     print(f"While every key runs at over three times its rate: {in_storm / bare_in_storm:.2f} times")
     print(f"With two context events for each event: {context / whole:.2f} times the CPU without them")
 

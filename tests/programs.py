@@ -58,3 +58,13 @@ def alertmanager(config, folder, port):
     with running(need("prometheus-alertmanager"), *flags, "--cluster.listen-address=", log=folder / "alertmanager.log"):
         eventually(lambda: fetch(f"http://{address}/-/ready"))
         yield f"http://{address}"
+
+
+def self_signed(folder):
+    """The files of a key, and of its certificate for 127.0.0.1."""
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        [need("openssl"), *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
+    )
+    return key, certificate

@@ -1,22 +1,23 @@
-"""Commands that look at a source."""
+"""Commands that read a source and do no more."""
 
 import json
 import shlex
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 import typer
 
-from foreshock.cli.console import terminal_feedback
-from foreshock.cli.options import Sources, with_options
+from foreshock.cli.console import note, terminal_feedback
+from foreshock.cli.options import Sources, required, with_options
 from foreshock.durations import UNITS, describe_duration
+from foreshock.errors import InputError
 from foreshock.feedback import Feedback
 from foreshock.settings import Settings, flag
 from foreshock.settings.reading import Reading
-from foreshock.text import printable
+from foreshock.text import counted, printable
 
 if TYPE_CHECKING:
-    from foreshock.connectors.reading.survey import Guesses, Survey
+    from foreshock.connectors.reading.inspection.survey import Guesses, Survey
 
 commands = typer.Typer()
 
@@ -27,19 +28,41 @@ _SHOWN_LABELS = 8
 @with_options(Reading)
 def inspect(context: typer.Context, sources: Sources, settings: Settings) -> None:
     """Show how a log is read and what it holds, and suggest the columns to use."""
+    from foreshock.connectors.reading.inspection.survey import guess, survey
     from foreshock.connectors.reading.sources import open_files
-    from foreshock.connectors.reading.survey import guess, survey
 
     notes: list[str] = []
     with open_files(sources) as files, terminal_feedback() as terminal:
         guesses = guess(files, settings)
         if any(guesses.values()):
             likely = dict.fromkeys(shlex.join(_flags(columns)) for columns in guesses.values() if columns)
-            terminal.note(f"Likely columns: {'; '.join(likely)}")
-        found = survey(files, settings, guesses, Feedback(terminal.progress, notes.append))
+            terminal.note(f"Likely options: {'; '.join(likely)}")
+        found, guesses = survey(files, settings, guesses, Feedback(terminal.progress, notes.append))
     given = {name: context.params.get(name) for name in (*Reading.model_fields, "config")}
     for line in [*"\n".join(notes).split("\n"), "", *_facts(found), "", *_advice(sources, given, guesses)]:
         print(printable(line))
+
+
+@commands.command()
+@with_options("out", Reading)
+def convert(sources: Sources, settings: Settings) -> None:
+    """Write the events as they are read to the file --out, as key, label and time: CSV, JSON Lines or Parquet."""
+    from foreshock.connectors.reading import open_log
+    from foreshock.connectors.reading.inspection.survey import label_counts, merges_of
+    from foreshock.connectors.reading.writing import check_suffix, write_events
+
+    check_suffix(out := required(settings.out, "--out"))
+    if out.exists() and any(Path(source).is_file() and out.samefile(source) for source in sources):
+        raise InputError(f"--out: {out} is being read; choose another name")
+    with terminal_feedback() as feedback, open_log(sources, settings, feedback, ordered=True) as log:
+        merges = merges_of(label_counts(log), settings)
+        write_events(out, map(merges.apply, log.in_source_order(feedback)), log.clock.dated)
+        if log.rejected_count:
+            with (aside := out.with_name(f"{out.name}.rejected.jsonl")).open("wb") as file:
+                for rejected in log.rejected():
+                    rejected.write_ndjson(file)
+            feedback.note(f"The rejected rows are in {aside}.")
+    note(f"Wrote {counted(log.count, 'event')} to {out}.")
 
 
 def _facts(found: "Survey") -> list[str]:
@@ -74,7 +97,9 @@ def _advice(sources: list[str], given: dict[str, Any], guesses: "Guesses") -> li
         return ["To run it:", f"  {shlex.join(command + _flags(first))}"]
     lines = [f"The files have different columns. Add this to {given['config'] or 'foreshock.toml'}:"]
     for name, columns in guesses.items():
-        table = {"match": name} | {part: names if len(names) > 1 else names[0] for part, names in columns.items()}
+        table = {"match": name} | {
+            part: value[0] if isinstance(value, tuple) and len(value) == 1 else value for part, value in columns.items()
+        }
         if columns:
             lines += ["", "[[mapping]]", *(f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in table.items())]
             prefix = json.dumps(PurePath(name).name.partition(".")[0] + ":", ensure_ascii=False)

@@ -14,7 +14,7 @@ from foreshock.settings import Settings
 from foreshock.settings.delivery import Delivery
 from foreshock.settings.fitting import Fitting
 from foreshock.settings.fleet import FleetFiles
-from foreshock.settings.kafka import Connection, Live
+from foreshock.settings.kafka import Connection, Live, Schemas
 from foreshock.settings.paging import Paging
 from foreshock.settings.reading import Reading
 from foreshock.settings.retraining import Retraining
@@ -25,8 +25,8 @@ from foreshock.text import printable
 
 commands = typer.Typer()
 
-_FIELDS = "key", "label", "time", "time_unit", "time_format", "decimal_comma"
-_ORDER = "ties", "key_ends", "timezone"
+_FIELDS = "key", "label", "time", "time_unit", "time_format", "decimal_comma", "key_pattern", "year", "where"
+_ORDER = "ties", "key_ends", "timezone", "message", "lines", "pattern"
 """The reading options that bear on messages, and those of them that a training needs too."""
 _Output = StrEnum("_Output", ["alerts", "forecasts", "risks", "situations", "rejected"])
 
@@ -39,6 +39,7 @@ _Output = StrEnum("_Output", ["alerts", "forecasts", "risks", "situations", "rej
     *_FIELDS,
     *_ORDER,
     Connection,
+    Schemas,
     FleetFiles,
     Fitting,
     Running,

@@ -25,7 +25,7 @@ def score(
 ) -> None:
     """Hold a run's pages against your own list of incidents: caught, missed, false, and the delay."""
     from foreshock.connectors.reading import read_incidents
-    from foreshock.connectors.reading.numbers import EPOCH_FLOOR
+    from foreshock.connectors.reading.times.numbers import EPOCH_FLOOR
     from foreshock.streams.training.scoring import score_run
 
     known = read_incidents(required(settings.incidents, "--incidents"), settings)

@@ -1,5 +1,6 @@
 """Prometheus metrics, and the routes that tell whether a service is well. No metric has a label for a key."""
 
+import logging
 import socket
 import time
 from collections.abc import Iterator
@@ -24,6 +25,8 @@ READY_WITHIN, ALIVE_WITHIN = 30.0, 300.0
 """Seconds in which every loop must have turned. The second leaves room for compiling on a first start."""
 _LATENCIES = 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300
 
+logger = logging.getLogger(__name__)
+
 
 class Health:
     """Each of a service's loops beats whenever it turns."""
@@ -31,15 +34,33 @@ class Health:
     def __init__(self, *loops: str) -> None:
         self._started = time.monotonic()
         self._beats: dict[str, float | None] = dict.fromkeys(loops)
+        self._obstacles: dict[str, str] = {}
 
     def beat(self, loop: str) -> None:
         self._beats[loop] = time.monotonic()
+        if self._obstacles.pop(loop, None):
+            logger.info("The %s goes on.", loop)
+
+    def blocked(self, loop: str, reason: str) -> None:
+        """It waits for something outside, until its next beat. A restart would not help, so it counts as alive."""
+        if self._obstacles.get(loop) != reason:
+            logger.warning("The %s waits: %s", loop, reason)
+        self._beats[loop], self._obstacles[loop] = time.monotonic(), reason
 
     def unready(self) -> list[str]:
-        return [loop for loop, beat in self._beats.items() if not beat or time.monotonic() - beat > READY_WITHIN]
+        """What is wrong, for each loop that does no work."""
+        idle = [loop for loop, beat in self._beats.items() if not beat or time.monotonic() - beat > READY_WITHIN]
+        return _not_turning(idle) + [f"{loop} waits: {reason}" for loop, reason in dict(self._obstacles).items()]
 
     def stalled(self) -> list[str]:
-        return [loop for loop, beat in self._beats.items() if time.monotonic() - (beat or self._started) > ALIVE_WITHIN]
+        now = time.monotonic()
+        return _not_turning(
+            [loop for loop, beat in self._beats.items() if now - (beat or self._started) > ALIVE_WITHIN]
+        )
+
+
+def _not_turning(loops: list[str]) -> list[str]:
+    return [f"not turning: {', '.join(loops)}"] if loops else []
 
 
 class Metrics:
@@ -123,11 +144,11 @@ def exposing(metrics: Metrics, address: tuple[str, int] | None) -> Iterator[None
             elif path not in probes:
                 self.send_error(404)
             else:
-                loops = probes[path]()
-                self.send_response(503 if loops else 200)
+                troubles = probes[path]()
+                self.send_response(503 if troubles else 200)
                 self.send_header("Content-Type", "text/plain")
                 self.end_headers()
-                self.wfile.write(f"not turning: {', '.join(loops)}\n".encode() if loops else b"ok\n")
+                self.wfile.write("".join(f"{line}\n" for line in troubles or ["ok"]).encode())
 
     class Server(ThreadingHTTPServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -13,7 +13,7 @@ from foreshock.settings.running import Named
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+) *: *([ -~]*)", re.ASCII)
 
 
-def _address(address: SecretStr) -> SecretStr:
+def http_address(address: SecretStr) -> SecretStr:
     text = address.get_secret_value().strip()
     try:
         parts = urlsplit(text)
@@ -51,7 +51,7 @@ def split_header(header: SecretStr) -> tuple[str, str]:
     return match[1], match[2]
 
 
-_Address = Annotated[SecretStr, AfterValidator(_address)]
+_Address = Annotated[SecretStr, AfterValidator(http_address)]
 _Header = Annotated[SecretStr, AfterValidator(_header)]
 
 

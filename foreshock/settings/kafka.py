@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, SecretStr, model_validator
 
+from foreshock.settings.delivery import http_address
 from foreshock.settings.fields import Group, ListenAddress, PositiveDuration, Repeatable, option
 from foreshock.settings.running import Named
 
@@ -61,9 +62,16 @@ class Connection(Group):
         return self
 
 
-class Kafka(Live, Connection, Named):
+class Schemas(Group):
+    schema_registry: Annotated[SecretStr, AfterValidator(http_address)] | None = option(
+        None, "Messages are Avro or JSON Schema, as this registry frames them. It may hold USER:PASSWORD@.", "URL"
+    )
+    schema_registry_ca: Path | None = option(None, "PEM file of the authorities to trust for the registry.")
+
+
+class Kafka(Live, Connection, Schemas, Named):
     topic: Repeatable[Annotated[str, AfterValidator(_topic)]] = option(
-        (), "A topic of events in JSON; repeat for several. Default: NAME.events.", "TOPIC"
+        (), "A topic of events; repeat for several. Default: NAME.events.", "TOPIC"
     )
     session_timeout: PositiveDuration = option(
         "20s", "How long a worker may be unheard before the others take over.", "DURATION"

@@ -41,6 +41,18 @@ class Layout(Group):
     time: Repeatable[str] = option(
         (), "Column that says when; repeat for a date and a time of day. Default: `time`.", "COLUMN"
     )
+    message: str | None = option(None, "Column of free text, whose template is the label.", "COLUMN")
+    lines: Literal["syslog", "logfmt", "access", "cri"] | None = option(None, "Read a text log in this layout.")
+    pattern: str | None = option(
+        None, "Read a text log. The named groups, such as time, key and message, are its columns.", "REGEX"
+    )
+    key_pattern: str | None = option(
+        None, "The key is its first match in the message, or without a message in the file's path.", "REGEX"
+    )
+    year: int | None = option(None, "Year of the first line, for times that have none.", ge=1900, le=2100)
+    end: Repeatable[str] = option((), "Column that says when it ended, which gives the event LABEL_end.", "COLUMN")
+    count: str | None = option(None, "Column that says how many events the row stands for.", "COLUMN")
+    where: str | None = option(None, "Read only the rows that meet this SQL condition.", "EXPRESSION")
     label_prefix: str = option("", "Text put before every label.", "CONFIG")
     time_unit: Literal["s", "ms", "us", "ns", "m", "h", "d"] | None = option(None, "Unit of times that are numbers.")
     time_format: str | None = option(None, "Format of times that are text, like %d/%m/%Y %H:%M.", "FORMAT")
@@ -50,6 +62,10 @@ class Layout(Group):
     decimal_comma: bool = option(False, "A time such as 1,250 is one and a quarter.")
     encoding: Annotated[str, AfterValidator(_encoding)] = option("utf-8", "Encoding of text files.", "NAME")
     sheet: str | None = option(None, "Sheet of a workbook. Default: the one that has the columns.", "NAME")
+
+    @property
+    def is_text_log(self) -> bool:
+        return bool(self.lines or self.pattern)
 
 
 class FileMapping(Layout):
@@ -76,6 +92,11 @@ class Reading(Observation, Layout):
     max_gap: Literal["never"] | PositiveDuration | None = option(
         None, "Reject a few rows that lie further than this from all others. Default: from the log.", "DURATION|never"
     )
+
+    @property
+    def has_messages(self) -> bool:
+        """Whether labels may be templates."""
+        return any(layout.message or layout.is_text_log for layout in (self, *self.mapping))
 
     def layouts(self, source: str) -> list[Layout]:
         """How to read a source: once for each matching mapping that names a sheet, else by the first that matches."""

@@ -1,11 +1,10 @@
-import subprocess
 from contextlib import closing
 
 import pytest
 
 from tests.kafka.rig import Broker, Site
 from tests.kafka.story import PASSWORD, Story
-from tests.programs import need
+from tests.programs import need, self_signed
 
 
 @pytest.fixture(scope="session")
@@ -13,11 +12,7 @@ def broker(tmp_path_factory):
     """Beside its plain port it has one that wants TLS, a client certificate and a password."""
     need("java"), need("mvn")
     broker = Broker(tmp_path_factory.mktemp("broker"))
-    key, certificate, both = (broker.folder / f"{name}.pem" for name in ("key", "certificate", "both"))
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(
-        [need("openssl"), *request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
-    )
+    (key, certificate), both = self_signed(broker.folder), broker.folder / "both.pem"
     both.write_text(key.read_text() + certificate.read_text())
     ports = {"PLAINTEXT": broker.port, "CONTROLLER": broker.controller_port, "SASL_SSL": broker.secure_port}
     login = "org.apache.kafka.common.security.plain.PlainLoginModule required"

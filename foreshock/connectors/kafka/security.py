@@ -9,7 +9,7 @@ from foreshock.settings.kafka import Connection
 
 def client_options(settings: Connection) -> dict[str, Any]:
     """Keywords that aiokafka and kafka-python share."""
-    context = _tls_context(settings)
+    context = tls_context(settings)
     options = {
         "bootstrap_servers": settings.brokers.split(","),
         "client_id": "foreshock",
@@ -22,7 +22,7 @@ def client_options(settings: Connection) -> dict[str, Any]:
     return options
 
 
-def _tls_context(settings: Connection) -> ssl.SSLContext | None:
+def tls_context(settings: Connection) -> ssl.SSLContext | None:
     if not (settings.tls or settings.tls_ca or settings.tls_cert):
         return None
     try:

@@ -2,8 +2,10 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, astuple, dataclass
+from itertools import chain
 
+from foreshock.connectors.reading.expressions import tested_columns
 from foreshock.errors import InputError
 from foreshock.settings.reading import Layout
 
@@ -12,51 +14,66 @@ _MOST_LISTED = 60
 
 @dataclass(frozen=True)
 class ChosenColumns:
-    """The columns that make each part of an event. Without any, there is one key, or the label is its prefix."""
+    """The columns that each option names. Without any, there is one key, or the label is its prefix."""
 
     key: tuple[str, ...]
     label: tuple[str, ...]
     time: tuple[str, ...]
+    message: tuple[str, ...]
+    end: tuple[str, ...]
+    count: tuple[str, ...]
+    where: tuple[str, ...]
 
     @property
     def used(self) -> list[str]:
-        return list(dict.fromkeys(self.key + self.label + self.time))
+        return list(dict.fromkeys(chain.from_iterable(astuple(self))))
 
-    @property
-    def description(self) -> str:
+    def described(self, layout: Layout) -> str:
         key = f"key {_joined(self.key)}" if self.key else "one key for all"
-        label = f"label {_joined(self.label)}" if self.label else "one label for all"
-        return f"{key}, {label}, time {_joined(self.time)}"
+        if layout.key_pattern:
+            key = f"key from the {'message' if self.message else 'path'}"
+        label = [f"label {_joined(self.label)}"] * bool(self.label)
+        label += [f"templates of {_joined(self.message)}"] * self.has_templates(layout)
+        more = [f"{name} {_joined(names)}" for name, names in [("end", self.end), ("count", self.count)] if names]
+        return ", ".join([key, *(label or ["one label for all"]), f"time {_joined(self.time)}", *more])
+
+    def has_templates(self, layout: Layout) -> bool:
+        """A text log's message is there to find the key in, even where a column gives the label."""
+        return bool(self.message) and bool(layout.message or not self.label)
 
 
-def named_columns(layout: Layout) -> ChosenColumns:
-    """The columns as the options spell them. An empty name asks for no column."""
-    key, label, time = layout.key or ("key",), layout.label or ("label",), layout.time or ("time",)
-    named = ChosenColumns(*(tuple(filter(None, names)) for names in (key, label, time)))
+def named_columns(layout: Layout, found: Sequence[str] | None = None) -> ChosenColumns:
+    """The columns as the options spell them, for a source that has those `found`. An empty name asks for none."""
+    if layout.key_pattern and any(layout.key):
+        raise InputError("give --key or --key-pattern, not both")
+    offered = set(map(_folded, ("key", "label") if found is None else found))
+    message = layout.message or ("message" if layout.is_text_log and "message" in offered else "")
+    has_label = not layout.message and ("label" in offered or not message)
+    key = layout.key or ("key" * ("key" in offered and not layout.key_pattern),)
+    parts = key, layout.label or ("label" * has_label,), layout.time or ("time",), (message,), layout.end
+    tested = tested_columns(layout.where) if layout.where else ()
+    named = ChosenColumns(*(tuple(filter(None, names)) for names in (*parts, (layout.count,), tested)))
     if not named.time:
         raise InputError("--time must name a column")
-    if not named.label and not layout.label_prefix:
+    if not (named.label or named.message or layout.label_prefix):
         raise InputError("--label must name a column, unless the config gives a label_prefix")
     return named
 
 
 def has_columns(found: Sequence[str], layout: Layout) -> bool:
-    named = named_columns(layout)
-    return set(map(_folded, named.label + named.time + (named.key if layout.key else ()))) <= set(map(_folded, found))
+    return set(map(_folded, named_columns(layout, found).used)) <= set(map(_folded, found))
 
 
 def choose_columns(found: Sequence[str], layout: Layout) -> ChosenColumns:
     """The columns as the source spells them."""
-    named = named_columns(layout)
-    key = named.key if layout.key or _matches("key", found) else ()
-    parts = {"--key": key, "--label": named.label, "--time": named.time}
+    parts = {f"--{part}": names for part, names in asdict(named_columns(layout, found)).items()}
     missing = [(flag, name) for flag, names in parts.items() for name in names if not _matches(name, found)]
     if missing:
         names = " or ".join(repr(name) for _, name in missing)
         flags = " and ".join(dict.fromkeys(flag for flag, _ in missing))
         raise InputError(
             f"there is no column {names}; choose with {flags}. The columns are: {listed(found)}. "
-            "`foreshock inspect` suggests which to use"
+            "`foreshock inspect` suggests which to use, or how to read a text log"
         )
     return ChosenColumns(*(tuple(_only_match(name, found, flag) for name in names) for flag, names in parts.items()))
 

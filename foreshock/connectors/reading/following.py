@@ -13,16 +13,18 @@ from pathlib import Path
 from typing import IO, Any
 
 from foreshock.connectors.reading import limits
-from foreshock.connectors.reading.clock import Clock
 from foreshock.connectors.reading.columns import ChosenColumns, choose_columns
-from foreshock.connectors.reading.delimited import Delimited
-from foreshock.connectors.reading.json_objects import JsonLines
-from foreshock.connectors.reading.lines import BYTE_ORDER_MARK, LineFormat
-from foreshock.connectors.reading.rows import RowDecoder, Rows, nothing, time_column
-from foreshock.connectors.reading.settling import count_dates, settle_clock
+from foreshock.connectors.reading.decoding import RowDecoder, check_live
+from foreshock.connectors.reading.formats.delimited import Delimited
+from foreshock.connectors.reading.formats.json_objects import JsonLines
+from foreshock.connectors.reading.formats.lines import BYTE_ORDER_MARK, LineFormat
+from foreshock.connectors.reading.formats.text_logs import TextLog
+from foreshock.connectors.reading.rows import Rows, nothing, time_column
 from foreshock.connectors.reading.sources import blaming, is_binary, recognise_lines
-from foreshock.connectors.reading.strays import Screen
-from foreshock.connectors.reading.zones import ClockChanges
+from foreshock.connectors.reading.times.clock import Clock
+from foreshock.connectors.reading.times.settling import count_dates, settle_clock
+from foreshock.connectors.reading.times.strays import Screen
+from foreshock.connectors.reading.times.zones import ClockChanges
 from foreshock.errors import InputError
 from foreshock.events import Decoded
 from foreshock.settings.reading import Reading
@@ -48,7 +50,7 @@ class _FilePosition:
 
 
 class Follower:
-    """Follows CSV or JSON Lines. `position` resumes it, also if the file was rotated in between."""
+    """Follows CSV, JSON Lines or a text log. `position` resumes it, also if the file was rotated in between."""
 
     def __init__(
         self, path: str | Path, reading: Reading, position: dict[str, Any] | None = None, max_ahead: int | None = None
@@ -56,11 +58,12 @@ class Follower:
         self._path, self._layout, self._max_ahead = Path(path), reading.layouts(str(path))[0], max_ahead
         if codecs.decode(b"\n", self._layout.encoding, "replace") != "\n":
             raise InputError(f"--follow cannot read {self._layout.encoding}; convert the file to utf-8")
+        check_live(self._layout)
         position = position or {"place": {}, "clock": None, "format": None, "latest": None}
         self._place = _FilePosition(**position["place"])
         self._format: LineFormat | None = None
         if form := position["format"]:
-            self._format = Delimited(**form) if "separator" in form else JsonLines(**form)
+            self._format = (Delimited if "separator" in form else TextLog if "patterns" in form else JsonLines)(**form)
         self._zone = ClockChanges(self._layout.timezone, use_row_order=True, latest=position["latest"])
         self.clock = Clock(**position["clock"]) if position["clock"] else None
         """Settled by the first rows that hold an event."""
@@ -188,7 +191,7 @@ class Follower:
         file.seek(0)
         data = file.read(_POLL_BYTES)
         if is_binary(data):
-            raise InputError("--follow reads only CSV and JSON Lines that are not compressed")
+            raise InputError("--follow reads only CSV, JSON Lines and text logs that are not compressed")
         if len(data) == _POLL_BYTES and b"\n" not in data:
             raise InputError(limits.RECORD_TOO_LONG)
         if not (text := self._text(data[: data.rfind(b"\n") + 1])).strip():
@@ -215,9 +218,9 @@ class Follower:
         reason = f"this is not {self._layout.encoding} text; name the file's encoding with --encoding"
         rows, clock = replace(rows, faults=dict.fromkeys(spoiled, reason) | rows.faults), self.clock
         if clock is None:
-            times = time_column(rows, columns)
-            clock = settle_clock(times, self._layout, lambda: count_dates(times))
-        decoder = RowDecoder(columns, self._layout.label_prefix, clock, self._zone, self._max_ahead)
+            times = time_column(rows, columns.time)
+            clock = settle_clock(times, self._layout, lambda: count_dates(times), live=True)
+        decoder = RowDecoder(columns, self._layout, clock, self._zone, self._max_ahead)
         decoded = decoder.decode(rows, str(self._path), screen)
         if len(decoded.events):
             self.clock = clock

@@ -17,5 +17,11 @@ WORKBOOK_BYTES = 2**30
 """Unpacked. A sheet cannot be streamed, so it has to fit in memory."""
 WORKBOOK_CELLS = 30_000_000
 """In the rectangle from A1 to a sheet's last value."""
+DOCUMENT_BYTES = 2**28
+"""Of one JSON document or an XES file, which have to fit in memory."""
+EVENTS_AT_AN_INSTANT = 2_000_000
+"""They are all scored together. It is the most that one row may stand for, too."""
+BLANK_LINES = 1_000_000
+"""In one stretch of four million characters."""
 
 RECORD_TOO_LONG = f"the record is longer than the limit of {RECORD_LENGTH:,} characters"

@@ -1,19 +1,32 @@
-"""Events from messages that hold one JSON object each."""
+"""Events from messages that hold one JSON object, one line of a text log or one Avro record each."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import polars as pl
 
-from foreshock.connectors.reading.columns import named_columns
-from foreshock.connectors.reading.json_objects import parse_objects
-from foreshock.connectors.reading.numbers import EPOCH_FLOOR
-from foreshock.connectors.reading.rows import RowDecoder, nothing
-from foreshock.connectors.reading.settling import stated_clock
-from foreshock.connectors.reading.strays import Screen
-from foreshock.connectors.reading.zones import ClockChanges
+from foreshock.connectors.reading import limits
+from foreshock.connectors.reading.columns import choose_columns, named_columns
+from foreshock.connectors.reading.decoding import RowDecoder, check_live
+from foreshock.connectors.reading.formats.json_objects import parse_objects
+from foreshock.connectors.reading.formats.schemas import SchemaRegistry
+from foreshock.connectors.reading.formats.text_logs import TextLog, text_log
+from foreshock.connectors.reading.rows import Rows, nothing
+from foreshock.connectors.reading.times.numbers import EPOCH_FLOOR
+from foreshock.connectors.reading.times.settling import stated_clock
+from foreshock.connectors.reading.times.strays import Screen
+from foreshock.connectors.reading.times.zones import ClockChanges
+from foreshock.errors import InputError
 from foreshock.events import Decoded
 from foreshock.settings.reading import Layout, Reading
+
+_CONTINUES = r"^(?:\s|Caused by|Traceback)"
+
+
+class _Topic(NamedTuple):
+    decoder: RowDecoder
+    text: TextLog | None
 
 
 class MessageDecoder:
@@ -23,36 +36,63 @@ class MessageDecoder:
     and an hour that the clocks repeat is taken as its first pass.
     """
 
-    def __init__(self, reading: Reading, max_ahead: int | None = None) -> None:
-        self._reading, self._max_ahead = reading, max_ahead
-        self._decoders: dict[str, RowDecoder] = {}
+    def __init__(self, reading: Reading, max_ahead: int | None = None, registry: SchemaRegistry | None = None) -> None:
+        self._reading, self._max_ahead, self._registry = reading, max_ahead, registry
+        self._topics: dict[str, _Topic] = {}
         self._dated_lead: int | None = None
-        # Wrong options must show now, since `decode` never raises.
-        for layout in [*reading.layouts(""), *(reading.layouts(mapping.match)[0] for mapping in reading.mapping)]:
-            _decoder(layout).clock.read(pl.Series(["2000-01-01"]))
+        # Wrong options must show now, and not with the first message.
+        for source in "", *(mapping.match for mapping in reading.mapping):
+            topic = self._topic(reading.layouts(source)[0])
+            fields = {name: pl.Series(name, ["2000-01-01"]) for name in topic.decoder.columns.used}
+            topic.decoder.decode(Rows(fields, [0], lambda _: [None]), source)
 
     @property
     def dated(self) -> bool | None:
         """Whether most events so far had dates. None before the first."""
         return None if self._dated_lead is None else self._dated_lead >= 0
 
+    def goes_by_order(self, source: str) -> bool:
+        """Whether a message's year follows from those before it, so that each partition must be decoded alone."""
+        return self._reading.layouts(source)[0].year is not None
+
     def decode(
-        self, values: Sequence[bytes | None], source: str, positions: Sequence[int], screen: Screen | None = None
+        self,
+        values: Sequence[bytes | None],
+        source: str,
+        positions: Sequence[int],
+        screen: Screen | None = None,
+        latest: int | None = None,
     ) -> Decoded:
-        """A mapping in the config applies where it matches `source`."""
+        """A mapping in the config applies where it matches `source`. `latest` is about the time of the one before."""
         if not values:
             return nothing()
-        if source not in self._decoders:
-            self._decoders[source] = replace(_decoder(self._reading.layouts(source)[0]), max_ahead=self._max_ahead)
-        decoder = self._decoders[source]
-        rows = parse_objects(values, positions, decoder.columns.used, skip_blank=False)
-        decoded = decoder.decode(rows, source, screen)
+        if source not in self._topics:
+            self._topics[source] = self._topic(self._reading.layouts(source)[0])
+        decoder, text = self._topics[source]
+        decoder.zone.latest, faults = latest, dict[int, str]()
+        if text:
+            rows = _lines(text, values, positions, decoder.columns.used)
+        else:
+            values, faults = self._registry.as_json(values) if self._registry else (values, {})
+            rows = parse_objects(values, positions, decoder.columns.used, skip_blank=False)
+        decoded = decoder.decode(replace(rows, faults=rows.faults | faults), source, screen)
         if count := len(decoded.events):
             dated = int((decoded.events["time"] >= EPOCH_FLOOR).sum())
             self._dated_lead = (self._dated_lead or 0) + dated - (count - dated)
         return decoded
 
+    def _topic(self, layout: Layout) -> _Topic:
+        check_live(layout)
+        text = text_log(layout) if layout.is_text_log else None
+        if layout.key_pattern and not (text or layout.message):
+            raise InputError("--key-pattern looks in a message's text; name that field with --message")
+        columns = choose_columns(text.columns, layout) if text else named_columns(layout)
+        clock = replace(stated_clock(layout, live=True), mixed=True)
+        return _Topic(RowDecoder(columns, layout, clock, ClockChanges(layout.timezone), self._max_ahead), text)
 
-def _decoder(layout: Layout) -> RowDecoder:
-    clock = replace(stated_clock(layout, dated=True), mixed=True)
-    return RowDecoder(named_columns(layout), layout.label_prefix, clock, ClockChanges(layout.timezone))
+
+def _lines(text: TextLog, values: Sequence[bytes | None], positions: Sequence[int], wanted: list[str]) -> Rows:
+    """What follows a message's first line belongs to it."""
+    firsts = ((value or b"")[: limits.RECORD_LENGTH + 1].partition(b"\n")[0].rstrip(b"\r") for value in values)
+    lines = pl.Series([line.decode(errors="backslashreplace") for line in firsts])
+    return text.take_apart(lines, positions, wanted, lines.str.contains(_CONTINUES))

@@ -7,8 +7,8 @@ import polars as pl
 
 from foreshock.connectors.reading.columns import listed
 from foreshock.connectors.reading.rows import Rows, Table, as_text, names_in
-from foreshock.connectors.reading.settling import count_dates, settle_clock
 from foreshock.connectors.reading.sources import blaming, open_files
+from foreshock.connectors.reading.times.settling import count_dates, settle_clock
 from foreshock.durations import FOREVER, NEVER
 from foreshock.errors import InputError
 from foreshock.fleet import LINKS, NO_FLEET, Fleet
@@ -53,7 +53,11 @@ def _read(path: Path, layout: Layout, make: Callable[[Table], pl.DataFrame]) -> 
     with open_files([str(path)]) as (file, *others), blaming(file.name):
         if others:
             raise InputError("name one file")
-        if not (table := file.table(layout.model_copy(update={"sheet": None}))).columns:
+        if not (
+            table := file.table(
+                layout.model_copy(update=dict.fromkeys(("sheet", "lines", "pattern", "where", "count")))
+            )
+        ).columns:
             raise InputError("the file is empty")
         return make(table)
 

@@ -26,6 +26,7 @@ class SpoolBlock(NamedTuple):
 
     place: Place
     rows: int
+    events: int
     first: int
     last: int
 
@@ -52,11 +53,18 @@ class Spool:
     def write_blocks(self, events: pl.DataFrame) -> list[SpoolBlock]:
         if not events["time"].is_sorted():
             events = events.sort("time", maintain_order=True)
-        parts = events.iter_slices(BLOCK_ROWS)
-        return [SpoolBlock(self.write(part), len(part), part["time"][0], part["time"][-1]) for part in parts]
+        return [
+            SpoolBlock(self.write(part), len(part), weight(part), part["time"][0], part["time"][-1])
+            for part in events.iter_slices(BLOCK_ROWS)
+        ]
 
     def close(self) -> None:
         self._file.close()
+
+
+def weight(rows: pl.DataFrame) -> int:
+    """How many events they stand for."""
+    return int(rows["count"].sum()) if "count" in rows.columns else len(rows)
 
 
 def in_order(blocks: Sequence[SpoolBlock]) -> bool:

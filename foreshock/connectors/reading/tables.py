@@ -6,17 +6,18 @@ from functools import cached_property
 
 import polars as pl
 
-from foreshock.connectors.reading.clock import Clock
 from foreshock.connectors.reading.columns import choose_columns
-from foreshock.connectors.reading.rows import RowDecoder, Table, time_column
-from foreshock.connectors.reading.settling import AmbiguousDatesError, DateCounts, count_dates, settle_clock
-from foreshock.connectors.reading.strays import Screen
-from foreshock.connectors.reading.zones import ClockChanges
+from foreshock.connectors.reading.decoding import RowDecoder
+from foreshock.connectors.reading.rows import Table, time_column
+from foreshock.connectors.reading.times.clock import Clock
+from foreshock.connectors.reading.times.settling import AmbiguousDatesError, DateCounts, count_dates, settle_clock
+from foreshock.connectors.reading.times.strays import Screen
+from foreshock.connectors.reading.times.zones import ClockChanges
 from foreshock.errors import InputError
-from foreshock.events import Decoded
+from foreshock.events import Decoded, no_events
 from foreshock.settings.reading import Layout
 
-_ENOUGH_TO_JUDGE = 10_000
+_ENOUGH_TO_JUDGE, _SAMPLE = 10_000, 2000
 _QUOTED_OR_NUMBER = r"""'.*?'|".*?"|[0-9]+"""
 
 
@@ -33,36 +34,44 @@ class Family:
 
 class TableReader:
     def __init__(self, source: str, table: Table, layout: Layout, family: Family | None = None) -> None:
-        self.source, self.table, self._layout, self._family = source, table, layout, family or Family()
+        self.source, self.table, self.layout, self._family = source, table, layout, family or Family()
         self._family.members.append(self)
         self.columns = choose_columns(table.columns, layout)
         self.zone = ClockChanges(layout.timezone, use_row_order=True)
         self.clock = Clock(dated=True, description="dates")
         """Settled by the first stretch that holds an event."""
+        self.start = no_events()
+        """The first events."""
+        self.skipped = 0
 
     def decode(self, screen: Screen | None = None) -> Iterator[Decoded]:
-        settled = False
+        settled, before = False, self._family.members[: self._family.members.index(self)]
+        if self.layout.year:
+            # Rotated files may lie on either side of New Year.
+            self.zone.latest = next((each.start["time"][0] for each in reversed(before) if len(each.start)), None)
         for rows in self.table.rows(self.columns.used):
             if not len(rows.positions):
                 continue
             if not settled:
-                self.clock = self._settle(time_column(rows, self.columns))
-            decoder = RowDecoder(self.columns, self._layout.label_prefix, self.clock, self.zone)
+                self.clock = self._settle(time_column(rows, self.columns.time))
+            decoder = RowDecoder(self.columns, self.layout, self.clock, self.zone)
             decoded = decoder.decode(rows, self.source, screen)
-            settled |= len(decoded.events) > 0
+            if not settled and len(decoded.events):
+                settled, self.start = True, pl.DataFrame(decoded.events.head(_SAMPLE).to_dict(as_series=False))
+            self.skipped += len(decoded.skipped)
             yield decoded
 
     @cached_property
     def dates(self) -> DateCounts:
         """Takes a pass of its own over the table."""
-        columns = (time_column(rows, self.columns) for rows in self.table.rows(self.columns.used))
+        columns = (time_column(rows, self.columns.time) for rows in self.table.rows(self.columns.used))
         return sum(map(count_dates, columns), DateCounts())
 
     def _settle(self, start: pl.Series) -> Clock:
         try:
-            return settle_clock(start, self._layout, lambda: self.dates)
+            return settle_clock(start, self.layout, lambda: self.dates)
         except AmbiguousDatesError:
-            return settle_clock(start, self._layout, lambda: self._family.dates)
+            return settle_clock(start, self.layout, lambda: self._family.dates)
 
 
 class Tally:

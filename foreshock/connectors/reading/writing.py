@@ -1,5 +1,7 @@
 """Writes events in a form that reads back exactly."""
 
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import polars as pl
@@ -9,20 +11,31 @@ from foreshock.errors import InputError
 from foreshock.events import rfc_3339, with_clock
 
 
-def write_events(path: Path, events: pl.DataFrame, dated: bool) -> None:
-    """Write CSV, JSON Lines or Parquet, as the suffix says."""
-    suffix = path.suffix.lower()
-    if suffix not in (".csv", ".jsonl", ".ndjson", ".parquet"):
-        raise InputError(f"cannot tell the format of {path}; end its name in .csv, .jsonl or .parquet")
+def write_events(path: Path, events: pl.DataFrame | Iterable[pl.DataFrame], dated: bool) -> None:
+    """Write CSV, JSON Lines or Parquet, as the suffix says. The file appears whole, or not at all."""
+    suffix, parts = check_suffix(path), [events] if isinstance(events, pl.DataFrame) else events
     try:
-        if suffix == ".parquet":
-            with_clock(events, dated).write_parquet(path)
-        elif suffix == ".csv":
-            events.with_columns(time=time_text(events["time"], dated)).write_csv(path)
-        else:
-            events.with_columns(time=time_text(events["time"], dated)).write_ndjson(path)
+        with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+            draft = Path(folder, "events")
+            with draft.open("wb") as file:
+                for index, part in enumerate(parts):
+                    if suffix == ".parquet":
+                        with_clock(part, dated).write_parquet(f"{draft}-{index:012}")
+                    elif suffix == ".csv":
+                        part.with_columns(time=time_text(part["time"], dated)).write_csv(file, include_header=not index)
+                    else:
+                        part.with_columns(time=time_text(part["time"], dated)).write_ndjson(file)
+            if suffix == ".parquet":
+                pl.scan_parquet(sorted(draft.parent.glob("events-*")), glob=False).sink_parquet(draft)
+            draft.replace(path)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error}") from None
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def check_suffix(path: Path) -> str:
+    if (suffix := path.suffix.lower()) not in (".csv", ".jsonl", ".ndjson", ".parquet"):
+        raise InputError(f"cannot tell the format of {path}; end its name in .csv, .jsonl or .parquet")
+    return suffix
 
 
 def time_text(times: pl.Series | list[int], dated: bool) -> pl.Series:

@@ -191,7 +191,7 @@ class Processor:
         if events.height:
             self._resume()
         if late.height:
-            self._take(arrange(late, self._ordered_ties), late=True)
+            self._take(self._arrange(late), late=True)
             self._settle(self.watermark)
 
     def _advance(self, watermark: int) -> None:
@@ -199,7 +199,7 @@ class Processor:
             return
         due = self._buffer.release(watermark)
         if due.height:
-            arrivals, start = arrange(due, self._ordered_ties), 0
+            arrivals, start = self._arrange(due), 0
             if arrivals.linked.any():
                 arrivals = arrivals.take(~arrivals.linked | (self.states.labels.context_codes(arrivals.labels) >= 0))
             while start < len(arrivals.times):
@@ -210,6 +210,9 @@ class Processor:
                 self._take(arrivals.take(slice(start, stop)), late=False)
                 start = stop
         self._pass_time(watermark)
+
+    def _arrange(self, events: pl.DataFrame) -> Arrivals:
+        return arrange(self.states.labels.merges.apply(events), self._ordered_ties)
 
     def _resume(self) -> None:
         if stall := self.incidents.open.get((NO_ROW, STALLED, "")):

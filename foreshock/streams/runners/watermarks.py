@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from foreshock.compiled import Ints
-from foreshock.connectors.reading.numbers import EPOCH_FLOOR
-from foreshock.connectors.reading.strays import LiveScreen, live_gap
+from foreshock.connectors.reading.times.numbers import EPOCH_FLOOR
+from foreshock.connectors.reading.times.strays import LiveScreen, live_gap
 from foreshock.durations import FOREVER, NEVER
 from foreshock.settings import Settings
 

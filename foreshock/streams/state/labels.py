@@ -9,6 +9,7 @@ from foreshock.compiled import Flags, Hashes, Ints
 from foreshock.streams.state.fleet_index import is_context
 from foreshock.streams.state.hashing import hash_texts, places_in
 from foreshock.streams.state.ordering import Arrivals
+from foreshock.templates import Merges
 from foreshock.text import matches
 
 OTHER = 0
@@ -32,6 +33,7 @@ class Labels:
     def serve(self, model_names: Sequence[str]) -> None:
         """Make `codes` translate numbers to this model's label codes. Context labels get no number."""
         self._code_of = {name: code for code, name in enumerate(model_names)}
+        self.merges = Merges(model_names)
         names = pl.Series(model_names, dtype=pl.String)
         codes = np.flatnonzero(is_context(names))
         hashes = hash_texts(names.gather(codes))
@@ -74,4 +76,6 @@ class Labels:
         self.codes = np.r_[self.codes, self._codes(names)]
 
     def _codes(self, names: list[str]) -> Ints:
-        return np.array([self._code_of.get(name, len(self._code_of)) for name in names], np.int64)
+        return np.array(
+            [self._code_of.get(self.merges.label_for(name), len(self._code_of)) for name in names], np.int64
+        )

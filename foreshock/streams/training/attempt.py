@@ -19,12 +19,14 @@ from foreshock.models.log import EventLog
 from foreshock.models.registry import model_class
 from foreshock.settings import Settings, make_settings
 from foreshock.streams.engine.fitted import Fitted
+from foreshock.streams.state.fleet_index import spellings
 from foreshock.streams.store.registry import Attempt, ModelChange, Registry
 from foreshock.streams.training.change import Change, find_change, follow_change
 from foreshock.streams.training.fitting import FEWEST_EVENTS, fit_options, learnable, train
 from foreshock.streams.training.gate import Verdict, graph_changes, judge
 from foreshock.streams.training.risk_gate import renewed_risks
 from foreshock.streams.training.window import Window
+from foreshock.templates import Merges
 
 _JUDGED = 0.25
 """The most of the window that is kept from a trial to judge it on."""
@@ -64,6 +66,8 @@ def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
     usual = max(registry.description(first.version)["pace"]["memory"], job.retrain_every % FOREVER)
     window = Window.read(snapshots, max(job.until - (settings.retrain_window or 2 * usual), NEVER), job.until, fleet)
     champion = registry.load(serving.version)
+    # What the champion has merged stays merged, so that labels keep their names.
+    window = replace(window, events=Merges(spellings(champion.model.basis)).apply(window.events))
     if (unseen := int((window.own["time"] > champion.origin.until).sum())) < 2 * FEWEST_EVENTS:
         return Attempt(job.until, job.trigger, "refused", f"only {unseen} events are new to the serving model")
     shift = find_change(champion.model, window.log(settings, champion.model.basis, incidents=True))

@@ -19,6 +19,7 @@ from foreshock.settings.reading import Reading
 from foreshock.streams.state.fleet_index import CONTEXT, index_of, is_context, spellings
 from foreshock.streams.state.hashing import hash_texts
 from foreshock.streams.state.ordering import TIE_STEPS, space_ties
+from foreshock.templates import Merges, learn_merges
 
 if TYPE_CHECKING:
     from foreshock.connectors.reading import SortedLog
@@ -73,6 +74,7 @@ def build_log(
     events: pl.DataFrame, reading: Reading, dated: bool, basis: Basis | None = None, end: int | None = None
 ) -> EventLog:
     """One sequence for each key, in the order of their names. With a basis, label codes are that model's."""
+    events = _merged(events, reading, basis)
     linked = is_context(events["label"])
     own, context = (events.filter(~linked), events.filter(linked)) if linked.any() else (events, events.clear())
     if own.is_empty():
@@ -99,6 +101,14 @@ def build_log(
         shown, keys, labels, times, end=end, resolution=resolution, dated=dated, open_ended=open_ended, context=copies
     )
     return replace(log, keys=key_names.to_numpy().astype(object))
+
+
+def _merged(events: pl.DataFrame, reading: Reading, basis: Basis | None) -> pl.DataFrame:
+    if basis or not reading.has_messages:
+        return Merges(spellings(basis) if basis else ()).apply(events)
+    distinct = events["label"].unique()
+    names = learn_merges(distinct.filter(~is_context(distinct)))
+    return Merges([*names, *(name + CONTEXT for name in names)]).apply(events)
 
 
 def _label_names(own: pl.Series, context: pl.Series) -> list[str]:

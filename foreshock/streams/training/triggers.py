@@ -3,7 +3,7 @@
 import polars as pl
 
 from foreshock.connectors.fleets import Fleets
-from foreshock.connectors.reading.strays import first_believed, live_gap
+from foreshock.connectors.reading.times.strays import first_believed, live_gap
 from foreshock.connectors.snapshots import Snapshots
 from foreshock.durations import FOREVER, NEVER
 from foreshock.settings.parts import TrainingSettings

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from foreshock.connectors.reading.strays import believed_span
+from foreshock.connectors.reading.times.strays import believed_span
 from foreshock.connectors.snapshots import Manifest, Snapshots
 from foreshock.durations import NEVER, SECOND
 from foreshock.fleet import NO_FLEET, Fleet

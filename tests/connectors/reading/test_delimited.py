@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foreshock.connectors.reading import limits, lines
+from foreshock.connectors.reading import limits
+from foreshock.connectors.reading.formats import lines
 from foreshock.errors import InputError
 
 CLEAN = "key,label,time\n007,NA,1\n7,Größe,2.5\nm 2,null,3\n"

@@ -68,8 +68,8 @@ def test_bad_lines_keep_their_number(read):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('[{"label": "a", "time": 1}]', "one JSON array"),
-        ('{\n "label": "a",\n "time": 1\n}', "no line holds a whole JSON object"),
+        ('[{"label": "a", "time": 1}, {"la', "broken JSON"),
+        ("label,time\na,1", "no line holds a whole JSON object"),
         ('{"event": {"name": "a"}, "time": 1}', "The columns are: 'event.name', 'time'"),
     ],
 )

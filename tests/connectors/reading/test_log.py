@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foreshock.connectors.reading import lines, open_log, spool, write_events
+from foreshock.connectors.reading import open_log, spool, write_events
+from foreshock.connectors.reading.formats import lines
 from foreshock.durations import FOREVER, SECOND
 from foreshock.errors import InputError
 from foreshock.events import EVENTS

@@ -7,7 +7,7 @@ import pytest
 
 import foreshock
 from foreshock.connectors.reading import open_log
-from foreshock.connectors.reading.strays import LiveScreen, believed_span, first_believed
+from foreshock.connectors.reading.times.strays import LiveScreen, believed_span, first_believed
 from foreshock.durations import DAY, FOREVER, HOUR, NEVER, SECOND
 from foreshock.settings import make_settings
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foreshock.connectors.reading import lines
+from foreshock.connectors.reading.formats import lines
 from foreshock.durations import DAY, HOUR, MINUTE, SECOND, UNITS
 from foreshock.errors import InputError
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from foreshock.connectors.reading import json_objects, uniform_json
+from foreshock.connectors.reading.formats import json_objects, uniform_json
 
 WANTED = ["host.id", "label", "time"]
 SHAPES = [

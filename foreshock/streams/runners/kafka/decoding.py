@@ -1,5 +1,6 @@
 """Decodes a round of messages, and keeps track of which offset each event and each reject came from."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import chain, pairwise
 
@@ -8,37 +9,42 @@ import polars as pl
 
 from foreshock.connectors.kafka.reader import Messages, Partition
 from foreshock.connectors.reading import MessageDecoder
-from foreshock.connectors.reading.strays import Screen
+from foreshock.durations import NEVER
 from foreshock.events import Decoded
+from foreshock.streams.runners.watermarks import WatermarkTracker
 
 
 def decode_round(
-    decoder: MessageDecoder, gathered: Mapping[Partition, Messages], screens: Mapping[Partition, Screen]
+    decoder: MessageDecoder, gathered: Mapping[Partition, Messages], trackers: Mapping[Partition, WatermarkTracker]
 ) -> dict[Partition, Decoded]:
     """The events gain a column `offset`. A topic is decoded in one go, since a call costs as much as 500 messages."""
+    groups = defaultdict(list)
+    for key in gathered:
+        groups[key if decoder.goes_by_order(key[0]) else key[0]].append(key)
     decoded: dict[Partition, Decoded] = {}
-    for topic in {topic for topic, _ in gathered}:
-        its = {key: messages for key, messages in gathered.items() if key[0] == topic}
-        decoded |= zip(
-            its, _decode_topic(decoder, topic, list(its.values()), [screens[key] for key in its]), strict=True
-        )
+    for keys in groups.values():
+        parts = _decode_together(decoder, keys[0][0], [gathered[key] for key in keys], [trackers[key] for key in keys])
+        decoded |= zip(keys, parts, strict=True)
     return decoded
 
 
-def _decode_topic(
-    decoder: MessageDecoder, topic: str, partitions: list[Messages], screens: list[Screen]
+def _decode_together(
+    decoder: MessageDecoder, topic: str, partitions: list[Messages], trackers: list[WatermarkTracker]
 ) -> Iterator[Decoded]:
     values = list(chain.from_iterable(messages.values for messages in partitions))
     offsets = np.concatenate([messages.offsets for messages in partitions])
     bounds = np.cumsum([0, *(len(messages.offsets) for messages in partitions)])
 
     def screen(times: pl.Series) -> pl.Series:
-        return pl.concat(its(times[a:b]) for its, (a, b) in zip(screens, pairwise(bounds.tolist()), strict=True))
+        return pl.concat(
+            its.screen(times[a:b]) for its, (a, b) in zip(trackers, pairwise(bounds.tolist()), strict=True)
+        )
 
-    whole = decoder.decode(values, topic, range(len(values)), screen)
+    latest = trackers[0].mark.watermark
+    whole = decoder.decode(values, topic, range(len(values)), screen, None if latest == NEVER else latest)
     bad = whole.rejected["position"].to_numpy()
-    events = whole.events.insert_column(3, pl.Series("offset", np.delete(offsets, bad)))
+    good = np.delete(np.arange(len(offsets)), np.r_[bad, np.array(whole.skipped, np.int64)])
+    events = whole.events.insert_column(3, pl.Series("offset", offsets[good]))
     rejected = whole.rejected.replace_column(1, pl.Series("position", offsets[bad]))
-    bad_bounds = bad.searchsorted(bounds)
-    for good, set_aside in zip(pairwise((bounds - bad_bounds).tolist()), pairwise(bad_bounds.tolist()), strict=True):
-        yield Decoded(events[slice(*good)], rejected[slice(*set_aside)])
+    for taken, set_aside in zip(*(pairwise(each.searchsorted(bounds).tolist()) for each in (good, bad)), strict=True):
+        yield Decoded(events[slice(*taken)], rejected[slice(*set_aside)])

@@ -9,10 +9,12 @@ import numpy as np
 import polars as pl
 
 from foreshock.connectors.kafka.reader import Commit, Interrupted, Messages, Partition, Reader
+from foreshock.connectors.kafka.security import tls_context
 from foreshock.connectors.kafka.writer import Writer
 from foreshock.connectors.metrics import StreamMetrics
 from foreshock.connectors.reading import MessageDecoder
-from foreshock.connectors.reading.strays import first_believed, live_gap
+from foreshock.connectors.reading.formats.schemas import RegistryUnavailableError, SchemaRegistry
+from foreshock.connectors.reading.times.strays import first_believed, live_gap
 from foreshock.durations import FOREVER, SECOND
 from foreshock.events import Decoded
 from foreshock.streams.runners.kafka.control import ControlRelay
@@ -46,7 +48,10 @@ class Ingest:
         self._deployment, self._settings = deployment, deployment.settings
         self._reader, self._writer, self._relay, self._metrics = reader, writer, relay, metrics
         self._shards_are_busy = shards_are_busy
-        self._decoder = MessageDecoder(self._settings, self._settings.max_ahead)
+        registry = (
+            SchemaRegistry(self._settings, tls_context(self._settings)) if self._settings.schema_registry else None
+        )
+        self._decoder = MessageDecoder(self._settings, self._settings.max_ahead, registry)
         # With its id, a topic that is made again is a new source, whose offsets are not repeats.
         self._names = {topic.name: f"{topic.name}@{topic.id[:8]}" for topic in deployment.sources}
         self._sizes = {topic.name: topic.partitions for topic in deployment.sources}
@@ -66,6 +71,10 @@ class Ingest:
                 await self._commit()
             except Interrupted:
                 await asyncio.sleep(_SHORTEST_ROUND)
+            except RegistryUnavailableError as error:
+                # Nothing of the round was written, so it is read again from the commits.
+                self._metrics.health.blocked("ingest", str(error))
+                await asyncio.sleep(1)
 
     async def _claim(self) -> None:
         oldest, self._commits = await self._reader.claim(), await self._reader.commits()
@@ -80,8 +89,8 @@ class Ingest:
 
     async def _round(self) -> None:
         gathered, read_at = await self._gather()
-        screens = {key: partition.tracker.screen for key, partition in self._own.items()}
-        decoded = await asyncio.to_thread(decode_round, self._decoder, gathered, screens) if gathered else {}
+        trackers = {key: partition.tracker for key, partition in self._own.items()}
+        decoded = await asyncio.to_thread(decode_round, self._decoder, gathered, trackers) if gathered else {}
         for key, part in decoded.items():
             self._own[key].see(gathered[key].offsets[-1] + 1, part, time.time_ns())
         if reviewing := time.time() >= self._reviewed + _REVIEW_SECONDS:

@@ -8,7 +8,7 @@ from typing import Any
 from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.kafka.reader import Messages
 from foreshock.connectors.metrics import StreamMetrics
-from foreshock.connectors.reading.strays import live_gap
+from foreshock.connectors.reading.times.strays import live_gap
 from foreshock.connectors.sinks import open_sinks
 from foreshock.durations import FOREVER, NEVER
 from foreshock.records import Records, merge, tables

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from foreshock.connectors.reading.strays import first_believed
+from foreshock.connectors.reading.times.strays import first_believed
 from foreshock.durations import FOREVER, NEVER
 from foreshock.streams.runners.kafka.journal import Block, Span, source_name
 

@@ -8,11 +8,11 @@ import re
 import warnings
 from collections import defaultdict
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import polars as pl
 
-from foreshock.connectors.reading.numbers import scaled
+from foreshock.connectors.reading.times.numbers import scaled
 from foreshock.errors import InputError
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -21,18 +21,30 @@ UNORDERED_DATE = r"^(?:[A-Za-z]{3,9},? )?([0-9]{1,2}[-/.][0-9]{1,2}[-/.](?:[0-9]
 
 _LONGEST = 64
 _DATES = (
-    r"(?P<Y>0000)(?P<_>[-/.])(?P<m>00?)(?P=_)(?P<d>00?)",
+    r"(?P<Y>0000)(?P<_>[-/. ])(?P<m>00?)(?P=_)(?P<d>00?)",
     r"(?P<first>00?)(?P<_>[-/.])(?P<second>00?)(?P=_)(?P<third>0000|00)",
     r"(?P<d>00?)\.?[-/ ]?(?P<B>[a-z]{3,9})\.?,?[-/ ]?(?:(?P<Y>0000)|(?P<y>00))",
-    r"(?P<B>[a-z]{3,9})\.? +(?P<d>00?),? (?P<Y>0000)",
+    r"(?P<B>[a-z]{3,9})\.?(?:-| +)(?P<d>00?)(?:st|nd|rd|th)?(?:-|,? )(?P<Y>0000)",
+    r"(?P<Y>0000)(?P<_>[-/. ])(?P<B>[a-z]{3,9})(?P=_)(?P<d>00?)",
 )
-_TIME = r"(?:[T_:]|,? +)(?P<H>00?):(?P<M>00)(?::(?P<S>00)(?:[.,](?P<f>0+))?)?(?:\s?(?P<p>[AP]M))?"
+_COMPACT_DATE = r"(?P<Y>0000)(?P<m>00)(?P<d>00)"
+_WEEKDAY, _THEN = r"(?:(?P<A>[a-z]{3,9}),? )?", r"(?:[-T_:]|,? +(?:[-@] |at )?)"
+_FRACTION = r"(?:[.,:](?P<f>0+))?"
+_TIME = rf"(?P<H>00?)(?:[-.](?=00[-.])|:)(?P<M>00)(?:[-:.](?P<S>00){_FRACTION})?(?:\s?(?P<p>[AP]M))?"
+_COMPACT_TIME = r"(?P<H>00)(?P<M>00)(?:(?P<S>00)(?:[.,:]?(?P<f>0+))?)?"
 _ZONE = r" ?(?P<utc>Z|UTC|GMT)?(?:(?P<z>[+-]00(?::?00)?)(?: UTC)?)?"
-_BASIC = r"(?P<Y>0000)(?P<m>00)(?P<d>00)[T_ -](?P<H>00)(?P<M>00)(?P<S>00)(?:[.,](?P<f>0+))?"
 _SHAPES = [
-    *(re.compile(rf"(?:(?P<A>[a-z]{{3,9}}),? )?{date}(?:{_TIME}{_ZONE})?", re.IGNORECASE) for date in _DATES),
-    re.compile(_BASIC + _ZONE),
+    re.compile(shape, re.IGNORECASE)
+    for shape in (
+        *(rf"{_WEEKDAY}{date}(?:{_THEN}{_TIME}{_ZONE})?" for date in _DATES),
+        rf"{_COMPACT_DATE}{_THEN}{_TIME}{_ZONE}",
+        rf"{_COMPACT_DATE}{_THEN}?{_COMPACT_TIME}{_ZONE}",
+        rf"{_DATES[0]}{_THEN}{_COMPACT_TIME}{_ZONE}",
+        rf"{_WEEKDAY}(?P<B>[a-z]{{3,9}}) +(?P<d>00?) {_TIME}{_ZONE} (?P<Y>0000)",
+    )
 ]
+_UNPADDED = {r":([0-9])\b": ":0$1", r"(:[0-9]{2}:[0-9]{2}):([0-9]{2})$": "$1:0$2"}
+"""Some programs print minutes, seconds and milliseconds as plain numbers: 9:5:3:7."""
 
 
 class _DateForm(NamedTuple):
@@ -64,17 +76,28 @@ def read_dates(text: pl.Series, order: DateOrder | None) -> tuple[pl.Series, pl.
     return times, local
 
 
+def padded(text: pl.Series) -> pl.Series:
+    for pattern, replacement in _UNPADDED.items():
+        text = text.str.replace_all(pattern, replacement)
+    return text
+
+
+def has_year(form: str) -> bool:
+    return bool(re.search("%[-_0]?[YyGFDsc+xv]", form))
+
+
+def possible_formats(text: str) -> list[str]:
+    """Those that read a time whose date does not show its order."""
+    forms = (_format(re.sub("[0-9]", "0", text), order) for order in get_args(DateOrder))
+    written = (re.sub(r"%[.369]f", "%f", form.directives).replace("%#z", "%z") for form in forms if form)
+    return [form for form in dict.fromkeys(written) if read_formatted(pl.Series([text]), form)[0].count()]
+
+
 def read_formatted(text: pl.Series, form: str) -> tuple[pl.Series, pl.Series]:
     """As `read_dates`, in the user's format, which may be written for Python's strptime."""
-    if "%Z" in form:
-        raise InputError(
-            "--time-format: a zone's name (%Z) is ambiguous; write it out in the format and give --timezone"
-        )
-    if not re.search("%[-_0]?[YyGFDsc+xv]", form):
-        raise InputError(f"--time-format: {form!r} has no year; write a format like '%d/%m/%Y %H:%M', or 'excel'")
     if ",%f" in form:
         text, form = text.str.replace_all(",", "."), form.replace(",", ".")
-    form = form.replace(".%f", "%.f").replace("%z", "%#z")
+    form = form.replace(".%f", "%.f").replace(":%f", ":%3f").replace("%z", "%#z").replace("%Z", "%#z")
     try:
         with warnings.catch_warnings(action="ignore"):
             times = _parse(text, form, fine="f" in form)
@@ -110,6 +133,8 @@ def _format(shape: str, order: DateOrder | None) -> _DateForm | None:
         return None
     parts = {name: text for name, text in match.groupdict().items() if text and name != "_"}
     digits = len(parts.get("f", ""))
+    if digits not in (0, 3, 6, 9) and shape[match.start("f") - 1] not in ".,":
+        return None
     # Polars has a much faster parser for fractions of a stated width.
     directives = {"H": "%I" if "p" in parts else "%H", "f": f"%{digits}f" if digits in (3, 6, 9) else "%.f", "z": "%#z"}
     if "third" in parts:

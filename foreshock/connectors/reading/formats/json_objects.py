@@ -4,8 +4,7 @@ Pydantic's parser takes a whole list in one call and gives up on each object alo
 Polars' fails the whole batch, and lets a broken line run into the next.
 """
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from operator import itemgetter
@@ -16,8 +15,8 @@ from pydantic_core import SchemaValidator, from_json
 from pydantic_core import core_schema as schema
 
 from foreshock.connectors.reading import limits
+from foreshock.connectors.reading.formats.uniform_json import uniform_fields
 from foreshock.connectors.reading.rows import Rows
-from foreshock.connectors.reading.uniform_json import uniform_fields
 from foreshock.errors import InputError
 
 _SAMPLED_LINES = 1000
@@ -39,14 +38,16 @@ class JsonLines:
 def recognise_json(text: str) -> JsonLines:
     """Its columns are the fields of a sample of its objects, with nested ones written `outer.inner`."""
     lines = [line for line in text.split("\n") if line.strip()]
-    if re.match(r"\s*\[\s*[{\]]", text):
-        raise InputError("this is one JSON array, not JSON Lines with an object on each line; convert it: jq -c '.[]'")
     sample = lines[:: len(lines) // _SAMPLED_LINES + 1]
-    parsed = [_parse_one(line) for line in sample]
+    parsed = [parse_one(line) for line in sample]
     objects = [item for item in parsed if isinstance(item, dict)]
     if sample and not objects:
         raise InputError(f"no line holds a whole JSON object, as JSON Lines must. The first: {parsed[0]}")
-    return JsonLines(list(dict.fromkeys(path for item in objects for path in _paths(item)))[: limits.COLUMNS])
+    return JsonLines(columns_of(objects))
+
+
+def columns_of(objects: Iterable[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(path for item in objects for path in _paths(item)))[: limits.COLUMNS]
 
 
 def parse_objects(values: Sequence[Value], positions: Sequence[int], wanted: list[str], skip_blank: bool) -> Rows:
@@ -64,7 +65,7 @@ def parse_objects(values: Sequence[Value], positions: Sequence[int], wanted: lis
         return Rows(uniform, positions, raw)
     objects, faults = parse(fitting), {}
     if not all(objects):
-        faults = {index: str(_parse_one(values[index])) for index, item in enumerate(objects) if not item}
+        faults = {index: str(parse_one(values[index])) for index, item in enumerate(objects) if not item}
         fitting = [value if item else None for value, item in zip(values, objects, strict=True)]
         objects = [item or dict.fromkeys(wanted) for item in objects]
     fields = {name: pl.Series(name, list(map(itemgetter(name), objects)), pl.String) for name in wanted}
@@ -107,7 +108,7 @@ def _with_all_digits(fields: dict[str, pl.Series], values: Sequence[Value]) -> d
     return exact
 
 
-def _parse_one(value: Value) -> dict[str, Any] | str:
+def parse_one(value: Value) -> dict[str, Any] | str:
     """The object, or why there is none."""
     if not value:
         return "the message has no value"

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from foreshock.connectors.reading import dates, numbers
-from foreshock.connectors.reading.zones import ClockChanges
+from foreshock.connectors.reading.times import dates, numbers
+from foreshock.connectors.reading.times.years import LEAP_YEAR, YEARLESS, in_their_years
+from foreshock.connectors.reading.times.zones import ClockChanges, with_offsets
 from foreshock.durations import DAY, UNITS
 from foreshock.errors import InputError
 
@@ -31,6 +32,10 @@ class Clock:
     decimal_comma: bool = False
     mixed: bool = False
     """Whether a number too small for a date is seconds, and not a mistake. For streams, which have no column."""
+    year: int | None = None
+    """Of the first time, where times have none."""
+    live: bool = False
+    """Whether, without a `year`, such times are recent."""
 
     def parse(self, text: str, option: str) -> int:
         """The time in an option, written like the log's times or as ISO 8601."""
@@ -53,7 +58,7 @@ class Clock:
         if self.format == SPREADSHEET_FORMAT:
             return zone.place(self._serial_days(text))
         if self.format:
-            return _placed(*dates.read_formatted(text.str.strip_chars(), self.format), zone)
+            return _placed(*self._read_formatted(text.str.strip_chars(), self.format, zone), zone)
         return self._read_text(text, zone)
 
     def complaints(self, column: pl.Series) -> list[str]:
@@ -71,6 +76,9 @@ class Clock:
         unordered = re.match(dates.UNORDERED_DATE, text)
         if exists_in_utc:
             return f"does not exist in {self.timezone}, whose clocks skipped it; check --timezone"
+        named = re.search(r"[0-9] (?!AM|PM|UTC|GMT)([A-Z]{2,5})(?: [0-9]{4})?$", text)
+        if named and "%Z" in (self.format or "%Z") and with_offsets(pl.Series([text]), self.timezone)[0] == text:
+            return f"names the zone {named[1]}, which several places use; give --timezone, like Europe/Berlin"
         if self.format:
             return f"does not fit --time-format {self.format!r}"
         if re.match(numbers.THOUSANDS_COMMA, text) and not self.decimal_comma:
@@ -79,6 +87,8 @@ class Clock:
             return f"is out of range{' for a date' if self.dated else ''}; give --time-unit or --time-format"
         if not self.dated:
             return "is not a number, as the log's other times are"
+        if re.match(YEARLESS, text) and not (self.year or self.live):
+            return "has no year; give --year"
         if unordered and not self.order:
             return "needs --time-format to tell day from month"
         return "is not a date from 1824 to 2116, or needs --time-format"
@@ -89,10 +99,31 @@ class Clock:
             return times
         rows = times.is_null().arg_true()
         rest = (text if len(rows) == len(text) else text.gather(rows)).str.strip_chars()
-        found = _placed(*dates.read_dates(rest, self.order), zone) if self.dated else times.gather(rows)
+        found = _placed(*self._read_dates(rest, zone), zone) if self.dated else times.gather(rows)
         if found.has_nulls():
             found = found.fill_null(self._read_numbers(numbers.with_decimal_points(rest, self.decimal_comma)))
         return found if len(rows) == len(text) else times.scatter(rows, found)
+
+    def _read_dates(self, text: pl.Series, zone: ClockChanges) -> tuple[pl.Series, pl.Series]:
+        times, local = dates.read_dates(text, self.order)
+        if not times.has_nulls():
+            return times, local
+        rows = times.is_null().arg_true()
+        rest = with_offsets(dates.padded(text.gather(rows)), self.timezone)
+        yearless = rest.str.contains(YEARLESS).fill_null(False) & bool(self.year or self.live)
+        rest = rest.str.replace(YEARLESS, f"$1 {LEAP_YEAR} $2").zip_with(yearless, rest) if yearless.any() else rest
+        more, more_local = dates.read_dates(rest, self.order)
+        more = in_their_years(more.set(~yearless, None), self.year, zone.latest).zip_with(yearless, more)
+        return times.scatter(rows, more), local.scatter(rows, more_local)
+
+    def _read_formatted(self, text: pl.Series, form: str, zone: ClockChanges) -> tuple[pl.Series, pl.Series]:
+        text = with_offsets(text, self.timezone) if "%Z" in form else text
+        if dates.has_year(form):
+            return dates.read_formatted(text, form)
+        if not (self.year or self.live):
+            raise InputError(f"--time-format: {form!r} has no year; give --year, or a format like '%d/%m/%Y %H:%M'")
+        times, local = dates.read_formatted(f"{LEAP_YEAR} " + text, f"%Y {form}")
+        return in_their_years(times, self.year, zone.latest), local
 
     def _read_numbers(self, text: pl.Series) -> pl.Series:
         exact = numbers.exact_numbers(text)

@@ -12,6 +12,8 @@ from foreshock.errors import InputError
 STRETCH = 2**22
 """Characters parsed at a time."""
 BYTE_ORDER_MARK = "\ufeff"
+_NO_SPACES = str.maketrans("", "", " \t\0,;|")
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 
 class LineFormat(Protocol):
@@ -31,7 +33,7 @@ class LineFormat(Protocol):
 class TextTable:
     def __init__(
         self,
-        open_bytes: Callable[[], AbstractContextManager[IO[bytes]]],
+        open_bytes: Opener,
         encoding: str,
         recognise: Callable[[str], LineFormat],
     ) -> None:
@@ -58,14 +60,21 @@ class TextTable:
                     if len(rest := reader.readline(limits.ENDLESS_LINE)) == limits.ENDLESS_LINE:
                         raise InputError(f"{limits.RECORD_TOO_LONG}: a line goes on for over {len(rest):,}")
                     text = (text + rest).removeprefix(BYTE_ORDER_MARK)
+                    if _is_mostly_blank(text):
+                        raise InputError(
+                            f"over {limits.BLANK_LINES:,} lines close together are blank, so this is no log"
+                        )
                     yield text if text.endswith("\n") else text + "\n"
             except UnicodeError as error:
-                raise InputError(
-                    f"this is not {self._encoding} text ({error}); name its encoding with --encoding, "
-                    "like cp1252 or utf-16"
-                ) from None
+                raise not_in(self._encoding, error) from None
             finally:
                 reader.detach()
+
+
+def not_in(encoding: str, error: UnicodeError) -> InputError:
+    return InputError(
+        f"this is not {encoding} text ({error}); name its encoding with --encoding, like cp1252 or utf-16"
+    )
 
 
 def has_long_line(text: str) -> bool:
@@ -75,3 +84,9 @@ def has_long_line(text: str) -> bool:
             return True
         start = end + 1
     return False
+
+
+def _is_mostly_blank(text: str) -> bool:
+    """Such lines cost little to compress, and far more to pass over one by one."""
+    lines = text.count("\n")
+    return lines > limits.BLANK_LINES and text.translate(_NO_SPACES).count("\n\n") > limits.BLANK_LINES // 2

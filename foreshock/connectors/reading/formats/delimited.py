@@ -1,17 +1,16 @@
 """Tables with commas, semicolons, tabs or bars."""
 
 import csv
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate, islice
+from itertools import accumulate
 from typing import NamedTuple
 
 import polars as pl
 
 from foreshock.connectors.reading import limits
-from foreshock.connectors.reading.columns import has_columns
-from foreshock.connectors.reading.lines import has_long_line
+from foreshock.connectors.reading.formats.headers import Header, likely_header, named_header
+from foreshock.connectors.reading.formats.lines import has_long_line
 from foreshock.connectors.reading.rows import Rows
 from foreshock.errors import InputError
 from foreshock.settings.reading import Layout
@@ -111,31 +110,24 @@ def recognise_delimited(text: str, layout: Layout) -> Delimited:
     """The header is the first row that has the wanted columns. Failing that, it is what looks most like one."""
     lines = _split(text, 2 * limits.HEADER_SEARCH)
     for separator in sorted(_SEPARATORS, key=lambda mark: -sum(mark in line for line in lines)):
-        for record in islice(_records(lines, separator), limits.HEADER_SEARCH):
-            if has_columns(record.cells, layout):
-                return _with_header(record, separator)
+        records = list(_records(lines, separator))
+        if header := named_header([record.cells for record in records], layout):
+            return _with_header(header, records, separator)
     separator = _sniff(lines)
     records = list(_records(lines, separator))
-    if (header := likely_header([record.cells for record in records])) is not None:
-        return _with_header(records[header], separator)
+    if header := likely_header([record.cells for record in records]):
+        return _with_header(header, records, separator)
     if fault := next((record.fault for record in records if record.fault), None):
         raise InputError(fault)
     return Delimited(separator, [], 0, "empty")
 
 
-def likely_header(rows: Sequence[Sequence[str]]) -> int | None:
-    """The first row that is as full as the table's rows usually are. Titles and notes above it are shorter."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    counts = Counter(filter(None, filled))
-    usual = max(counts, key=lambda size: (counts[size], size), default=None)
-    return None if usual is None else next(index for index, size in enumerate(filled) if size >= usual)
-
-
-def _with_header(header: _Record, separator: str) -> Delimited:
-    if len(header.cells) > limits.COLUMNS:
-        raise InputError(f"the header has {len(header.cells):,} columns, and the limit is {limits.COLUMNS:,}")
-    description = f"a table with {_SEPARATORS[separator]}, header in line {header.start + 1}"
-    return Delimited(separator, [cell.strip() for cell in header.cells], header.end, description)
+def _with_header(header: Header, records: list[_Record], separator: str) -> Delimited:
+    if len(header.columns) > limits.COLUMNS:
+        raise InputError(f"the header has {len(header.columns):,} columns, and the limit is {limits.COLUMNS:,}")
+    last = records[header.body - 1] if header.body else _Record(0, 0, [])
+    description = f"a table with {_SEPARATORS[separator]}, {header.place('line', last.start + 1)}"
+    return Delimited(separator, header.columns, last.end, description)
 
 
 def _sniff(lines: list[str]) -> str:

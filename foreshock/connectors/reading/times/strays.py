@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from foreshock.connectors.reading.numbers import EPOCH_FLOOR
+from foreshock.connectors.reading.times.numbers import EPOCH_FLOOR
 from foreshock.durations import DAY, FOREVER, NEVER
 from foreshock.settings.reading import Reading
 

@@ -7,8 +7,9 @@ from typing import cast
 
 import polars as pl
 
-from foreshock.connectors.reading import dates, numbers
-from foreshock.connectors.reading.clock import SPREADSHEET_FORMAT, Clock
+from foreshock.connectors.reading.times import dates, numbers
+from foreshock.connectors.reading.times.clock import SPREADSHEET_FORMAT, Clock
+from foreshock.connectors.reading.times.years import YEARLESS
 from foreshock.errors import InputError
 from foreshock.settings.reading import Layout
 
@@ -26,6 +27,8 @@ _ORDERS: dict[dates.DateOrder, str] = {"dmy": "day first", "mdy": "month first",
 _LOOKALIKES = [(36_526, 55_000, SPREADSHEET_FORMAT), (19_700_101, 21_001_231, "%Y%m%d")]
 """Numbers that are dates in these formats: from 2000 to 2050, and from 1970 to 2100."""
 _ENOUGH_LOOKALIKES = 10
+_COMPACT = r"^(19[7-9]|20[0-9])[0-9]{9}([0-9]{2}([0-9]{3})?)?$"
+"""Like 20240325140500, which as a number would be no date in any unit."""
 _CUT_BY_SPREADSHEET = r"^[1-9][.,][0-9]{1,5}E\+[0-9]{2}$"
 
 DateCounts = Counter[str | None]
@@ -36,15 +39,15 @@ class AmbiguousDatesError(InputError):
     """The column does not settle how its dates are written."""
 
 
-def stated_clock(layout: Layout, dated: bool) -> Clock:
+def stated_clock(layout: Layout, live: bool) -> Clock:
     """The clock that the options alone give."""
-    clock = Clock(dated, unit=layout.time_unit, format=layout.time_format, timezone=layout.timezone)
-    return replace(clock, decimal_comma=layout.decimal_comma)
+    clock = Clock(dated=True, unit=layout.time_unit, format=layout.time_format, timezone=layout.timezone)
+    return replace(clock, decimal_comma=layout.decimal_comma, year=layout.year, live=live)
 
 
-def settle_clock(start: pl.Series, layout: Layout, whole: Callable[[], DateCounts]) -> Clock:
+def settle_clock(start: pl.Series, layout: Layout, whole: Callable[[], DateCounts], live: bool = False) -> Clock:
     """The clock of a column that begins with `start`. `whole` counts all its dates, and is called only if needed."""
-    clock = stated_clock(layout, dated=True)
+    clock = stated_clock(layout, live)
     zone = f"{layout.timezone} where they name no zone"
     if start.dtype == pl.Duration:
         return replace(clock, dated=False, format=None, description="durations on the log's own clock")
@@ -60,7 +63,10 @@ def settle_clock(start: pl.Series, layout: Layout, whole: Callable[[], DateCount
     exact = numbers.exact_numbers(numbers.with_decimal_points(sample, clock.decimal_comma)).drop_nulls()
     if len(exact) > sample.filter(sample != "").len() / 2:
         return _number_clock(clock, sample, exact)
-    if sample.str.contains(dates.UNORDERED_DATE).any() and (order := _settle_order(whole())):
+    if sample.str.contains(YEARLESS).sum() > len(sample) / 2 and not (layout.year or live):
+        raise AmbiguousDatesError(f"times such as {sample[0]!r} have no year; give --year, that of the first line")
+    unordered = sample.filter(sample.str.contains(dates.UNORDERED_DATE))
+    if len(unordered) and (order := _settle_order(whole(), unordered[0])):
         return replace(clock, order=order, description=f"dates with the {_ORDERS[order]}, in {zone}")
     return replace(clock, description=f"dates, in {zone}")
 
@@ -71,6 +77,8 @@ def count_dates(column: pl.Series) -> DateCounts:
 
 
 def _number_clock(clock: Clock, sample: pl.Series, exact: pl.Series) -> Clock:
+    if not clock.unit and cast(float, sample.str.contains(_COMPACT).mean()) > 0.9 and _mostly_fit(sample, clock):
+        return replace(clock, description=f"dates, in {clock.timezone}")
     # Distinct values are counted, so that a placeholder such as 0 has one vote however often it stands there.
     exact = exact.unique()
     times = numbers.in_unit(exact, clock.unit or "s")
@@ -89,6 +97,11 @@ def _number_clock(clock: Clock, sample: pl.Series, exact: pl.Series) -> Clock:
     description = f"{_UNIT_NAMES[clock.unit or 's']} on the log's own clock"
     if not clock.unit:
         seconds = times // 10**9
+        if are_times_of_day(sample):
+            raise AmbiguousDatesError(
+                f"times such as {sample[0]!r} look like times of day; give --time for the date and again for these, "
+                "with a --time-format like '%y%m%d %H%M%S', or --time-unit if they count on the log's own clock"
+            )
         forms = [form for low, high, form in _LOOKALIKES if seconds.is_between(low, high).all()]
         if forms and len(exact) >= _ENOUGH_LOOKALIKES and _mostly_fit(sample, replace(clock, format=forms[0])):
             raise AmbiguousDatesError(
@@ -99,11 +112,18 @@ def _number_clock(clock: Clock, sample: pl.Series, exact: pl.Series) -> Clock:
     return replace(clock, dated=False, description=description)
 
 
+def are_times_of_day(text: pl.Series) -> bool:
+    """Written like 203615. Of numbers that count, only a third would pass for one."""
+    distinct = text.drop_nulls().unique()
+    fit = distinct.str.zfill(6).str.contains(r"^([01][0-9]|2[0-3])[0-5][0-9][0-5][0-9]$").all()
+    return fit and distinct.filter(distinct.str.len_bytes() > 4).str.slice(-4).n_unique() >= 2 * _ENOUGH_LOOKALIKES
+
+
 def _mostly_fit(sample: pl.Series, clock: Clock) -> bool:
     return clock.read(sample).count() > 0.9 * len(sample)
 
 
-def _settle_order(counts: DateCounts) -> dates.DateOrder | None:
+def _settle_order(counts: DateCounts, example: str) -> dates.DateOrder | None:
     """The order that reads the most rows. None where it is open, but for so few rows that they are only slips."""
     written = pl.Series(sorted(filter(None, counts)))
     rows = pl.Series([counts[date] for date in written])
@@ -123,5 +143,6 @@ def _settle_order(counts: DateCounts) -> dates.DateOrder | None:
             continue
         if rows.sum() < counts.total() / 100:
             return None
-        raise AmbiguousDatesError(f"{problem}; give --time-format, like '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M'")
+        forms = dates.possible_formats(example) or ["%d/%m/%Y %H:%M"]
+        raise AmbiguousDatesError(f"{problem}; give --time-format, like {' or '.join(map(repr, forms))}")
     return best

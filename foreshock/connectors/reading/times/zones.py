@@ -1,10 +1,30 @@
 """Places wall-clock times in a zone, across its clock changes."""
 
+from collections import Counter
+from datetime import datetime
+from functools import cache
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from foreshock.errors import InputError
+
+
+def with_offsets(text: pl.Series, zone: str) -> pl.Series:
+    """With the zone's own names, such as CEST, written as offsets. Any other name could be of several zones."""
+    for name, offset in _offsets(zone).items():
+        text = text.str.replace(rf"\b{name}\b", offset)
+    return text
+
+
+@cache
+def _offsets(zone: str) -> dict[str, str]:
+    """A name that has stood for several is left out."""
+    seasons = (datetime(year, month, 15, tzinfo=ZoneInfo(zone)) for year in range(1990, 2038) for month in (1, 7))
+    pairs = sorted({(f"{day:%Z}", f"{day:%z}") for day in seasons} | {("UTC", "+0000"), ("GMT", "+0000")})
+    uses = Counter(name for name, _ in pairs)
+    return {name: offset for name, offset in pairs if name.isalpha() and uses[name] == 1}
 
 
 class ClockChanges:
@@ -23,11 +43,9 @@ class ClockChanges:
 
     def place(self, wall: pl.Series) -> pl.Series:
         """Null where the clocks skipped that time."""
-        if self._name == "UTC":
-            return wall
-        times = self._instants(wall, "earliest")
+        times = wall if self._name == "UTC" else self._instants(wall, "earliest")
         if self._use_row_order and times.null_count() < len(times):
-            times = self._by_row_order(times, self._instants(wall, "latest"))
+            times = times if self._name == "UTC" else self._by_row_order(times, self._instants(wall, "latest"))
             self.latest = times.drop_nulls()[-1]
         return times
 

@@ -1,49 +1,19 @@
-"""Tables that come in columns: Parquet files, and polars and pandas frames."""
+"""Events from polars and pandas frames."""
 
-from collections.abc import Iterator
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from foreshock.connectors.reading.clock import Clock
 from foreshock.connectors.reading.columns import choose_columns
-from foreshock.connectors.reading.rows import Rows, nothing
-from foreshock.connectors.reading.strays import Screen, believed_span
+from foreshock.connectors.reading.formats.frames import FrameTable
+from foreshock.connectors.reading.rows import nothing
 from foreshock.connectors.reading.tables import TableReader, Tally
+from foreshock.connectors.reading.times.clock import Clock
+from foreshock.connectors.reading.times.strays import Screen, believed_span
 from foreshock.errors import InputError
-from foreshock.events import Decoded
+from foreshock.events import Decoded, one_by_one
 from foreshock.settings.reading import Layout, Reading
-
-STRETCH_ROWS = 2**17
-
-
-class FrameTable:
-    def __init__(self, frame: pl.LazyFrame, description: str) -> None:
-        self._frame, self.description = frame, description
-        self._fields = dict(_flattened(frame.collect_schema()))
-        self.columns = list(self._fields)
-
-    def rows(self, wanted: list[str]) -> Iterator[Rows]:
-        chosen = self._frame.select(self._fields[name].alias(name) for name in wanted)
-        first = 1
-        for part in chosen.collect_batches(chunk_size=STRETCH_ROWS):
-            yield frame_rows(part, first)
-            first += len(part)
-
-
-def parquet_table(file: Path | IO[bytes]) -> FrameTable:
-    return FrameTable(pl.scan_parquet(file, glob=False, hive_partitioning=False), "Parquet")
-
-
-def frame_rows(part: pl.DataFrame, first: int) -> Rows:
-    def raw(indices: list[int]) -> list[str | None]:
-        # A time out of range cannot always be printed as a date.
-        rows = pl.DataFrame([c.to_physical() if c.dtype.is_temporal() else c for c in part[indices].get_columns()])
-        return [", ".join(f"{name}={value}" for name, value in row.items()) for row in rows.iter_rows(named=True)]
-
-    return Rows(part.to_dict(), range(first, first + len(part)), raw)
 
 
 def read_frame(frame: Any, reading: Reading) -> tuple[Decoded, Clock]:
@@ -57,20 +27,13 @@ def read_frame(frame: Any, reading: Reading) -> tuple[Decoded, Clock]:
         reader, tally = TableReader(source, FrameTable(frame.lazy(), "a frame"), layout), Tally(reading.max_rejected)
         parts = [*(tally.add(source, part) for part in reader.decode(screen)), nothing()]
         tally.check()
-        return Decoded(pl.concat(p.events for p in parts), pl.concat(p.rejected for p in parts)), reader.clock
+        return Decoded(
+            pl.concat(one_by_one(p.events) for p in parts), pl.concat(p.rejected for p in parts)
+        ), reader.clock
 
     decoded, clock = read(None)
     span = believed_span([decoded.events["time"].sort().to_numpy()], decoded.events.height, clock.dated, reading)
     return read(span.screen) if span else (decoded, clock)
-
-
-def _flattened(fields: dict[str, Any], outer: pl.Expr | None = None, path: str = "") -> Iterator[tuple[str, pl.Expr]]:
-    for index, (name, kind) in enumerate(fields.items()):
-        value = pl.nth(index) if outer is None else outer.struct[index]
-        if isinstance(kind, pl.Struct):
-            yield from _flattened(dict(kind.to_schema()), value, f"{path}{name}.")
-        else:
-            yield path + name, value
 
 
 def _from_pandas(frame: Any, layout: Layout) -> pl.DataFrame:

@@ -10,8 +10,8 @@ import polars as pl
 
 from foreshock.connectors.reading import limits
 from foreshock.connectors.reading.columns import has_columns, listed
-from foreshock.connectors.reading.delimited import likely_header
-from foreshock.connectors.reading.frames import STRETCH_ROWS
+from foreshock.connectors.reading.formats.frames import STRETCH_ROWS
+from foreshock.connectors.reading.formats.headers import Header, likely_header, named_header
 from foreshock.connectors.reading.rows import Rows
 from foreshock.errors import InputError
 from foreshock.settings.reading import Layout
@@ -24,12 +24,10 @@ class Sheet:
         self.name = name
         self._cells = pl.DataFrame(book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string"))
         top = [[cell or "" for cell in row] for row in self._cells.head(limits.HEADER_SEARCH).iter_rows()]
-        named = next((index for index, row in enumerate(top) if has_columns(row, layout)), None)
-        header = likely_header(top) if named is None else named
-        self.has_columns = named is not None
-        self._body = 0 if header is None else header + 1
-        self.columns = [] if header is None else [cell.strip() for cell in top[header]]
-        self.description = f"a workbook, sheet {name!r}, header in row {self._body}"
+        header = named_header(top, layout) or likely_header(top) or Header(0, [])
+        self.has_columns = has_columns(header.columns, layout)
+        self._body, self.columns = header.body, header.columns
+        self.description = f"a workbook, sheet {name!r}, {header.place('row', header.body)}"
 
     def rows(self, wanted: list[str]) -> Iterator[Rows]:
         for start in range(self._body, len(self._cells), STRETCH_ROWS):

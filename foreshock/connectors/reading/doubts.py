@@ -1,0 +1,30 @@
+"""Signs that a table is being read with the wrong options."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from foreshock.connectors.reading.tables import TableReader
+from foreshock.templates import mask
+
+COUNT_NAMES = "count", "counts", "occurrences", "repeats", "repeat_count", "event_count", "num_events"
+_MANY = 50
+
+
+def is_free_text(labels: pl.Series) -> bool:
+    distinct = labels.drop_nulls().unique()
+    if len(distinct) < _MANY or distinct.str.contains(r"\S \S+ \S").sum() < len(distinct) / 2:
+        return False
+    return mask(distinct).n_unique() < len(distinct) / 2 or len(distinct) > len(labels) / 2
+
+
+def doubts(reader: TableReader) -> Iterator[str]:
+    labels, names = reader.start["label"], " + ".join(map(repr, reader.columns.label))
+    if names and not reader.columns.has_templates(reader.layout):
+        if is_free_text(labels):
+            yield f"Warning: {names} looks like free text. Give it as --message, so that like messages share a label."
+        elif labels.n_unique() > max(0.8 * len(labels), 4 * _MANY):
+            yield f"Warning: {names} looks like ids, which seldom repeat. Give --label a column of kinds of event."
+    for name in () if reader.columns.count else reader.table.columns:
+        if name.casefold() in COUNT_NAMES and name not in reader.columns.used:
+            yield f"Warning: each row counts as one event. If {name!r} says how many it stands for, give it as --count."

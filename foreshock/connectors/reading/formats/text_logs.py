@@ -1,0 +1,131 @@
+"""Text logs: lines that a regular expression takes apart."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import polars as pl
+
+from foreshock.connectors.reading import limits
+from foreshock.connectors.reading.expressions import group_names, tested_columns
+from foreshock.connectors.reading.rows import Rows
+from foreshock.errors import InputError
+from foreshock.settings.reading import Layout
+
+_QUOTED = r'(?:[^"\\]|\\.)*'
+_PAIR = rf'[^\s="]+=(?:"{_QUOTED}"|[^\s"]*)'
+
+
+class _Named(NamedTuple):
+    patterns: tuple[str, ...]
+    """A line is read by the first that matches."""
+    label: tuple[str, ...] = ()
+    """The groups that make the label, where there is no message."""
+
+
+LAYOUTS = {
+    "syslog": _Named(
+        (
+            r"^(?:<(?P<priority>[0-9]+)>)?(?P<time>[A-Z][a-z]{2} +[0-9]+ (?:[0-9]{4} )?[0-9:.]+|[0-9]{4}-\S+T\S+) "
+            r"+(?P<host>\S+) +(?:(?P<program>[^\s:\[]+)(?:\[(?P<pid>[0-9]*)\])?: *)?(?P<message>.*)",
+            r"^<(?P<priority>[0-9]+)>1 (?P<time>\S+) (?P<host>\S+) (?P<program>\S+) (?P<pid>\S+) (?P<id>\S+) "
+            rf'(?:-|(?:\[(?:[^\]"]|"{_QUOTED}")*\])+) ?\x{{feff}}?(?P<message>.*)',
+        )
+    ),
+    "access": _Named(
+        (
+            rf'^(?P<host>\S+) \S+ (?P<user>\S+) \[(?P<time>[^\]]+)\] "(?P<method>[A-Z]*) ?(?P<path>[^\s"\\]*)'
+            rf'{_QUOTED}" (?P<status>[0-9]{{3}}) (?P<bytes>\S+)(?: "(?P<referrer>{_QUOTED})" "(?P<agent>{_QUOTED})")?',
+        ),
+        label=("method", "status"),
+    ),
+    "cri": _Named((r"^(?P<time>[0-9]{4}-\S+) (?P<stream>stdout|stderr) [FP] ?(?P<message>.*)",)),
+    "logfmt": _Named((rf"^(?P<pairs>{_PAIR}\s.*)",)),
+}
+"""The columns of a group named `pairs` are the names in its `name=value` pairs."""
+_ALIASES = {"key": ("host", "hostname"), "time": ("ts", "timestamp", "t"), "message": ("msg",)}
+_HAS_A_TIME = r"^\S.{0,40}[0-9]:[0-9]{2}:[0-9]{2}"
+_COLOUR = r"\x1b\[[0-9;]*m"
+
+
+@dataclass
+class TextLog:
+    patterns: list[str]
+    description: str
+    label: list[str] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)
+    header_lines: int = 0
+
+    def parse(self, text: str, first_line: int, wanted: list[str], final: bool) -> tuple[Rows, int, str]:
+        """A line that does not match continues the one before, unless it is the first or has a time of its own."""
+        lines = pl.Series([text[:-1]]).str.split("\n")[0] if text else pl.Series(dtype=pl.String)
+        continues = ~lines.str.contains(_HAS_A_TIME)
+        if first_line == 1 and len(lines):
+            continues[0] = False
+        return self.take_apart(lines, range(first_line, first_line + len(lines)), wanted, continues), len(lines), ""
+
+    def take_apart(self, lines: pl.Series, positions: Sequence[int], wanted: list[str], continues: pl.Series) -> Rows:
+        groups, matched = self.groups(lines)
+        faults = dict.fromkeys((~matched).arg_true(), f"the line does not fit {self.description}")
+        faults |= dict.fromkeys((lines.str.len_chars() > limits.RECORD_LENGTH).arg_true(), limits.RECORD_TOO_LONG)
+        fields = {name: self._column(groups, name) for name in wanted}
+        passed_over = ~matched & (continues | (lines.str.strip_chars() == ""))
+        return Rows(fields, positions, lambda some: lines.set(passed_over, None).gather(some).to_list(), faults)
+
+    def groups(self, lines: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
+        """What the lines hold, and which of them match."""
+        if lines.str.contains("\x1b", literal=True).any():
+            lines = lines.str.replace_all(_COLOUR, "")
+        found, matched = pl.DataFrame(), pl.repeat(False, len(lines), eager=True)
+        for pattern in self.patterns:
+            groups = lines.set(matched, None).str.extract_groups(pattern).struct.unnest()
+            matched |= groups.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+            found = pl.DataFrame(
+                found.to_dict() | {c.name: _first(found.get_column(c.name, default=c), c) for c in groups}
+            )
+        return found, matched
+
+    def _column(self, groups: pl.DataFrame, name: str) -> pl.Series:
+        if name == "label" and self.label:
+            return groups.select(pl.concat_str(self.label, separator=" ")).to_series()
+        names = name, *_ALIASES.get(name, ())
+        if own := [each for each in names if each in groups.columns]:
+            return groups[own[0]]
+        value = rf'^(?:(?:{_PAIR}|[^\s="]+)\s+)*?(?:{"|".join(map(pl.escape_regex, names))})=("{_QUOTED}"|[^\s"]*)'
+        return groups["pairs"].str.extract(value).str.replace(r'^"(.*)"$', "$1").str.replace_all(r'\\(["\\])', "$1")
+
+
+def text_log(layout: Layout, start: str | None = None) -> TextLog:
+    """`start` is the source's first lines, where it has any."""
+    if layout.lines and layout.pattern:
+        raise InputError("give --lines or --pattern, not both")
+    patterns, label = LAYOUTS[layout.lines] if layout.lines else _Named((layout.pattern or "",))
+    log = TextLog(list(patterns), f"--lines {layout.lines}" if layout.lines else "--pattern", list(label))
+    names = [name for pattern in patterns for name in group_names(pattern, "--pattern")]
+    if not names:
+        raise InputError("--pattern needs named groups, like (?P<time>\\S+) (?P<key>\\S+) (?P<message>.*)")
+    lines = pl.Series((start or "").split("\n", 10 * limits.HEADER_SEARCH)[:-1], dtype=pl.String)
+    groups, matched = log.groups(lines)
+    if start is not None and not start.strip():
+        return log
+    if start and not matched.any():
+        first = lines.filter(lines.str.strip_chars() != "").head(1).str.slice(0, 200).to_list()
+        raise InputError(f"no line fits {log.description}; `foreshock inspect` suggests what would. The first: {first}")
+    if "pairs" in names:
+        pairs = groups["pairs"].str.extract_all(_PAIR).explode().drop_nulls().str.extract("^([^=]+)")
+        # Messages have no first lines to go by, so there the options are believed.
+        stated = [
+            *layout.key,
+            *layout.label,
+            *layout.time,
+            layout.message,
+            *(tested_columns(layout.where) if layout.where else ()),
+        ]
+        names = pairs.unique(maintain_order=True).to_list() if start else [*filter(None, stated), *_ALIASES]
+    usual = [name for name, others in _ALIASES.items() if set(others) & set(names)]
+    log.columns = list(dict.fromkeys([*names, *usual, *["label"] * bool(label)]))
+    return log
+
+
+def _first(one: pl.Series, other: pl.Series) -> pl.Series:
+    return one.zip_with(one.is_not_null(), other)

@@ -1,0 +1,1 @@
+"""What `foreshock inspect` guesses and measures. A job never guesses."""

@@ -1,0 +1,1 @@
+"""How times are read: as numbers or dates, in which zone and year, and which cannot be believed."""

@@ -1,8 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python .venv --constraint constraints.txt --editable
+NEWEST_PYTHON ?= python3.14
+BOUNDS_TESTS ?= tests/connectors tests/cli/test_run.py tests/streams/risk tests/kafka/test_worker.py tests/web/test_server.py
 
-.PHONY: demo demo-kafka test lint bench pin clean
+define test-in
+$(BIN)/uv venv --quiet --clear --python $(2) $(1)
+$(BIN)/uv pip install --quiet --python $(1) --resolution $(3) --editable '.[s3,notify,holidays,xes]'
+$(BIN)/uv pip install --quiet --python $(1) pytest hypothesis pandas pyarrow xlsxwriter 'confluent-kafka[avro,json,schemaregistry]'
+NUMBA_CACHE_DIR=$(1)/compiled $(1)/bin/pytest -q $(BOUNDS_TESTS)
+endef
+
+.PHONY: demo demo-kafka test test-bounds lint bench pin clean
 
 demo: .venv/base
 	rm -rf out/demo
@@ -13,6 +22,11 @@ demo-kafka: .venv/base
 
 test: .venv/full
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+# The oldest libraries that pyproject.toml allows; then the newest, on NEWEST_PYTHON.
+test-bounds: $(BIN)/uv
+	$(call test-in,.venv-oldest,$(PYTHON),lowest-direct)
+	$(call test-in,.venv-newest,$(NEWEST_PYTHON),highest)
 
 lint: .venv/full
 	$(BIN)/ruff check .

@@ -9,7 +9,19 @@ from typing import TYPE_CHECKING
 from foreshock.errors import ForeshockError, InputError
 
 if TYPE_CHECKING:
-    from foreshock.api import Evaluation, Events, Graph, Model, Monitor, Records, discover, fit, load, read_events
+    from foreshock.api import (
+        Evaluation,
+        Events,
+        Graph,
+        Model,
+        Monitor,
+        Records,
+        backtest,
+        discover,
+        fit,
+        load,
+        read_events,
+    )
 
 __all__ = [
     "Evaluation",
@@ -20,6 +32,7 @@ __all__ = [
     "Model",
     "Monitor",
     "Records",
+    "backtest",
     "discover",
     "fit",
     "load",

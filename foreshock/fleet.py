@@ -18,13 +18,20 @@ class Fleet:
     """The key table: `SERVICE`, and then for each `--group` the key's group there, like `site=south`, or null."""
     links: pl.DataFrame = field(default_factory=LINKS.to_frame)
     """Each link in both directions."""
+    attributes: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """The key table's other columns as text, row for row."""
+
+    @property
+    def group_columns(self) -> list[str]:
+        return self.keys.columns[len(SERVICE) :]
 
     @cached_property
     def version(self) -> str:
         """A digest of the content. Empty where nothing was said."""
         if self.keys.is_empty() and self.links.is_empty():
             return ""
-        return hashlib.sha256((self.keys.write_csv() + self.links.write_csv()).encode()).hexdigest()[:12]
+        tables = (table.write_csv() for table in (self.keys, self.links, self.attributes) if table.width)
+        return hashlib.sha256("".join(tables).encode()).hexdigest()[:12]
 
 
 NO_FLEET = Fleet()

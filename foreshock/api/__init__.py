@@ -1,5 +1,6 @@
 """The Python API. Import these names from `foreshock` itself."""
 
+from foreshock.api.backtesting import backtest
 from foreshock.api.events import Events, read_events
 from foreshock.api.model import Model, discover, fit, load
 from foreshock.api.monitor import Monitor
@@ -7,4 +8,16 @@ from foreshock.models.derived.evaluation import Evaluation
 from foreshock.models.discovery.mixed import Graph
 from foreshock.records import Records
 
-__all__ = ["Evaluation", "Events", "Graph", "Model", "Monitor", "Records", "discover", "fit", "load", "read_events"]
+__all__ = [
+    "Evaluation",
+    "Events",
+    "Graph",
+    "Model",
+    "Monitor",
+    "Records",
+    "backtest",
+    "discover",
+    "fit",
+    "load",
+    "read_events",
+]

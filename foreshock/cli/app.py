@@ -57,3 +57,6 @@ def main() -> None:
     except ForeshockError as error:
         logging.getLogger("foreshock").error("%s", error)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        logging.getLogger("foreshock").error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
+        sys.exit(1)

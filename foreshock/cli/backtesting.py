@@ -15,6 +15,7 @@ from foreshock.errors import InputError
 from foreshock.settings import Settings
 from foreshock.settings.fleet import FleetFiles
 from foreshock.settings.reading import Reading
+from foreshock.settings.risk import BACKTEST_OPTIONS
 from foreshock.text import percent, spreadsheet_cell
 
 if TYPE_CHECKING:
@@ -22,14 +23,19 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-_PAGE, _LIST = "backtest.html", "at-risk.csv"
+_PAGE, _LIST, _ROWS = "backtest.html", "at-risk.csv", "scored.parquet"
+_METHODS = {
+    "Foreshock": "foreshock",
+    "Warning labels": "rule",
+    "Last failure": "recency",
+    "Past failures": "past_count",
+    "Base rate": "base_rate",
+}
 _PRINTED, _SHOWN = 10, 50
-_RISK = "target", "horizon", "risk_every", "risk_threshold"
-_REPLAY = "warmup", "retrain_every", "model", "seed", "key_ttl", "end_label"
 
 
 @commands.command()
-@with_options(*_RISK, *_REPLAY, "out", "as_json", Reading, FleetFiles)
+@with_options(*BACKTEST_OPTIONS, "out", "as_json", Reading, FleetFiles)
 def backtest(sources: Sources, settings: Settings) -> None:
     """Score failure risk against what followed, then rank the keys at risk now.
 
@@ -56,7 +62,9 @@ def backtest(sources: Sources, settings: Settings) -> None:
         result["at_risk"] = ranked.head(_SHOWN).select("key", "p", "because").to_dicts()
     Store(out).write(_PAGE, render("Foreshock backtest", "backtest", scores).encode())
     Store(out).write(_LIST, _as_csv(found.at_risk).encode("utf-8-sig"))
-    note(f"Plots: {out / _PAGE}\nEvery key's risk: {out / _LIST}")
+    found.rows.write_parquet(scored := io.BytesIO())
+    Store(out).write(_ROWS, scored.getvalue())
+    note(f"Plots: {out / _PAGE}\nEvery key's risk: {out / _LIST}\nThe risks that were scored: {out / _ROWS}")
     if settings.as_json:
         print(json.dumps(scores))
         return
@@ -75,20 +83,17 @@ def _print_scores(result: dict[str, Any], scores: dict[str, Any], timezone: str)
     def row(name: str, method: dict[str, Any]) -> list[str]:
         precision, lead = method["average_precision"], method.get("median_lead")
         visits = [f"{method[field]:,}" if field in method else "" for field in ("caught", "false_callouts")]
-        accuracy = "" if precision is None else f"{precision:.3f}", f"{method['brier']:.4f}"
+        interval = "{:.3f} to {:.3f}".format(*method["interval"]) if "interval" in method else ""
+        brier = f"{method['brier']:.4f}" if "brier" in method else ""
+        accuracy = "" if precision is None else f"{precision:.3f}", interval, brier
         return [name, *accuracy, *visits, "" if lead is None else describe_duration(lead * SECOND)]
 
     since, until = (_time(time, scores, timezone) for time in (scores["origins"][0], scores["until"]))
     size = f"{result['failures']:,} failures, {result['risks']:,} risks scored"
-    print_lines(["", _name(result), f"From {since} to {until}: {size}", ""])
-    methods = {"Foreshock": "foreshock", "Simple rule": "rule", "Base rate": "base_rate"}
-    header = ["", "Avg precision", "Brier", "Caught", "False call-outs", "Median lead"]
-    print_table(header, [row(name, result[method]) for name, method in methods.items()])
-    labels = " or ".join(result["rule"]["labels"])
-    rule = f"the rule after {labels}" if labels else "no label makes a rule"
-    print_lines([f"Foreshock calls out at a risk of {scores['threshold']:.4g} or more; {rule}."])
-    idle = not (result["foreshock"]["caught"] or result["foreshock"]["false_callouts"])
-    print_lines([f"No risk was that high. {_PAGE} shows what a lower --risk-threshold gives.", ""] if idle else [""])
+    print_lines(["", _name(result), result["verdict"]["sentence"], f"From {since} to {until}: {size}", ""])
+    header = ["", "Avg precision", "95% interval", "Brier", "Caught", "False call-outs", "Median lead"]
+    print_table(header, [row(name, result[method]) for name, method in _METHODS.items()])
+    print_lines([*result["notes"], ""])
     bands = [(percent(b["p"]), f"{b['observed']:.1%}", f"{b['risks']:,}") for b in result["calibration"]]
     print_table(["Risk given", "Came true", "Times given"], bands)
 

@@ -74,6 +74,17 @@ def trainer(settings: Settings) -> None:
 
 
 @commands.command()
+@with_options("name", "store", "shards", Connection)
+def reshard(settings: Settings) -> None:
+    """Give a stopped deployment a multiple of its shards. If it is interrupted, run it again."""
+    from foreshock.connectors.store import Store
+    from foreshock.streams.runners.kafka import resharding
+
+    resharding.reshard(Store(required(settings.store, "--store")), settings, required(settings.shards, "--shards"))
+    note(f"The deployment {settings.name} has {settings.shards} shards. Start the workers with that --shards, or none.")
+
+
+@commands.command()
 @with_options("name", "topic", "speed", Connection, Reading)
 def produce(sources: Sources, settings: Settings) -> None:
     """Send a log to a topic in time order, as JSON with the fields key, label and time."""

@@ -5,6 +5,7 @@ from foreshock.connectors.store import Store
 from foreshock.errors import ForeshockError
 from foreshock.fleet import NO_FLEET, Fleet
 
+_TABLES = "keys", "links", "attributes"
 _VERSIONS, _CHANGES = "fleet/versions/", "fleet/changes/"
 
 
@@ -25,7 +26,8 @@ class Fleets:
     def put_in_force(self, fleet: Fleet) -> None:
         while (current := self.current())[1] != fleet.version:
             if fleet.version:
-                self._store.write(_VERSIONS + fleet.version, encode({"keys": fleet.keys, "links": fleet.links}))
+                tables = {name: table for name in _TABLES if (table := getattr(fleet, name)).width}
+                self._store.write(_VERSIONS + fleet.version, encode(tables))
             self._store.create(f"{_CHANGES}{current[0] + 1:010}", fleet.version.encode())
         self._loaded = fleet
 

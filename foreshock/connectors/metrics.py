@@ -59,6 +59,13 @@ class Health:
         )
 
 
+class _LatestWarning(logging.Handler):
+    text = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.text = record.getMessage()
+
+
 def _not_turning(loops: list[str]) -> list[str]:
     return [f"not turning: {', '.join(loops)}"] if loops else []
 
@@ -130,7 +137,7 @@ def exposing(metrics: Metrics, address: tuple[str, int] | None) -> Iterator[None
     if address is None:
         yield
         return
-    host, port = address
+    (host, port), warning = address, _LatestWarning(logging.WARNING)
     probes = {"/livez": metrics.health.stalled, "/readyz": metrics.health.unready}
 
     class Handler(MetricsHandler):
@@ -145,6 +152,7 @@ def exposing(metrics: Metrics, address: tuple[str, int] | None) -> Iterator[None
                 self.send_error(404)
             else:
                 troubles = probes[path]()
+                troubles += [f"latest warning: {warning.text}"] if troubles and warning.text else []
                 self.send_response(503 if troubles else 200)
                 self.send_header("Content-Type", "text/plain")
                 self.end_headers()
@@ -159,7 +167,9 @@ def exposing(metrics: Metrics, address: tuple[str, int] | None) -> Iterator[None
         raise InputError(f"--metrics: cannot listen on {host}:{port}: {error.strerror}") from None
     with server:
         Thread(target=server.serve_forever, name="metrics", daemon=True).start()
+        logging.getLogger("foreshock").addHandler(warning)
         try:
             yield
         finally:
+            logging.getLogger("foreshock").removeHandler(warning)
             server.shutdown()

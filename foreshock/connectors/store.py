@@ -2,16 +2,19 @@
 
 import json
 import os
+import time
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import fsspec
+from filelock import FileLock
 
 from foreshock.errors import ForeshockError, InputError
 
-_UNFINISHED = ".unfinished"
+_UNFINISHED, _TRIES = ".unfinished", 25
 
 
 class Store:
@@ -48,32 +51,33 @@ class Store:
             raise ForeshockError(f"{self.describe(name)} is damaged: it is not JSON") from None
 
     def write(self, name: str, *pieces: bytes | memoryview) -> None:
-        if self._local:
-            self._draft(name, *pieces).replace(self._path(name))
-        else:
-            self._files.pipe_file(self._path(name), b"".join(pieces))
+        with writing_to(self.describe(name)):
+            if self._local:
+                with self._draft(name, *pieces) as draft:
+                    draft.replace(self._path(name))
+            else:
+                self._files.pipe_file(self._path(name), b"".join(pieces))
 
     def create(self, name: str, data: bytes) -> bool:
         """Write only if the name is free, and say whether it was. Of two that race, one wins."""
-        with suppress(FileExistsError):
+        with writing_to(self.describe(name)), suppress(FileExistsError):
             if self._local:
-                draft = self._draft(name, data)
-                try:
-                    os.link(draft, self._path(name))
-                finally:
-                    draft.unlink()
+                with self._draft(name, data) as draft:
+                    _place_once(draft, Path(self._path(name)))
             else:
-                self._files.pipe_file(self._path(name), data, mode="create")
+                self._put_once(name, data)
             return True
         return False
 
     def list(self, folder: str) -> list[str]:
         """The sorted names directly in a folder, without the folder's own."""
         try:
-            paths = self._files.ls(self._path(folder), detail=False)
+            paths = {path.rstrip("/") for path in self._files.ls(self._path(folder), detail=False)}
         except FileNotFoundError:
             return []
-        return sorted(path.rstrip("/").rpartition("/")[2] for path in paths if not path.endswith(_UNFINISHED))
+        # Consoles and sync tools mark a folder on S3 with an empty object of its name.
+        paths -= set() if self._local else {self._path(folder)}
+        return sorted(path.rpartition("/")[2] for path in paths if not path.endswith(_UNFINISHED))
 
     def remove(self, name: str) -> None:
         with suppress(FileNotFoundError):
@@ -87,11 +91,59 @@ class Store:
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}".rstrip("/")
 
-    def _draft(self, name: str, *pieces: bytes | memoryview) -> Path:
+    def _put_once(self, name: str, data: bytes) -> None:
+        for tries_left in reversed(range(_TRIES)):
+            try:
+                self._files.pipe_file(self._path(name), data, mode="create")
+                return
+            except OSError as error:
+                code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+                if code == "PreconditionFailed":
+                    raise FileExistsError from None
+                # Another write to this name is under way, and may yet fail.
+                if code != "ConditionalRequestConflict" or not tries_left:
+                    raise
+                time.sleep(0.2)
+
+    @contextmanager
+    def _draft(self, name: str, *pieces: bytes | memoryview) -> Iterator[Path]:
+        """A hidden file beside the name. Whatever becomes of it is on the disk afterwards."""
         draft = Path(self._path(name)).with_name(f".{uuid.uuid4().hex}{_UNFINISHED}")
         draft.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
-        return draft
+        try:
+            with draft.open("wb") as file:
+                file.writelines(pieces)
+                file.flush()
+                os.fsync(file.fileno())
+            yield draft
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+        with suppress(OSError):  # Not every file system can sync a folder.
+            folder = os.open(draft.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
+
+@contextmanager
+def writing_to(place: object) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise
+    except OSError as error:
+        raise ForeshockError(f"cannot write {place}: {error.strerror or error}") from None
+
+
+def _place_once(draft: Path, path: Path) -> None:
+    try:
+        os.link(draft, path)
+    except FileExistsError:
+        raise
+    except OSError:  # Many network volumes have no hard links.
+        with FileLock(path.with_name(f"lock{_UNFINISHED}")):
+            if path.exists():
+                raise FileExistsError from None
+            draft.replace(path)

@@ -17,11 +17,13 @@ from foreshock.settings.fleet import FleetFiles
 from foreshock.settings.kafka import Kafka
 from foreshock.settings.muting import Muting
 from foreshock.settings.parts import ProcessorSettings, TrainingSettings
+from foreshock.settings.risk import Backtesting
 from foreshock.settings.running import Running
 from foreshock.settings.serving import Serving
 
 
 class Settings(
+    Backtesting,
     TrainingSettings,
     ProcessorSettings,
     SinkSettings,

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, SecretStr, model_validator
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from foreshock.settings.delivery import http_address
 from foreshock.settings.fields import Group, ListenAddress, PositiveDuration, Repeatable, option
@@ -49,14 +49,28 @@ class Connection(Group):
     tls_ca: Path | None = option(None, "PEM file of the authorities to trust. Default: the system's.")
     tls_cert: Path | None = option(None, "PEM file of this client's certificate.")
     tls_key: Path | None = option(None, "PEM file of its key, if that is not in --tls-cert.")
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = option("PLAIN", "How to log in.")
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = option(
+        "PLAIN", "How to log in."
+    )
     sasl_user: str | None = option(None, "Log in as this user, with FORESHOCK_SASL_PASSWORD.", "NAME")
     sasl_password: SecretStr | None = option(None, "The password of --sasl-user.", "CONFIG")
+    oauth_url: Annotated[SecretStr, AfterValidator(http_address)] | None = option(
+        None, "Where --sasl-user, as a client's id and secret, gets tokens for OAUTHBEARER.", "URL"
+    )
+    oauth_scope: str | None = option(None, "The scope to ask for there.", "SCOPE")
+    oauth_token_file: Path | None = option(None, "Or a file that holds a token, read at each connection.")
+    oauth_extension: Repeatable[Annotated[str, Field(pattern=r"^[A-Za-z]+=[ -~]+$")]] = option(
+        (), "A SASL extension that the cluster wants, such as logicalCluster=ID.", "NAME=VALUE"
+    )
 
     @model_validator(mode="after")
     def _credentials_are_whole(self) -> Self:
         if bool(self.sasl_user) != bool(self.sasl_password):
             raise ValueError("--sasl-user and FORESHOCK_SASL_PASSWORD go together")
+        if (self.sasl_mechanism == "OAUTHBEARER") != bool((self.oauth_url and self.sasl_user) or self.oauth_token_file):
+            raise ValueError(
+                "--sasl-mechanism OAUTHBEARER goes with --oauth-url and --sasl-user, or --oauth-token-file"
+            )
         if self.tls_key and not self.tls_cert:
             raise ValueError("--tls-key needs --tls-cert")
         return self

@@ -37,3 +37,25 @@ class Risk(Group):
         if self.horizon and min(self.horizon) > _MOST_ROUNDS_TO_A_HORIZON * self.risk_interval:
             raise ValueError(f"--risk-every may be at most {_MOST_ROUNDS_TO_A_HORIZON:,} times shorter than --horizon")
         return self
+
+
+class Backtesting(Risk):
+    top: int | None = option(
+        None, "Also say what visiting this many of the riskiest keys each round would catch.", ge=1
+    )
+    visit_cost: float | None = option(
+        None, "What a visit costs. With --failure-cost it chooses the threshold.", gt=0, lt=1e18
+    )
+    failure_cost: float | None = option(None, "What a failure costs that no visit prevented.", gt=0, lt=1e18)
+
+    @model_validator(mode="after")
+    def _both_costs(self) -> Self:
+        if (self.visit_cost is None) != (self.failure_cost is None):
+            raise ValueError("--visit-cost and --failure-cost go together")
+        return self
+
+
+BACKTEST_OPTIONS = (
+    *(name for name in Backtesting.model_fields if name != "count_over"),
+    *("warmup", "retrain_every", "model", "seed", "key_ttl", "end_label"),
+)

@@ -1,35 +1,24 @@
-"""The store on S3, against moto's server on loopback."""
+"""The store on S3, against MinIO on loopback, and in folders."""
 
-import uuid
+import errno
+import os
+import resource
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from unittest.mock import Mock
 
 import fsspec
 import pytest
-from moto.server import ThreadedMotoServer
+from botocore.exceptions import ClientError
+from s3fs.errors import translate_boto_error
 
 from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.store import Store
 from foreshock.streams.store.model_folders import write_model
-from tests.commands import command, written
+from tests.commands import FORESHOCK, command, written
 from tests.streaming import chain_model, eventful, write_log
-
-
-@pytest.fixture(scope="module")
-def endpoint():
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield "http://{}:{}".format(*server.get_host_and_port())
-    server.stop()
-
-
-@pytest.fixture
-def place(endpoint, monkeypatch):
-    variables = {"ENDPOINT_URL": endpoint, "ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test"}
-    for name, value in (variables | {"EC2_METADATA_DISABLED": "true", "DEFAULT_REGION": "eu-west-1"}).items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    bucket = uuid.uuid4().hex
-    fsspec.filesystem("s3", skip_instance_cache=True).mkdir(bucket, region_name="eu-west-1")
-    return f"s3://{bucket}/plant"
 
 
 def test_another_process_finds_the_newest_whole_checkpoint(place):
@@ -58,3 +47,47 @@ def test_a_run_with_its_store_on_s3_resumes_to_the_same_records(place, tmp_path)
     (tmp_path / "remote" / "summary.json").unlink()
     command(*remote)
     assert written(tmp_path / "remote", "alerts") == written(tmp_path / "local", "alerts") != []
+
+
+def without_links(folder, monkeypatch):
+    monkeypatch.setattr(os, "link", Mock(side_effect=PermissionError(errno.EPERM, "no links here")))
+    return folder
+
+
+@pytest.mark.parametrize("where", ["s3", "folder", "folder without links"])
+def test_of_many_that_race_exactly_one_wins(where, request, tmp_path, monkeypatch):
+    folder = without_links(tmp_path, monkeypatch) if "links" in where else tmp_path
+    store = Store(request.getfixturevalue("place") if where == "s3" else folder)
+    for name in "abcde":
+        with ThreadPoolExecutor(6) as threads:
+            won = list(threads.map(partial(store.create, f"serving/{name}"), [b"%d" % n for n in range(6)]))
+        assert won.count(True) == 1 and store.read(f"serving/{name}") == b"%d" % won.index(True)
+    assert store.list("serving") == list("abcde")
+
+
+def test_a_conflict_is_tried_again(place, monkeypatch):
+    conflict = ClientError({"Error": {"Code": "ConditionalRequestConflict"}}, "PutObject")
+    put = Mock(side_effect=[translate_boto_error(conflict), None])
+    monkeypatch.setattr(fsspec.url_to_fs(place, use_listings_cache=False)[0], "pipe_file", put)
+    assert Store(place).create("serving/1", b"") and put.call_count == 2
+
+
+def test_a_folders_marker_is_no_object(place):
+    Store(place).write("serving/1", b"")
+    fsspec.filesystem("s3").call_s3("put_object", Bucket=place.split("/")[2], Key="plant/serving/", Body=b"")
+    assert Store(place).list("serving/") == ["1"]
+
+
+def test_a_full_disk_gives_one_line_that_names_the_file(tmp_path):
+    def nearly_full():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    write_model(chain_model(), Store(tmp_path / "model"), "")
+    job = "run", write_log(tmp_path / "log.csv", eventful()), "--model", tmp_path / "model", "--forecast-every", "event"
+    command(*job, "--out", tmp_path / "compiled")
+    done = subprocess.run(
+        [*FORESHOCK, *job, "--out", tmp_path / "out"], capture_output=True, text=True, preexec_fn=nearly_full
+    )
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert f"cannot write {tmp_path / 'out'}" in done.stderr.splitlines()[-1]

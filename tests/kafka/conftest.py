@@ -6,6 +6,8 @@ from tests.kafka.rig import Broker, Site
 from tests.kafka.story import PASSWORD, Story
 from tests.programs import need, self_signed
 
+_SECURITY = "org.apache.kafka.common.security"
+
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
@@ -15,14 +17,21 @@ def broker(tmp_path_factory):
     (key, certificate), both = self_signed(broker.folder), broker.folder / "both.pem"
     both.write_text(key.read_text() + certificate.read_text())
     ports = {"PLAINTEXT": broker.port, "CONTROLLER": broker.controller_port, "SASL_SSL": broker.secure_port}
-    login = "org.apache.kafka.common.security.plain.PlainLoginModule required"
+    login = f"{_SECURITY}.plain.PlainLoginModule required"
     settings = {
         "listeners": ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items()),
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": both,
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": certificate,
-        "sasl.enabled.mechanisms": "PLAIN",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": f"{_SECURITY}.scram.ScramLoginModule required;",
+        "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": (
+            f'{_SECURITY}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";'
+        ),
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "super.users": "User:ANONYMOUS;User:tester",
+        "auto.create.topics.enable": "true",
         "listener.name.sasl_ssl.ssl.client.auth": "required",
         "listener.name.sasl_ssl.plain.sasl.jaas.config": f'{login} user_tester="{PASSWORD}";',
     }

@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import os
+import signal
 import subprocess
 import uuid
 import zlib
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from threading import Event
 
@@ -41,8 +43,13 @@ class Broker:
     def stop(self):
         subprocess.run([_SCRIPT, "stop", self.folder], check=True)
 
+    def kill(self):
+        """The last of a cluster cannot stop in order, having no controller to ask."""
+        with suppress(FileNotFoundError, ProcessLookupError):
+            os.kill(int((self.folder / "pid").read_text()), signal.SIGKILL)
+
     def admin(self):
-        return closing(KafkaAdminClient(bootstrap_servers=self.address))
+        return closing(KafkaAdminClient(bootstrap_servers=self.address.split(",")))
 
 
 class Site:
@@ -61,7 +68,7 @@ class Site:
     @asynccontextmanager
     async def writing(self, topic=None, compression=None):
         options = {"compression_type": compression, "max_batch_size": LARGEST_WRITE // 4}
-        async with AIOKafkaProducer(bootstrap_servers=self.broker.address, **options) as producer:
+        async with AIOKafkaProducer(bootstrap_servers=self.broker.address.split(","), **options) as producer:
             yield Writer(producer, {"events": Topic(topic or self.events, "", 0)})
 
     def send(self, by_partition, topic=None, compression=None):

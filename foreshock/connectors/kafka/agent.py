@@ -6,13 +6,13 @@ so its offsets could not be trusted; a shard's checkpoint holds its position, an
 
 import asyncio
 import logging
-import tempfile
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Protocol
 
 import faust
 from aiokafka.errors import IllegalStateError, KafkaError
+from faust.auth import OAuthCredentials
 from faust.types import TP
 
 from foreshock.connectors.kafka.security import client_options
@@ -38,9 +38,12 @@ class _App(faust.App):  # type: ignore[misc]
     class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc]
         enable_kafka_producer = False
 
+    def _create_directories(self) -> None:
+        """They are for tables, of which there are none."""
+
 
 class Agent:
-    def __init__(self, settings: Kafka, folder: str) -> None:
+    def __init__(self, settings: Kafka) -> None:
         self._topic = own_topic(settings, "journal")
         session = settings.session_timeout / SECOND
         self._app = _App(
@@ -59,7 +62,6 @@ class Agent:
             topic_allow_declare=False,
             topic_disable_leader=True,
             web_enabled=False,
-            datadir=folder,
             # Or a variable that is meant for another program, such as BROKER_URL, would beat these settings.
             env={},
         )
@@ -73,6 +75,12 @@ class Agent:
             raise self._failure
         if self._app.crashed:
             raise ForeshockError(f"cannot read {self._topic}: {self._app.crash_reason!r}")
+        # A member that cannot join its group is told so only when it fetches, and without partitions Faust never does.
+        try:
+            with suppress(AttributeError):
+                self._app.consumer._thread._consumer._coordinator.check_errors()
+        except KafkaError as error:
+            raise ForeshockError(f"cannot join the group {self._app.conf.id}: {error}") from None
 
     def end(self, partition: int) -> int | None:
         """As of the latest fetch."""
@@ -125,15 +133,11 @@ class Agent:
             await app.stop()
 
 
-@asynccontextmanager
-async def open_agent(settings: Kafka) -> AsyncIterator[Agent]:
-    with tempfile.TemporaryDirectory(prefix="foreshock-") as folder:
-        yield Agent(settings, folder)
-
-
 def _credentials(options: dict[str, Any]) -> object:
     if "sasl_mechanism" not in options:
         return options["ssl_context"]
+    if provider := options.get("sasl_oauth_token_provider"):
+        return OAuthCredentials(oauth_cb=provider, ssl_context=options["ssl_context"])
     return faust.SASLCredentials(
         username=options["sasl_plain_username"],
         password=options["sasl_plain_password"],

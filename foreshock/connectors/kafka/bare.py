@@ -1,12 +1,15 @@
-"""The one reach into aiokafka's private parts, for which its version is pinned.
+"""Two changes to aiokafka's private parts, for which its version is pinned.
 
 It wraps each decoded record in a dataclass of eleven fields, which costs more than all the rest of a fetch.
 A consumer whose `key_deserializer` is `BARE` gets the records as they are. No other consumer is affected.
+
+And it lets the broker create any topic that it asks about, so a deleted topic would come back empty.
 """
 
 from typing import Any
 
 from aiokafka.consumer import fetcher
+from aiokafka.protocol.metadata import MetadataRequest
 
 BARE = object()
 
@@ -26,3 +29,4 @@ def _as_it_is(partition: object, record: object) -> object:
 
 
 fetcher.PartitionRecords = _PartitionRecords
+MetadataRequest.__init__.__defaults__ = None, False

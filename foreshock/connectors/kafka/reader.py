@@ -33,6 +33,8 @@ class Commit(NamedTuple):
 
 
 class Standing(NamedTuple):
+    position: int
+    """Past the last message given, and any markers of transactions after it."""
     lag: int
     as_of: float
     """Seconds since the epoch at which the broker last said where the partition ends."""
@@ -53,8 +55,10 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
     def on_partitions_assigned(self, assigned: object) -> None:
         self._claimed = False
 
-    def partitions(self, topic: str) -> int:
-        return len(self._consumer.partitions_for_topic(topic) or ())
+    async def partitions(self, topics: list[str]) -> dict[str, int]:
+        """As a broker says now. The consumer's own knowledge is some seconds old."""
+        with self._while_claimed():
+            return {each["topic"]: len(each["partitions"]) for each in await self._admin.describe_topics(topics)}
 
     async def claim(self) -> dict[Partition, int]:
         """This member's partitions, each with its oldest offset. `seek` each of them before reading."""
@@ -87,16 +91,23 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         with self._while_claimed():
             key = TopicPartition(*partition)
             position, end = await self._consumer.position(key), self._consumer.highwater(key)
-            return None if end is None else Standing(end - position, self._consumer.last_poll_timestamp(key) / 1000)
+            return (
+                None
+                if end is None
+                else Standing(position, end - position, self._consumer.last_poll_timestamp(key) / 1000)
+            )
 
     async def commit(self, commits: Mapping[Partition, Commit]) -> None:
         with self._while_claimed():
             await self._consumer.commit({TopicPartition(*key): tuple(commit) for key, commit in commits.items()})
 
-    async def commits(self) -> dict[Partition, Commit]:
-        """Of the whole group."""
+    async def commits(self, partitions: list[Partition]) -> dict[Partition, Commit]:
+        """Whichever member made them."""
         with self._while_claimed():
-            found = await self._admin.list_consumer_group_offsets(self._group)
+            found = await self._admin.list_consumer_group_offsets(self._group, partitions=partitions)
+        # The client drops an error that is about the whole group, and gives no partitions.
+        if not found.keys() >= set(partitions):
+            raise Interrupted
         return {key: Commit(offset, note or "") for key, (offset, note) in found.items() if offset >= 0}
 
     @contextmanager
@@ -113,7 +124,9 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
             ) from None
         except errors.KafkaError as error:
             if not (isinstance(error, _REBALANCING) or is_passing(error)):
-                raise ForeshockError(f"cannot read the source topics: {error}") from None
+                raise ForeshockError(f"cannot read the source topics as the group {self._group}: {error}") from None
+            raise Interrupted from error
+        except (TimeoutError, ConnectionError) as error:
             raise Interrupted from error
         if not self._claimed:
             raise Interrupted
@@ -132,7 +145,7 @@ async def reading(settings: Kafka, topics: list[str]) -> AsyncIterator[Reader]:
         "heartbeat_interval_ms": min(session // 4, 1000),
         # Idleness is judged from fetches that come back empty, so they must come back often.
         "fetch_max_wait_ms": 200,
-        "metadata_max_age_ms": 30_000,
+        "metadata_max_age_ms": 2_000,
     }
     async with AsyncExitStack() as stack:
         consumer = await stack.enter_async_context(AIOKafkaConsumer(**options, **tuning, group_id=group))

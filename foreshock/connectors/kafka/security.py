@@ -1,21 +1,34 @@
 """The one place where connection settings become a client's options."""
 
 import ssl
+from collections.abc import Callable
 from typing import Any
 
+from foreshock.connectors.kafka.tokens import AsyncTokens, Tokens
 from foreshock.errors import InputError
 from foreshock.settings.kafka import Connection
 
 
 def client_options(settings: Connection) -> dict[str, Any]:
-    """Keywords that aiokafka and kafka-python share."""
-    context = tls_context(settings)
+    """For aiokafka."""
+    return _options(settings, AsyncTokens)
+
+
+def blocking_options(settings: Connection) -> dict[str, Any]:
+    """For kafka-python."""
+    return _options(settings, Tokens)
+
+
+def _options(settings: Connection, tokens: Callable[[Connection], object]) -> dict[str, Any]:
+    context, oauth = tls_context(settings), settings.sasl_mechanism == "OAUTHBEARER"
     options = {
         "bootstrap_servers": settings.brokers.split(","),
         "client_id": "foreshock",
-        "security_protocol": ("SASL_" if settings.sasl_user else "") + ("SSL" if context else "PLAINTEXT"),
+        "security_protocol": ("SASL_" if settings.sasl_user or oauth else "") + ("SSL" if context else "PLAINTEXT"),
         "ssl_context": context,
     }
+    if oauth:
+        return options | {"sasl_mechanism": settings.sasl_mechanism, "sasl_oauth_token_provider": tokens(settings)}
     if settings.sasl_password:
         options["sasl_mechanism"], options["sasl_plain_username"] = settings.sasl_mechanism, settings.sasl_user
         options["sasl_plain_password"] = settings.sasl_password.get_secret_value()

@@ -8,7 +8,7 @@ from threading import Event
 import polars as pl
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
-from foreshock.connectors.kafka.security import client_options
+from foreshock.connectors.kafka.security import blocking_options
 from foreshock.connectors.kafka.topics import Topic, reporting
 from foreshock.connectors.kafka.writer import json_messages
 from foreshock.connectors.reading import SortedLog
@@ -23,7 +23,7 @@ _AT_ONCE = 10_000
 def produce(log: SortedLog, topic: Topic, settings: Kafka, feedback: Feedback) -> None:
     """Send the events in time order, as JSON with the fields `key`, `label` and `time`, keyed by their key."""
     started, first = time.monotonic(), log.slice(0, 1)["time"][0]
-    options = client_options(settings) | {"linger_ms": 10, "batch_size": 128 * 1024}
+    options = blocking_options(settings) | {"linger_ms": 10, "batch_size": 128 * 1024}
     with reporting(settings), closing(KafkaProducer(**options)) as producer:
         for start in range(0, log.count, _AT_ONCE):
             feedback.progress("Sending", start / log.count)
@@ -41,7 +41,7 @@ def produce(log: SortedLog, topic: Topic, settings: Kafka, feedback: Feedback) -
 def tail(topic: Topic, settings: Kafka, stop: Event, once: bool) -> Iterator[list[bytes]]:
     """Messages as they come, until stopped. With `once`, those that are there now. It joins no group."""
     partitions = [TopicPartition(topic.name, index) for index in range(topic.partitions)]
-    options = client_options(settings) | {"auto_offset_reset": "earliest", "enable_auto_commit": False}
+    options = blocking_options(settings) | {"auto_offset_reset": "earliest", "enable_auto_commit": False}
     with reporting(settings), closing(KafkaConsumer(**options)) as consumer:
         consumer.assign(partitions)
         ends = consumer.end_offsets(partitions)

@@ -1,14 +1,18 @@
 """A deployment's topics: their names, and creating and checking them."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import OffsetSpec
 
 from foreshock.connectors.kafka.log_filter import quieten_clients
-from foreshock.connectors.kafka.security import client_options
+from foreshock.connectors.kafka.security import blocking_options
+from foreshock.connectors.kafka.tokens import current_token
 from foreshock.durations import DAY, UNITS
 from foreshock.errors import ForeshockError, InputError
 from foreshock.settings.kafka import Kafka
@@ -18,6 +22,8 @@ DEFAULT_PARTITIONS = 4
 LARGEST_WRITE = 512 * 1024
 """Bytes in a journal record, or in a batch of output. Brokers take twice that by default."""
 
+_SPREAD_SECONDS = 30
+_Answer = TypeVar("_Answer")
 _A_WEEK = {"cleanup.policy": "delete", "retention.ms": str(7 * DAY // UNITS["ms"])}
 _CONFIGS = {"journal": _A_WEEK, "reports": _A_WEEK}
 
@@ -47,7 +53,7 @@ class Admin:
         return named or [self.ensure("events", DEFAULT_PARTITIONS)]
 
     def require(self, name: str) -> Topic:
-        if topic := self._describe(name):
+        if topic := _once_known(lambda: self._describe(name), _SPREAD_SECONDS / 10):
             return topic
         raise InputError(f"there is no topic {name!r} at {self._settings.brokers}")
 
@@ -62,27 +68,66 @@ class Admin:
             pass
         except (errors.AuthorizationError, errors.PolicyViolationError) as error:
             raise InputError(f"cannot create the topic {name}, so create it by hand: {error.message}") from None
-        self._client.wait_for_topics([name])
-        return self.require(name)
+        return _once_known(lambda: self._describe(name)) or self.require(name)
 
     def is_unwritten(self, topic: Topic) -> bool:
+        return not any(self.ends(topic))
+
+    def ends(self, topic: Topic) -> list[int]:
         wanted = {TopicPartition(topic.name, index): OffsetSpec.LATEST for index in range(topic.partitions)}
-        return not any(end.offset for end in self._client.list_partition_offsets(wanted).values())
+        found = _once_known(lambda: self._client.list_partition_offsets(wanted)) or {}
+        return [found[partition].offset for partition in wanted]
+
+    def check_unchanged(self, topics: list[Topic]) -> None:
+        """A broker that is away proves nothing, and one that has just started may not know a topic yet."""
+        for topic in topics:
+            with suppress(errors.KafkaError):
+                now = _once_known(partial(self._describe, topic.name), _SPREAD_SECONDS / 3)
+                if now is None or now.id != topic.id:
+                    raise ForeshockError(f"the topic {topic.name} was deleted{' and made again' * bool(now)}")
+
+    def has_workers(self) -> bool:
+        groups = [own_topic(self._settings, kind) for kind in ("ingest", "shards")]
+        with suppress(errors.GroupIdNotFoundError):
+            return any(group["members"] for group in self._client.describe_groups(groups).values())
+        return False
+
+    def grow(self, topic: Topic, partitions: int) -> None:
+        if topic.partitions < partitions:
+            self._client.create_partitions({topic.name: partitions})
 
     def _describe(self, name: str) -> Topic | None:
         (found,) = self._client.describe_topics([name])
         if (error := errors.for_code(found["error_code"])) is errors.UnknownTopicOrPartitionError:
             return None
+        if found["error_code"] and error.retriable:
+            raise error(name)
         if found["error_code"]:
             raise InputError(f"cannot use the topic {name!r}: {error.message}")
         return Topic(name, str(found.get("topic_id") or ""), len(found["partitions"]))
 
 
+def _once_known(ask: Callable[[], _Answer | None], seconds: float = _SPREAD_SECONDS) -> _Answer | None:
+    """News of a topic and its leaders takes a while to reach every broker."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        try:
+            if answer := ask():
+                return answer
+        except errors.KafkaError as error:
+            if not error.retriable:
+                raise
+        time.sleep(0.1)
+    return ask()
+
+
 @contextmanager
 def administering(settings: Kafka) -> Iterator[Admin]:
+    if settings.sasl_mechanism == "OAUTHBEARER":
+        current_token(settings)  # Here a failure has its cause, which the clients would hide.
     with (
         reporting(settings),
-        closing(KafkaAdminClient(**client_options(settings), bootstrap_timeout_ms=15_000)) as client,
+        closing(KafkaAdminClient(**blocking_options(settings), bootstrap_timeout_ms=15_000)) as client,
     ):
         yield Admin(client, settings)
 

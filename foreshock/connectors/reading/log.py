@@ -60,13 +60,13 @@ def _read(
         for done, (file, reader) in enumerate(readers):
             blocks, order = len(parts.blocks), done << overlaps.ROW_BITS
             for decoded in _decode(reader, screen):
-                rows = tally.add(file.name, decoded).events
+                rows = tally.add(file.name, decoded, file.share_read()).events
                 if has_counts and "count" not in rows.columns:
                     rows = rows.with_columns(count=pl.lit(1, pl.Int64))
                 if ordered or len(readers) > 1:
                     rows, order = rows.with_columns(order=pl.int_range(pl.len()) + order), order + len(rows)
                 parts.add(replace(decoded, events=rows))
-                feedback.progress("Reading", (done + file.share_read()) / len(readers))
+                feedback.progress("Reading", (done + (file.share_read() or 1)) / len(readers))
             if its := parts.blocks[blocks:]:
                 spans[reader] = min(block.first for block in its), max(block.last for block in its)
         tally.check()

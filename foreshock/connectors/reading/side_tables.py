@@ -1,6 +1,7 @@
 """Reads the key table, the topology and lists of incidents, from any kind of table that events can come in."""
 
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +16,8 @@ from foreshock.fleet import LINKS, NO_FLEET, Fleet
 from foreshock.settings.fleet import FleetFiles
 from foreshock.settings.reading import Layout
 
+_ATTRIBUTE, _MOST_ATTRIBUTES = "attribute ", 100
+
 
 def read_fleet(files: FleetFiles, layout: Layout) -> Fleet:
     """The layout is that of the events: names and times are read as theirs are."""
@@ -23,7 +26,8 @@ def read_fleet(files: FleetFiles, layout: Layout) -> Fleet:
         keys = _read(files.key_table, layout, lambda table: _key_table(table, files.group, layout))
     if files.topology:
         links = _read(files.topology, layout, _topology)
-    return Fleet(keys, links)
+    attributes = [name for name in keys.columns if name.startswith(_ATTRIBUTE)]
+    return Fleet(keys.drop(attributes), links, pl.DataFrame({n.removeprefix(_ATTRIBUTE): keys[n] for n in attributes}))
 
 
 def read_incidents(path: Path, layout: Layout) -> pl.DataFrame:
@@ -72,7 +76,11 @@ def _key_table(table: Table, groups: tuple[str, ...], layout: Layout) -> pl.Data
         if group.strip().casefold() not in columns:
             raise InputError(f"--group: there is no column {group!r}; the key table has {listed(table.columns)}")
     grouping = list(dict.fromkeys(columns[group.strip().casefold()] for group in groups))
-    rows = _whole(table, [*key, *grouping, *filter(None, map(columns.get, ("since", "until")))])
+    service = list(filter(None, map(columns.get, ("since", "until"))))
+    others = {plain: name for plain, name in columns.items() if name not in (*key, *service)}
+    others = dict(islice(others.items(), _MOST_ATTRIBUTES))
+    rows = _whole(table, [*key, *grouping, *service, *others.values()])
+    others = {plain: name for plain, name in others.items() if not rows.fields[name].dtype.is_nested()}
     found = pl.DataFrame(
         {
             "key": names_in(rows, key, "")[0],
@@ -80,6 +88,7 @@ def _key_table(table: Table, groups: tuple[str, ...], layout: Layout) -> pl.Data
             "until": _times(rows, columns.get("until"), layout, FOREVER),
         }
         | {f"group {name}": f"{name.strip()}=" + names_in(rows, (name,), "")[0].replace("", None) for name in grouping}
+        | {_ATTRIBUTE + plain: names_in(rows, (name,), "")[0].replace("", None) for plain, name in others.items()}
     ).filter(pl.col("key") != "")
     if (repeated := found["key"].filter(found["key"].is_duplicated())).len():
         raise InputError(f"the key {repeated[0]!r} has more than one row")

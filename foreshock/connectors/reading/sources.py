@@ -107,9 +107,9 @@ class Source:
                 return json_document(stream, layout.encoding)
         return TextTable(self._unpacked, layout.encoding, lambda text: recognise_lines(text, self.name, layout))
 
-    def share_read(self) -> float:
+    def share_read(self) -> float | None:
         """As far as it is known: only text is read from front to back."""
-        return 1.0 if self._reading is None or self._reading.closed else self._reading.tell() / max(self._size, 1)
+        return None if self._reading is None or self._reading.closed else self._reading.tell() / max(self._size, 1)
 
     def digest(self) -> bytes:
         """Tells changed content from the same. A checksum of each piece is far faster than hashing it all."""

@@ -18,6 +18,7 @@ from foreshock.events import Decoded, no_events
 from foreshock.settings.reading import Layout
 
 _ENOUGH_TO_JUDGE, _SAMPLE = 10_000, 2000
+_MARGIN, _UNKNOWN_ROWS = 4, 10_000_000
 _QUOTED_OR_NUMBER = r"""'.*?'|".*?"|[0-9]+"""
 
 
@@ -84,7 +85,8 @@ class Tally:
         self._by_kind: Counter[tuple[str, str]] = Counter()
         self._examples: dict[tuple[str, str], str] = {}
 
-    def add(self, source: str, decoded: Decoded) -> Decoded:
+    def add(self, source: str, decoded: Decoded, share_read: float | None = None) -> Decoded:
+        """Bad rows may all come first, so a source is given up early only if its rest could not make up for them."""
         self._rows[source] += len(decoded.events) + len(decoded.rejected)
         self._rejected[source] += len(decoded.rejected)
         if len(decoded.rejected):
@@ -93,7 +95,8 @@ class Tally:
             for name, count, position, reason in groups.iter_rows():
                 self._by_kind[source, name] += count
                 self._examples.setdefault((source, name), f"{source}, row {position}: {reason}")
-            if self._rows[source] >= _ENOUGH_TO_JUDGE:
+            likely_rows = self._rows[source] / share_read if share_read else _UNKNOWN_ROWS
+            if self._rejected[source] > max(_MARGIN * self._max_share * likely_rows, _ENOUGH_TO_JUDGE):
                 self._check_source(source)
         return decoded
 

@@ -16,6 +16,8 @@ from foreshock.settings.delivery import SinkSettings
 _API = "/api/v2/alerts"
 _LEASE = timedelta(minutes=10)
 """Alertmanager resolves an alert that is not renewed. This outlasts a restart or a rebalance."""
+_SKEW = timedelta(minutes=2)
+"""It ignores an end that lies ahead by its own clock, so a resolve is dated this far back."""
 
 
 class _Shown(NamedTuple):
@@ -60,7 +62,7 @@ class Alertmanager(Receiver):
     async def _show(self, session: aiohttp.ClientSession, states: list[tuple[_Shown, bool]], now: datetime) -> None:
         """Each incident comes with whether it is over."""
         lease = now + max(_LEASE, self._hold)
-        ends = [(shown, now if over and now >= shown.since + self._hold else lease) for shown, over in states]
+        ends = [(shown, now - _SKEW if over and now >= shown.since + self._hold else lease) for shown, over in states]
         await self.post(session, [self._postable(shown, end) for shown, end in ends])
         for shown, end in ends:
             if end > now:
@@ -88,7 +90,7 @@ class Alertmanager(Receiver):
             annotations["because"] = "; ".join(
                 f"{cause['label']} (rate x{cause['ratio']:g})" for cause in alert["because"]
             )
-        times = {"startsAt": shown.since.isoformat(), "endsAt": end.isoformat()}
+        times = {"startsAt": min(shown.since, end).isoformat(), "endsAt": end.isoformat()}
         return {"labels": _as_text(labels), "annotations": _as_text(annotations), **times}
 
 

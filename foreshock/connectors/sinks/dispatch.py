@@ -42,7 +42,7 @@ class Dispatch(Sink):
 
     @property
     def waiting(self) -> int:
-        return sum(sender.outbox.waiting for sender in self._senders)
+        return sum(sender.outbox.waiting + sender.outbox.refused for sender in self._senders)
 
     def add(self, name: str, table: pl.DataFrame) -> None:
         if name in self._wanted and table.height:
@@ -58,7 +58,7 @@ class Dispatch(Sink):
         self._thread.join()
         self._loop.close()
         for sender in self._senders:
-            if count := sender.outbox.waiting:
+            if count := sender.outbox.waiting + sender.outbox.refused:
                 logger.warning("%d alerts have not reached %s yet. The next start sends them.", count, sender.name)
 
     def _serve(self) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from foreshock.connectors.sinks.base import Sink
+from foreshock.connectors.store import writing_to
 from foreshock.errors import ForeshockError
 
 NAMES = ("alerts", "forecasts", "risks", "situations", "rejected")
@@ -28,11 +29,13 @@ class FileSink(Sink):
         return {name: os.fstat(file.fileno()).st_size for name, file in self._files.items()}
 
     def add(self, name: str, table: pl.DataFrame) -> None:
-        table.write_ndjson(self._files[name])
+        with writing_to(self._files[name].name):
+            table.write_ndjson(self._files[name])
 
     def flush(self) -> None:
         for file in self._files.values():
-            os.fsync(file.fileno())
+            with writing_to(file.name):
+                os.fsync(file.fileno())
 
     def close(self) -> None:
         for file in self._files.values():

@@ -4,6 +4,7 @@ import json
 import logging
 import uuid
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from foreshock.connectors.store import Store
@@ -40,6 +41,8 @@ class Outbox:
         """What is left of the first parcel."""
         self._unsaved: list[Alert] = []
         self.waiting = sum(map(_size, self._parcels))
+        self.refused = 0
+        """Those that are set aside."""
 
     def add(self, alerts: list[Alert]) -> None:
         self._unsaved += alerts
@@ -64,6 +67,7 @@ class Outbox:
         """Move the first alert out of the others' way until the next start, and say where it is."""
         name = self._pack(self.peek(1))
         self.drop(1)
+        self.refused += 1
         return self._store.describe(self._folder + name)
 
     def _front(self) -> list[Alert]:
@@ -111,6 +115,11 @@ class OpenIncidents:
             self._changed = False
 
 
+def open_incidents_of(store: Store, owner: str, keep: Callable[[Alert], bool], heir: str) -> tuple[str, bytes]:
+    """The object that gives some of an owner's open incidents to another: its name and content."""
+    return _open_incidents(heir), _encoded(list(filter(keep, _read(store, _open_incidents(owner)))))
+
+
 def forget_open_incidents(store: Store, owner: str) -> None:
     """With delivery off, nothing would note that they resolve, and they would fire for good once it is back on."""
     store.remove(_open_incidents(owner))
@@ -127,7 +136,11 @@ def _size(parcel: str) -> int:
 
 
 def _write(store: Store, name: str, alerts: list[Alert]) -> None:
-    store.write(name, json.dumps({"format": FORMAT, "alerts": alerts}).encode())
+    store.write(name, _encoded(alerts))
+
+
+def _encoded(alerts: list[Alert]) -> bytes:
+    return json.dumps({"format": FORMAT, "alerts": alerts}).encode()
 
 
 def _read(store: Store, name: str) -> list[Alert]:

@@ -1,8 +1,11 @@
 """A system that takes alerts over HTTP. Queueing and retrying are done for it."""
 
 import os
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
 import aiohttp
@@ -13,11 +16,16 @@ from foreshock.settings.delivery import split_header
 
 TIMEOUT = 30
 """Seconds for one request, from connecting to the answer's status."""
+_LONGEST_WAIT = 600
 _ABOUT_THE_BODY = (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
 class Undelivered(Exception):
     """Worth trying again as it is. The message holds no secret."""
+
+    def __init__(self, cause: str, retry_after: float = 0) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after
 
 
 class Refused(Undelivered):
@@ -50,11 +58,23 @@ class Receiver(ABC):
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=TIMEOUT),
             ) as response:
-                status = response.status
+                status, wait = response.status, _seconds(response.headers.get("Retry-After", "0"))
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise Undelivered(_cause(error)) from None
         if not 200 <= status < 300:
-            raise (Refused if status in _ABOUT_THE_BODY else Undelivered)(f"it answered with status {status}")
+            raise (Refused if status in _ABOUT_THE_BODY else Undelivered)(f"it answered with status {status}", wait)
+
+
+def _seconds(retry_after: str) -> float:
+    """The header holds seconds, or a date."""
+    with suppress(ValueError, OverflowError):
+        wait = (
+            int(retry_after)
+            if retry_after.isdecimal()
+            else parsedate_to_datetime(retry_after).timestamp() - time.time()
+        )
+        return min(wait, _LONGEST_WAIT)
+    return 0
 
 
 def _cause(error: Exception) -> str:

@@ -51,7 +51,7 @@ class Sender:
                 self._warn(str(error) if isinstance(error, Undelivered) else f"{type(error).__name__}: {error}")
                 if last_try:
                     return
-                await _wait(self._closing, pause)
+                await _wait(self._closing, max(pause, error.retry_after if isinstance(error, Undelivered) else 0))
                 pause = min(2 * pause, LONGEST_PAUSE)
 
     async def _step(self, session: aiohttp.ClientSession) -> None:

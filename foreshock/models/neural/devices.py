@@ -1,7 +1,12 @@
 """Where networks run, and how arrays get there."""
 
+import logging
+import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,15 +16,32 @@ from torch.backends import cudnn
 
 from foreshock.errors import InputError
 
+_DRIVER = Path("/dev/nvidiactl")
+
 
 def choose_device(name: str) -> torch.device:
     if name == "cpu":
         return torch.device("cpu")
-    if torch.cuda.is_available():
+    # PyTorch says why it cannot use a GPU only in a warning.
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        available = torch.cuda.is_available()
+    if available:
         return torch.device("cuda", torch.cuda.current_device())
+    cause = str(caught[0].message).partition(" (Triggered")[0] if caught else None
+    if not cause and _DRIVER.exists() and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+        cause = f"it is built for CUDA {torch.version.cuda}" if torch.version.cuda else "it is built without CUDA"
     if name == "cuda":
-        raise InputError("--device cuda needs a GPU, and PyTorch finds none; use --device cpu or auto")
+        raise InputError(
+            f"--device cuda needs a GPU, and PyTorch finds none{f' ({cause})' * bool(cause)}; use --device cpu or auto"
+        )
+    if cause:
+        _warn_once(cause)
     return torch.device("cpu")
+
+
+@cache
+def _warn_once(cause: str) -> None:
+    logging.getLogger(__name__).warning("Training on the CPU, since PyTorch cannot use the GPU: %s", cause)
 
 
 def upload(array: NDArray[Any], device: torch.device) -> Tensor:

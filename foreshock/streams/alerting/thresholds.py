@@ -89,7 +89,7 @@ class _Tail:
 
     def count(self, threshold: float) -> float:
         if threshold < self._base:
-            return float((self._peaks >= threshold).sum() or 10 ** (self._base - threshold))
+            return float((self._peaks >= threshold).sum() or 10 ** min(self._base - threshold, 30))
         return float(self._size * (1 + (threshold - self._base) / self._scale) ** -self._weight)
 
     def threshold(self, count: float) -> float:

@@ -13,7 +13,7 @@ from foreshock.streams.engine.fitted import Fitted
 class EventBatch(NamedTuple):
     """Events wait for the watermark. One already behind it enters the state at once, unscored.
 
-    Context events are among them: see `FleetIndex.with_context`.
+    Context events are among them: see `route`.
     """
 
     events: pl.DataFrame

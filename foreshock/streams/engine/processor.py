@@ -165,6 +165,8 @@ class Processor:
         self.states.labels.add(saved["fleet"]["labels"])
         if fitted:
             self._scorer.restore(saved["scorer"], fitted)
+        if "risks" in saved["scorer"]:
+            self._scorer.risks.restore(saved["scorer"]["risks"])
         # Only now are all the columns there.
         self.states.keys.restore(saved["fleet"]["keys"])
         self.incidents.restore(saved["fleet"]["incidents"])
@@ -199,6 +201,7 @@ class Processor:
             return
         due = self._buffer.release(watermark)
         if due.height:
+            self._scorer.risks.see(due)
             arrivals, start = self._arrange(due), 0
             if arrivals.linked.any():
                 arrivals = arrivals.take(~arrivals.linked | (self.states.labels.context_codes(arrivals.labels) >= 0))

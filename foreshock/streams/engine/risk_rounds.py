@@ -1,6 +1,6 @@
 """Risk for every live key, at each multiple of `--risk-every`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,15 +15,14 @@ from foreshock.streams.alerting.incidents import Incident, Incidents
 from foreshock.streams.alerting.record_fields import RecordHeader, event_lists
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.engine.in_service import InService
-from foreshock.streams.risk.estimator import Because, Estimator, hazard
-from foreshock.streams.risk.features import Lookup
-from foreshock.streams.risk.paths import PathStart
+from foreshock.streams.engine.risk_answers import Answer, Answerer
+from foreshock.streams.risk.estimator import Because, hazard
 from foreshock.streams.risk.questions import Question, questions
-from foreshock.streams.risk.simulated import Simulated
-from foreshock.streams.state.columns import Columns, in_groups
-from foreshock.streams.state.history import History
+from foreshock.streams.state.columns import in_groups
+from foreshock.streams.state.fleet_index import ELSEWHERE
+from foreshock.streams.state.hashing import hash_texts
 from foreshock.streams.state.key_states import KeyStates
-from foreshock.text import LONGEST_MESSAGE, percent
+from foreshock.text import LONGEST_MESSAGE, matches, percent
 
 KIND = "risk"
 _RESOLVES_BELOW = 0.5
@@ -40,91 +39,108 @@ class RiskRounds:
         self._in_service = in_service
         self._states, self._incidents, self._settings, self._seed = states, incidents, settings, seed
         self.next_round = FOREVER
-        self._estimators: dict[Question, Estimator | Simulated] = {}
-        self._lookups: dict[Question, Lookup] = {}
+        self._serving = False
+        self._answerers = [
+            Answerer(question, states, settings.risk_threshold, settings.risk_interval)
+            for question in questions(settings)
+        ]
 
     def stride(self, next_event: Callable[[], int]) -> int:
         """The time by which a batch's worth of records is due. The rounds begin with the first event."""
-        if not self._estimators:
+        if not self._serving:
             return FOREVER
         if self.next_round == FOREVER:
             return min(next_event() + 1, FOREVER)
         listed = self._in_service.index.fleet.keys.height
-        rounds = _RECORDS_AT_ONCE // (len(self._estimators) * max(self._states.keys.count("live"), listed, 100)) + 1
+        rounds = _RECORDS_AT_ONCE // (len(self._answerers) * max(self._states.keys.count("live"), listed, 100)) + 1
         return min(self.next_round + rounds * self._settings.risk_interval, FOREVER)
 
     def serve(self, fitted: Fitted, now: int) -> None:
         """Use this model's estimators from `now` on, which is `NEVER` before the first event."""
-        self._lookups = {}
-        self._estimators = {
-            question: Estimator.from_parts(fitted.risks[question.name])
-            if question.name in fitted.risks
-            else Simulated(fitted.model, question, self._seed)
-            for question in questions(self._settings)
-        }
+        self._serving = bool(self._answerers)
+        for answerer in self._answerers:
+            answerer.serve(fitted, self._seed)
         if now != NEVER:
             self.begin(now)
 
+    def see(self, events: pl.DataFrame) -> None:
+        """Note the targets among events that are due, those of other shards too."""
+        if not self._answerers:
+            return
+        labels, first = events["label"].unique().to_list(), int(events["time"].to_numpy().min())
+        plain = {label: name for label in labels if not (name := label.removesuffix(ELSEWHERE)).endswith(" ")}
+        for answerer in self._answerers:
+            answerer.recent.forget(min(first, self.next_round))
+            if wanted := [label for label, name in plain.items() if matches(name, answerer.question.target)]:
+                targets = events.filter(pl.col("label").is_in(wanted))
+                answerer.recent.add(hash_texts(targets["key"]), targets["time"].to_numpy())
+
     def begin(self, time: int) -> int:
         """Note an event at this time, and give `next_round`, which is not before it."""
-        if self._estimators and self.next_round == FOREVER:
+        if self._serving and self.next_round == FOREVER:
             self.next_round = min(time + -time % self._settings.risk_interval, FOREVER)
         return self.next_round
 
     def run(self, model: PointProcess, header: RecordHeader, before: int) -> pl.DataFrame:
         """Hold the round that is due, and move `next_round` on. No event comes before `before`."""
         time, self.next_round = self.next_round, FOREVER
-        self.begin(time + 1 if self._states.keys.count("live") else before)
-        return self.assess_all(model, header, time)
+        others = self._states.keys.count("live") or self._in_service.index.size_at(np.array([time]))[0]
+        self.begin(time + 1 if others else before)
+        return self.assess_all(model, header, time, regular=True)
 
-    def assess_all(self, model: PointProcess, header: RecordHeader, time: int) -> pl.DataFrame:
+    def assess_all(self, model: PointProcess, header: RecordHeader, time: int, regular: bool = False) -> pl.DataFrame:
         """A round at this time, which no event taken in is after."""
-        keys, tables = self._states.keys, [Records().risks]
-        for rows in in_groups(keys.live_rows()):
-            for question in self._estimators:
-                chances, causes = self._assess(question, model, rows, time)
-                chances = _rounded(chances)
-                self._alert(question, rows, time, chances, causes)
-                tables.append(
-                    _records(header, question, keys.names[rows].tolist(), keys.hashes[rows], time, chances, causes)
-                )
+        keys, index, tables = self._states.keys, self._in_service.index, list[pl.DataFrame]()
+        for answerer in self._answerers:
+            answerer.begin_round(model, time, index, regular)
+        live = keys.live_rows()
+        since, until = index.service_of(keys.hashes[live])
+        for rows in in_groups(live[(since <= time) & (time < until)]):
+            answers = self._in_order([answerer.of_live(rows) for answerer in self._answerers])
+            for answerer, (chances, causes) in zip(self._answerers, answers, strict=True):
+                self._alert(answerer, rows, time, chances, causes)
+            tables += self._records(header, keys.names[rows].tolist(), keys.hashes[rows], time, answers)
         names, hashes = self._in_service.unheard(time)
-        for question, estimator in self._estimators.items() if names else ():
-            chances = np.array([estimator.base_rate])
-            if isinstance(estimator, Estimator):
-                nothing = estimator.features.memory(
-                    History(Columns(1)), np.zeros(1, np.int64), self._lookup(question, estimator)
-                )
-                chances = estimator.assess(nothing, time, 1)[0]
-            tables.append(_records(header, question, names, hashes, time, _rounded(chances).repeat(len(names)), {}))
-        return pl.concat(tables)
+        for some in in_groups(np.arange(len(names))):
+            answers = self._in_order([answerer.of_unheard(hashes[some]) for answerer in self._answerers])
+            tables += self._records(header, names[some[0] : some[-1] + 1], hashes[some], time, answers)
+        return pl.concat(tables) if tables else Records().risks
 
     def save(self) -> dict[str, Any]:
-        return {"next_round": self.next_round}
+        return {"next_round": self.next_round, "recent": {a.question.name: a.recent.save() for a in self._answerers}}
 
     def restore(self, saved: dict[str, Any]) -> None:
         """A service may restart with other targets or another interval."""
         self.next_round = FOREVER
         self.begin(saved["next_round"])
+        for answerer in self._answerers:
+            answerer.recent.restore(saved.get("recent", {}).get(answerer.question.name, {}))
 
-    def _assess(
-        self, question: Question, model: PointProcess, rows: Ints, time: int
-    ) -> tuple[Floats, dict[int, Because]]:
-        states, estimator, threshold = self._states, self._estimators[question], self._settings.risk_threshold
-        if isinstance(estimator, Simulated):
-            standing = states.model_state[rows], states.factors.current(rows), states.keys.hashes[rows]
-            return estimator.assess(model, PathStart(*standing, np.full(len(rows), time)), threshold)
-        memory = estimator.features.memory(states.history, rows, self._lookup(question, estimator))
-        return estimator.assess(memory, time, threshold)
+    def _in_order(self, answers: list[Answer]) -> list[Answer]:
+        """Rounded, and never lower than at a shorter horizon."""
+        horizons = len(set(self._settings.horizon))
+        chances = np.array([_rounded(chances) for chances, _ in answers]).reshape(-1, horizons, len(answers[0][0]))
+        rising = np.maximum.accumulate(chances, axis=1).reshape(len(answers), -1)
+        return [(each, causes) for each, (_, causes) in zip(rising, answers, strict=True)]
 
-    def _lookup(self, question: Question, estimator: Estimator) -> Lookup:
-        lookup, names = self._lookups.get(question), self._states.labels.names
-        if lookup is None or len(lookup.columns) < len(names):
-            lookup = self._lookups[question] = estimator.features.lookup(names)
-        return lookup
+    def _records(
+        self, header: RecordHeader, names: list[str], keys: Hashes, time: int, answers: list[Answer]
+    ) -> Iterator[pl.DataFrame]:
+        horizons = np.array(sorted(set(self._settings.horizon))) / SECOND
+        for place, (answerer, (chances, causes)) in enumerate(zip(self._answerers, answers, strict=True)):
+            question = answerer.question
+            table = header.columns([f"{KIND}\0{question.name}"], names, keys, np.full(len(keys), time)).with_columns(
+                target=pl.lit(question.target),
+                horizon=pl.lit(question.horizon / SECOND),
+                p=pl.Series(chances),
+                because=event_lists([causes.get(index, ()) for index in range(len(keys))], "ratio"),
+            )
+            if len(horizons) > 1 and place % len(horizons) == 0:
+                waits = _waits(np.array([each for each, _ in answers[place : place + len(horizons)]]), horizons)
+            yield table.with_columns(wait=waits) if len(horizons) > 1 else table
 
-    def _alert(self, question: Question, rows: Ints, time: int, chances: Floats, causes: dict[int, Because]) -> None:
-        threshold, usual = self._settings.risk_threshold, self._estimators[question].base_rate
+    def _alert(self, answerer: Answerer, rows: Ints, time: int, chances: Floats, causes: dict[int, Because]) -> None:
+        question, threshold, usual = answerer.question, self._settings.risk_threshold, answerer.base_rate
         # An alert that rounds stop renewing, because its target is no longer asked for, ends by itself.
         until = min(time + 2 * self._settings.risk_interval, FOREVER - 1)
         alerting = [row for row, kind, topic in self._incidents.open if kind == KIND and topic == question.name]
@@ -146,21 +162,16 @@ def _rounded(chances: Floats) -> Floats:
     return np.clip(chances.round(_DECIMALS), 10**-_DECIMALS, 1 - 10**-_DECIMALS)
 
 
-def _records(
-    header: RecordHeader,
-    question: Question,
-    names: list[str],
-    keys: Hashes,
-    time: int,
-    chances: Floats,
-    causes: dict[int, Because],
-) -> pl.DataFrame:
-    return header.columns([f"{KIND}\0{question.name}"], names, keys, np.full(len(keys), time)).with_columns(
-        target=pl.lit(question.target),
-        horizon=pl.lit(question.horizon / SECOND),
-        p=pl.Series(chances),
-        because=event_lists([causes.get(index, ()) for index in range(len(keys))], "ratio"),
-    )
+def _waits(chances: Floats, horizons: Floats) -> pl.Series:
+    """Quantiles of the time to the next target, from [horizons, keys]. One past the longest horizon is null."""
+    hazards, ends = np.vstack([np.zeros(chances.shape[1]), hazard(chances)]), np.r_[0, horizons]
+    keys, quantiles = np.arange(chances.shape[1]), {}
+    for name, level in ("p10", hazard(0.1)), ("p50", hazard(0.5)), ("p90", hazard(0.9)):
+        after = np.maximum((hazards >= level).argmax(axis=0), 1)
+        low, high = hazards[after - 1, keys], hazards[after, keys]
+        waits = ends[after - 1] + (ends[after] - ends[after - 1]) * (level - low) / (high - low)
+        quantiles[name] = np.where(high >= level, waits.round(3), np.nan)
+    return pl.DataFrame(quantiles, nan_to_null=True).to_struct()
 
 
 def _describe(question: Question, chance: float, usual: float, because: Because, now: int) -> str:

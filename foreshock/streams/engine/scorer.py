@@ -131,7 +131,7 @@ class Scorer:
 
     def save(self) -> dict[str, Any]:
         if not self.fitted:
-            return {}
+            return {"risks": self.risks.save()}
         own = {"quiet": self.quiet, "epoch_end": self._epoch_end, "new_labels": self._new_labels.save()}
         return own | {"learner": self._learner.save(), "risks": self.risks.save()}
 
@@ -139,7 +139,6 @@ class Scorer:
         self.serve(fitted, saved["quiet"], NEVER)
         self._epoch_end = saved["epoch_end"]
         self._learner.restore(saved["learner"])
-        self.risks.restore(saved["risks"])
         if "new_labels" in saved:
             self._new_labels.restore(saved["new_labels"])
         self._share_model(fitted)

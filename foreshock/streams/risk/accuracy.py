@@ -10,6 +10,8 @@ from foreshock.durations import NEVER, SECOND
 
 _THRESHOLDS = [0.01, 0.02, 0.05, *(np.arange(1, 10) / 10).tolist(), 0.95]
 _BANDS = np.array([0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])
+_RISKIEST = np.array([0.3, 0.1, 0.03, 0.01, 0.003, 0.001])
+_RESAMPLES, _MOST_RESAMPLED = 200, 100_000
 _CURVE_POINTS = 100
 _LEAD_BINS = 12
 
@@ -23,6 +25,8 @@ class Outcomes:
     waits: Ints
     """Until the key's next target."""
     horizon: int
+    repeats: Flags
+    """Whether that target belongs to an episode that has already begun."""
 
     @property
     def followed(self) -> Flags:
@@ -52,21 +56,49 @@ class Outcomes:
         ]
 
     def callouts(self, wanted: Flags) -> dict[str, Any]:
-        """What comes of a visit whenever one is wanted, unless the key's last is still standing.
+        """What comes of a visit whenever one is wanted. Wanting more never catches fewer.
 
-        A call-out stands until its target comes, which it has then caught, or else for one horizon.
+        A failure is caught if a visit was wanted in the horizon before it. Any other visit stands for one horizon.
         """
-        waits = self.waits[_callouts(self.keys, self.times, np.minimum(self.waits, self.horizon), wanted)]
-        leads = waits[waits <= self.horizon] / SECOND
+        warned = np.flatnonzero(wanted & self.followed & ~self.repeats)
+        keys, failures = self.keys[warned], self.times[warned] + self.waits[warned]
+        leads = self.waits[warned][(np.diff(keys, prepend=-1) != 0) | (np.diff(failures, prepend=NEVER) != 0)] / SECOND
         return {
             "caught": len(leads),
-            "false_callouts": len(waits) - len(leads),
+            "false_callouts": _count_visits(self.keys, self.times, self.horizon, wanted & ~self.followed),
             "median_lead": float(np.median(leads)) if len(leads) else None,
             "leads": np.histogram(leads, _LEAD_BINS, (0, self.horizon / SECOND))[0].tolist(),
         }
 
     def trade_offs(self, chances: Floats, threshold: float) -> list[dict[str, Any]]:
-        return [{"threshold": at, **self.callouts(chances >= at)} for at in sorted({*_THRESHOLDS, threshold})]
+        """At round thresholds, and at those that only the very riskiest reach."""
+        highest = (float(f"{at:.2g}") for at in np.quantile(chances, 1 - _RISKIEST))
+        thresholds = sorted({*_THRESHOLDS, threshold, *(at for at in highest if at < _THRESHOLDS[3])})
+        return [{"threshold": at, **self.callouts(chances >= at)} for at in thresholds]
+
+    def among_top(self, scores: Floats, size: int) -> Flags:
+        """Whether each is among the highest of its round. Ties go by lot."""
+        lots = np.random.default_rng(0).random(len(scores))
+        order = np.lexsort((lots, -scores, self.times))
+        times, chosen = self.times[order], np.zeros(len(order), np.bool_)
+        chosen[order] = np.arange(len(order)) - times.searchsorted(times) < size
+        return chosen
+
+    def resampled(self, rankings: list[Floats], seed: int) -> Floats:
+        """[resamples, rankings]: average precisions, with the keys drawn anew each time."""
+        rng, followed = np.random.default_rng(seed), self.followed
+        share = min(_MOST_RESAMPLED / max(int((~followed).sum()), 1), 1)
+        some = np.flatnonzero(followed | (rng.random(len(followed)) < share))
+        followed, keys = followed[some], np.unique(self.keys[some], return_inverse=True)[1]
+        levels = [np.unique(-ranking[some], return_inverse=True)[1] for ranking in rankings]
+        found = np.zeros((_RESAMPLES, len(rankings)))
+        for row in found:
+            draws = np.bincount(rng.choice(keys.max() + 1, keys.max() + 1), minlength=keys.max() + 1)[keys]
+            weights = draws / np.where(followed, 1, share)
+            for place, level in enumerate(levels):
+                hits, sizes = np.bincount(level, weights * followed), np.bincount(level, weights)
+                row[place] = hits @ (hits.cumsum() / np.maximum(sizes.cumsum(), 1e-9)) / max(hits.sum(), 1e-9)
+        return found
 
 
 def average_precision(followed: Flags, chances: Floats) -> float | None:
@@ -84,10 +116,9 @@ def _precision_and_recall(followed: Flags, chances: Floats) -> tuple[Floats, Flo
 
 
 @compiled
-def _callouts(keys: Ints, times: Ints, lengths: Ints, wanted: Flags) -> Flags:
-    made = np.zeros(len(keys), np.bool_)
-    key, stands_until = -1, NEVER
+def _count_visits(keys: Ints, times: Ints, length: int, wanted: Flags) -> int:
+    visits, key, stands_until = 0, -1, NEVER
     for index in range(len(keys)):
         if wanted[index] and (keys[index] != key or times[index] >= stands_until):
-            made[index], key, stands_until = True, keys[index], times[index] + lengths[index]
-    return made
+            visits, key, stands_until = visits + 1, keys[index], times[index] + length
+    return visits

@@ -23,7 +23,7 @@ class Baselines(NamedTuple):
     @classmethod
     def learn(cls, past: Past, question: Question, seed: int) -> Self:
         log, horizon = past.log, question.horizon
-        targets = question.marks(log) & log.scored
+        targets = past.targets(question)
         if not targets.any():
             return cls()
         sequences, times, weights = past.sample(targets, horizon, _MOMENTS, np.random.default_rng(seed))

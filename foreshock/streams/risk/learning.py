@@ -1,29 +1,40 @@
-"""Learns an estimator from a log. Three forms are tried, and the latest targets choose among them."""
+"""Learns an estimator from a log. Up to four forms are tried, and the latest targets choose among them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
 from foreshock.compiled import Flags, Floats, Ints
-from foreshock.streams.risk.estimator import Estimator, Member, log_odds, piece_starts
-from foreshock.streams.risk.features import Features, Matrix, Memory
+from foreshock.durations import NEVER
+from foreshock.streams.risk.estimator import POOLED, Estimator, Member, log_odds, piece_starts
+from foreshock.streams.risk.features import Features, Memory
 from foreshock.streams.risk.moments import Moments, Past
+from foreshock.streams.risk.pooled import Pooled, fit_pooled
 from foreshock.streams.risk.questions import Question
 from foreshock.streams.risk.signals import find_cycle, rank_labels
-from foreshock.streams.risk.trees import Examples, grow
+from foreshock.streams.risk.surroundings import COUNT, LOG_RATIO, UNSEEN, Matrix, Surroundings
+from foreshock.streams.risk.trees import Examples, Trees, grow
 from foreshock.streams.state.history import History
 
-FEWEST_TARGETS = 20
+FEWEST_TARGETS, _MANY_TARGETS = 20, 1000
+"""With fewer than the first only the pooled model learns, and with more than the second only trees."""
+_TARGETS_A_TREE, _FEWEST_TREES = 40, 50
+"""Many targets can bear so many trees, even if the latest, which may be one odd episode, call for fewer."""
+_OLDEST_WEIGHT = 1 / 8
 _WATCHED = 32
 _MOMENTS_A_TARGET, _FEWEST_MOMENTS, _MOST_MOMENTS = 120, 20_000, 100_000
-_HELD_OUT = 0.25
+_HELD_OUT, _LEVEL_TARGETS = 0.25, 200
+_SAME_LEVEL = 5
+"""How hard the two levels are held together, in targets."""
 _PIECES = 4
 _MOST_KINDS = 4
-_CALIBRATION_PRIOR = np.array([10.0, 5.0])
-"""How hard slope and intercept are held to 1 and 0, in nats for the square of the distance."""
+_CALIBRATION_PRIOR = np.array([10.0, 0.1, 0.1])
+"""How hard the slope is held to 1 and the two levels to 0, in nats for the square of the distance."""
+_MEMBER_CREDIT = 2
 
 
 class _Form(NamedTuple):
@@ -36,40 +47,80 @@ class _Form(NamedTuple):
 
 
 def learn(past: Past, question: Question, timezone: str, seed: int) -> Estimator | None:
-    """None where the log has too few targets, or is too short for the horizon."""
-    log, horizon, rng = past.log, question.horizon, np.random.default_rng(seed)
-    targets = question.marks(log) & log.scored
-    arrivals = np.unique(past.places(log.rows[targets], log.times[targets])) - 1
-    if len(arrivals) < FEWEST_TARGETS or horizon >= (log.ends - log.starts).max():
+    """None where the log has no target, or is too short for the horizon."""
+    log, horizon, rng, targets = past.log, question.horizon, np.random.default_rng(seed), past.targets(question)
+    # A flood of targets on one key is one piece of evidence.
+    episodes = np.unique(np.c_[log.rows[targets], log.times[targets] // horizon], axis=0)
+    if len(episodes) == 0 or horizon >= past.spans.max():
         return None
-    size = int(np.clip(_MOMENTS_A_TARGET * len(arrivals), _FEWEST_MOMENTS, _MOST_MOMENTS))
+    size = int(np.clip(_MOMENTS_A_TARGET * len(episodes), _FEWEST_MOMENTS, _MOST_MOMENTS))
     moments = past.sample(targets, horizon, size, rng)
     followed = past.waits(targets, moments.sequences, moments.times) <= horizon
     if not followed.any():
         return None
+    base_rate, ages = float(np.average(followed, weights=moments.weights)), moments.times.max() - moments.times
+    # Fleets change, so where there are targets to spare the older count for less.
+    weights = moments.weights * _OLDEST_WEIGHT ** (ages / max(ages.max(), 1) * min(len(episodes) / _MANY_TARGETS, 1))
     # A target weighs 1 however many moments precede it, so that penalties mean the same at any base rate.
-    moments = moments._replace(weights=moments.weights / moments.weights[followed].sum() * len(arrivals))
+    moments = moments._replace(weights=weights / weights[followed].sum() * len(episodes))
     # Times are ranked, since a quantile in floats would lose nanoseconds.
-    cut = np.sort(moments.times[followed])[int((1 - _HELD_OUT) * followed.sum())]
+    followed_times = np.sort(moments.times[followed])
+    cut = followed_times[int((1 - _HELD_OUT) * len(followed_times))]
     early, late = moments.times + horizon < cut, moments.times >= cut
-    if not (followed & early).any():
-        return None
 
     features = _choose_features(past, question, targets, timezone)
-    training_set = _TrainingSet(past, features, moments, horizon, seed)
-    forms = list(_forms(past, features, targets, horizon))
-    trials = [training_set.trial(form, early, late) for form in forms]
-    chosen, calibration = _choose([chances for _, chances in trials], followed[late], moments.weights[late])
-    members = [training_set.refit(forms[index], trials[index][0]) for index in chosen]
-    base_rate = float(np.average(followed, weights=moments.weights))
-    return Estimator(horizon, features, members, calibration, training_set.typical(rng), base_rate)
+    training_set, forms = (
+        _TrainingSet(past, features, moments, question, seed),
+        list(_forms(past, features, targets, horizon, len(episodes))),
+    )
+    if len(episodes) < FEWEST_TARGETS or not (followed & early).any():
+        members, slope = [training_set.refit(_Form(POOLED, 1, [targets], len(features.subjects)), None)], 1.0
+    else:
+        trials = [training_set.trial(form, early, late) for form in forms]
+        judged = followed[late], moments.weights[late], training_set.memory.has_failed[late]
+        chosen, slope = _choose([chances for _, chances in trials], *judged)
+        members = [training_set.refit(forms[index], trials[index][0]) for index in chosen]
+    estimator = Estimator(horizon, features, members, (slope, 0.0), training_set.typical(rng), base_rate)
+
+    # The level is that of the latest targets, from which `levels` goes on.
+    since = int(followed_times[int(len(followed_times) * max(1 - _LEVEL_TARGETS / len(episodes), 0))])
+    since = (
+        min(since, int(moments.times.max()) - horizon) if len(episodes) > _LEVEL_TARGETS else int(moments.times.min())
+    )
+    recent = np.flatnonzero(moments.times >= since)
+    memory = training_set.memory.take(recent)
+    odds = log_odds(estimator.chances(memory, moments.times[recent]))
+    shifts = level_shifts(odds, followed[recent], moments.weights[recent], memory.has_failed)
+    calibrated = since + horizon // 2, int(moments.times.max()) + horizon // 2
+    return replace(estimator, calibrated=calibrated, shifts=(round(float(shifts[0]), 4), round(float(shifts[1]), 4)))
 
 
-def memory_at(past: Past, features: Features, moments: Moments) -> Memory:
+def level_shifts(odds: Floats, followed: Flags, weights: Floats, has_failed: Ints) -> Floats:
+    """What to add to the log-odds of each kind of key, so that about as many come true as they say."""
+
+    def solve(its: Flags | slice, usual: float, doubt: float) -> float:
+        def excess(shift: float) -> float:
+            return float(
+                weights[its] @ (scipy.special.expit(odds[its] + shift) - followed[its]) + doubt * (shift - usual)
+            )
+
+        return float(scipy.optimize.brentq(excess, -1e6, 1e6))
+
+    overall = solve(slice(None), 0, 0.01)
+    return np.array([solve(has_failed == kind, overall, _SAME_LEVEL) for kind in (0, 1)])
+
+
+def memory_at(past: Past, features: Features, moments: Moments, question: Question) -> Memory:
     """What a stream would have remembered at each moment."""
-    events, states = np.unique(past.places(moments.sequences, moments.times) - 1, return_inverse=True)
+    sequences, times, _ = moments
+    events, states = np.unique(np.maximum(past.places(sequences, times) - 1, 0), return_inverse=True)
     history, lookup = History.at(past.lives, events), features.lookup(past.log.names)
-    return features.memory(history, np.arange(len(events)), lookup).take(states)
+    memory, unheard = (
+        features.memory(history, np.arange(len(events)), lookup).take(states),
+        past.unheard(sequences, times),
+    )
+    memory.latest[unheard], memory.gaps[unheard], memory.activity[unheard] = NEVER, UNSEEN, NEVER
+    return features.surrounded(memory, past.fleet_targets(question), past.keys[sequences], times)
 
 
 def _choose_features(past: Past, question: Question, targets: Flags, timezone: str) -> Features:
@@ -78,11 +129,14 @@ def _choose_features(past: Past, question: Question, targets: Flags, timezone: s
     cycles = [find_cycle(past, targets, log.labels == label, question.horizon) for label in watched]
     cycles.append(find_cycle(past, targets, targets, question.horizon))
     names = [log.names[label] for label in watched]
-    return Features(question.target, names, cycles, log.resolution, timezone if log.dated else None)
+    around = Surroundings.learn(past.index, question.horizon, past.keys, past.spans, past.keys[log.rows[targets]])
+    return Features(question.target, names, cycles, log.resolution, timezone if log.dated else None, around)
 
 
-def _forms(past: Past, features: Features, targets: Flags, horizon: int) -> Iterator[_Form]:
+def _forms(past: Past, features: Features, targets: Flags, horizon: int, episodes: int) -> Iterator[_Form]:
     log = past.log
+    if episodes < _MANY_TARGETS:
+        yield _Form(POOLED, 1, [targets], len(features.subjects))
     yield _Form("direct", 1, [targets], len(features.subjects))
     if horizon >= _PIECES * log.resolution:
         yield _Form("piecewise", _PIECES, [targets], features.timing)
@@ -100,24 +154,36 @@ def _forms(past: Past, features: Features, targets: Flags, horizon: int) -> Iter
 class _TrainingSet:
     """The sampled moments, with what each key remembered then."""
 
-    def __init__(self, past: Past, features: Features, moments: Moments, horizon: int, seed: int) -> None:
-        self._past, self._features, self._moments, self._horizon, self._seed = past, features, moments, horizon, seed
-        self._memory = memory_at(past, features, moments)
+    def __init__(self, past: Past, features: Features, moments: Moments, question: Question, seed: int) -> None:
+        self._past, self._features, self._moments, self._seed = past, features, moments, seed
+        self._horizon, self.memory = question.horizon, memory_at(past, features, moments, question)
 
     def trial(self, form: _Form, early: Flags, late: Flags) -> tuple[Member, Floats]:
         """A member that learned from the early moments, and its chances at the late ones."""
-        trees = [
-            grow(examples.take(early[origins]), self._seed, judged_on=examples.take(late[origins]))
+        parts = [
+            self._fit(
+                form, past := examples.take(early[origins]), judged_on=_levelled(examples.take(late[origins]), past)
+            )
             for examples, origins in self._examples(form)
         ]
-        member, judged = Member(form.name, form.pieces, trees), np.flatnonzero(late)
+        member, judged = Member(form.name, form.pieces, parts), np.flatnonzero(late)
         starts = piece_starts(self._horizon, form.pieces)
         return member, member.chances([self._matrix(judged, np.full(len(judged), lead)) for lead in starts])
 
-    def refit(self, form: _Form, trial: Member) -> Member:
-        """As many trees again, from all the moments."""
-        pairs = zip(self._examples(form), trial.trees, strict=True)
-        return trial._replace(trees=[grow(examples, self._seed, len(old.roots)) for (examples, _), old in pairs])
+    def refit(self, form: _Form, trial: Member | None) -> Member:
+        """From all the moments, with as many trees as the trial had."""
+        pairs = zip(self._examples(form), trial.parts if trial else [None], strict=True)
+        parts = []
+        for (examples, _), old in pairs:
+            least = min(int(examples.weights[examples.outcomes].sum() / _TARGETS_A_TREE), _FEWEST_TREES)
+            parts.append(self._fit(form, examples, count=max(len(getattr(old, "roots", ())), least)))
+        return Member(form.name, form.pieces, parts)
+
+    def _fit(self, form: _Form, examples: Examples, **stopping: Any) -> Trees | Pooled:
+        features = self._features
+        if form.name == POOLED:
+            return fit_pooled(examples, features.kinds, features.prior, max(self._horizon / features.step, 1))
+        return grow(examples, self._seed, rising=np.isin(features.kinds[: form.width], [COUNT, LOG_RATIO]), **stopping)
 
     def typical(self, rng: np.random.Generator) -> Matrix:
         weights = self._moments.weights
@@ -126,7 +192,7 @@ class _TrainingSet:
         return medians
 
     def _matrix(self, moments: Ints, leads: Ints) -> Matrix:
-        return self._features.matrix(self._memory.take(moments), self._moments.times[moments], leads)
+        return self._features.matrix(self.memory.take(moments), self._moments.times[moments], leads)
 
     def _examples(self, form: _Form) -> Iterator[tuple[Examples, Ints]]:
         """For each kind of target, the examples and the moment that each comes from.
@@ -145,16 +211,29 @@ class _TrainingSet:
             yield Examples(matrix, waits[reached] <= length, weights[origins[reached]]), origins[reached]
 
 
-def _choose(chances: list[Floats], outcomes: Flags, weights: Floats) -> tuple[tuple[int, ...], tuple[float, float]]:
-    """The members whose calibrated average has the least log loss, and that calibration."""
+def _levelled(examples: Examples, like: Examples) -> Examples:
+    """Weighted to the same base rate, or trees would stop early whenever the level has moved."""
+    ours, theirs = (np.bincount(each.outcomes, each.weights, 2) + 1e-9 for each in (examples, like))
+    return examples._replace(
+        weights=examples.weights * np.where(examples.outcomes, 1, theirs[0] / theirs[1] * ours[1] / ours[0])
+    )
+
+
+def _choose(chances: list[Floats], outcomes: Flags, weights: Floats, has_failed: Ints) -> tuple[tuple[int, ...], float]:
+    """The members whose calibrated average has the least log loss, and that calibration's slope.
+
+    An average is safer than the best of a close contest, so each member counts in its favour.
+    """
     signs, best = np.where(outcomes, -1.0, 1.0), []
     for chosen in (some for size in range(len(chances)) for some in combinations(range(len(chances)), size + 1)):
         odds = log_odds(np.mean([chances[index] for index in chosen], axis=0))
+        terms = np.c_[odds, 1 - has_failed, has_failed]
 
-        def loss(line: Floats, odds: Floats = odds) -> float:
-            misfit = (weights * np.logaddexp(0, signs * (line[0] * odds + line[1]))).sum()
-            return float(misfit + _CALIBRATION_PRIOR @ (line - (1, 0)) ** 2)
+        def loss(line: Floats, terms: Floats = terms) -> tuple[float, Floats]:
+            wrong, offset = signs * (terms @ line), line - (1, 0, 0)
+            slopes = (weights * signs * scipy.special.expit(wrong)) @ terms + 2 * _CALIBRATION_PRIOR * offset
+            return float(weights @ np.logaddexp(0, wrong) + _CALIBRATION_PRIOR @ offset**2), slopes
 
-        found = scipy.optimize.minimize(loss, np.array([1.0, 0.0]), method="L-BFGS-B", bounds=[(0.1, 3), (-5, 5)])
-        best.append((found.fun, chosen, (round(float(found.x[0]), 4), round(float(found.x[1]), 4))))
+        found = scipy.optimize.minimize(loss, np.array([1.0, 0, 0]), jac=True, bounds=[(0.1, 3), (-9, 9), (-9, 9)])
+        best.append((found.fun - _MEMBER_CREDIT * len(chosen), chosen, round(float(found.x[0]), 4)))
     return min(best)[1:]

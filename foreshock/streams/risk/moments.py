@@ -4,12 +4,17 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+import polars as pl
 
-from foreshock.compiled import Flags, Floats, Ints, compiled
+from foreshock.compiled import Flags, Floats, Hashes, Ints, compiled
 from foreshock.durations import FOREVER, NEVER
+from foreshock.fleet import NO_FLEET, Fleet
 from foreshock.models.log import Batch, EventLog
 from foreshock.settings.running import KeyLimits
-from foreshock.streams.risk.questions import matching
+from foreshock.streams.risk.questions import Question, matching
+from foreshock.streams.risk.surroundings import FleetTargets
+from foreshock.streams.state.fleet_index import FleetIndex, index_of
+from foreshock.streams.state.hashing import hash_texts
 
 _ANYWHERE, _BEFORE_A_TARGET, _AFTER_AN_EVENT = 0.5, 0.25, 0.25
 
@@ -23,19 +28,59 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Past:
-    """A log, with what a stream would know of when its keys were live."""
+    """A log, with what a stream would know of when its keys were live.
+
+    The log's sequences are followed by one for each listed key that has no event.
+    """
 
     log: EventLog
     retired: Ints
     """For each event, when its key is retired unless another comes first."""
+    index: FleetIndex
+    keys: Hashes
+    offsets: Ints
+    starts: Ints
+    ends: Ints
+    left: Ints
+    """When each leaves service."""
 
     @classmethod
-    def of(cls, log: EventLog, settings: KeyLimits) -> Self:
-        log = log.without_context()
+    def of(cls, log: EventLog, settings: KeyLimits, fleet: Fleet = NO_FLEET, since: int = NEVER) -> Self:
+        """Moments before `since` are history only."""
+        log, index = log.without_context(), index_of(fleet)
         instants = np.cumsum(np.roll(log.batch.instant_ends(), 1))
         ending = np.isin(instants, instants[matching(log.names, *settings.end_label)[log.labels]])
         lasts = log.times + settings.key_ttl if settings.key_ttl else FOREVER
-        return cls(log, np.where(ending, log.times, lasts))
+        heard = hash_texts(
+            pl.Series(np.arange(log.sequences) if log.keys is None else log.keys.tolist()).cast(pl.String)
+        )
+        # A sample holds the keys with the lowest hashes.
+        unheard = np.setdiff1d(index.listed[(index.listed <= heard.max()) | (log.coverage == 1)], heard)
+        keys, blank = np.r_[heard, unheard], np.ones(len(unheard), np.int64)
+        (entered, left), first = index.service_of(keys), int(log.times.min())
+        whole = np.r_[log.starts == log.times[np.minimum(log.offsets[:-1], len(log.times) - 1)], blank > 0]
+        starts = np.where(whole & (index.rows_of(keys) >= 0), first, np.r_[log.starts, first * blank])
+        starts, ends = np.maximum(starts, np.maximum(entered, since)), np.r_[log.ends, log.ends.max() * blank]
+        offsets = np.r_[log.offsets, log.offsets[-1] * blank]
+        return cls(
+            log, np.where(ending, log.times, lasts), index, keys, offsets, starts, np.maximum(ends, starts), left
+        )
+
+    @property
+    def spans(self) -> Floats:
+        """For how long each sequence is watched."""
+        return np.maximum(np.minimum(self.ends, self.left) - self.starts, 0).astype(np.float64)
+
+    def targets(self, question: Question) -> Flags:
+        """The events that could have been foreseen."""
+        rows, times = self.log.rows, self.log.times
+        return question.marks(self.log) & (times > self.starts[rows]) & (times <= self.left[rows])
+
+    def fleet_targets(self, question: Question) -> FleetTargets:
+        marked = question.marks(self.log)
+        found = pl.DataFrame({"time": self.log.times[marked], "key": self.keys[self.log.rows[marked]]})
+        times, keys = (column.to_numpy() for column in found.unique().sort("time", "key"))
+        return FleetTargets(keys, times, self.index, self.log.coverage)
 
     @property
     def lives(self) -> Batch:
@@ -46,7 +91,12 @@ class Past:
 
     def places(self, sequences: Ints, times: Ints) -> Ints:
         """Where each moment falls among the events: the index of the first after it."""
-        return _places(self.log.times, self.log.offsets, sequences, times)
+        return _places(self.log.times, self.offsets, sequences, times)
+
+    def unheard(self, sequences: Ints, times: Ints) -> Flags:
+        """Whether each moment is before its sequence's first event."""
+        unheard: Flags = self.places(sequences, times) == self.offsets[sequences]
+        return unheard
 
     def within(self, weights: Flags | Floats, sequences: Ints, after: Ints, until: Ints) -> Floats:
         """The total weight of a sequence's events in each `(after, until]`."""
@@ -58,12 +108,12 @@ class Past:
         """From each moment to its sequence's next marked event, or `FOREVER`."""
         events = np.r_[np.flatnonzero(marked), len(marked)]
         following = events[np.searchsorted(events, self.places(sequences, times))]
-        found = following < self.log.offsets[sequences + 1]
+        found = following < self.offsets[sequences + 1]
         return np.where(found, self.log.times[np.minimum(following, len(marked) - 1)] - times, FOREVER)
 
     def known(self, targets: Flags, sequences: Ints, times: Ints, horizon: int) -> Flags:
         """Whether the log shows each moment's outcome."""
-        watched = times + horizon <= self.log.ends[sequences]
+        watched = times + horizon <= self.ends[sequences]
         # A run to failure ends with its target, and would otherwise show none.
         return watched if self.log.open_ended else watched | (self.waits(targets, sequences, times) <= horizon)
 
@@ -73,10 +123,9 @@ class Past:
         Moments before a target or after a rare label are the ones that teach, and may be a
         millionth of the time. So they are drawn more often, and weigh less.
         """
-        log = self.log
-        spans = (log.ends - log.starts).astype(np.float64)
-        sequences = rng.choice(log.sequences, int(_ANYWHERE * size), p=spans / spans.sum())
-        times = log.starts[sequences] + (rng.random(len(sequences)) * spans[sequences]).astype(np.int64)
+        log, spans = self.log, self.spans
+        sequences = rng.choice(len(spans), int(_ANYWHERE * size), p=spans / spans.sum())
+        times = self.starts[sequences] + (rng.random(len(sequences)) * spans[sequences]).astype(np.int64)
         coming = targets / targets.sum()
         rarity = 1 / np.sqrt(np.bincount(log.labels)[log.labels])
         rarity /= rarity.sum()
@@ -89,7 +138,8 @@ class Past:
         ahead = self.within(coming, sequences, times, times + horizon)
         behind = self.within(rarity, sequences, times - horizon, times)
         density = _ANYWHERE / spans.sum() + (_BEFORE_A_TARGET * ahead + _AFTER_AN_EVENT * behind) / horizon
-        live = (times >= log.starts[sequences]) & (times < self.retired[self.places(sequences, times) - 1])
+        live = (times >= self.starts[sequences]) & (times < self.left[sequences])
+        live &= (times < self.retired[self.places(sequences, times) - 1]) | self.unheard(sequences, times)
         kept = live & self.known(targets, sequences, times, horizon)
         return Moments(sequences[kept], times[kept], 1 / density[kept])
 

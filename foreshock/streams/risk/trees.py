@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foreshock.compiled import Flags, Floats, Ints, compiled
-from foreshock.streams.risk.features import Matrix
+from foreshock.streams.risk.surroundings import Matrix
 
 _LEAF = -1
 _MOST_TREES, _STUCK_AFTER = 300, 20
@@ -15,7 +15,7 @@ _LEAST_GAIN = 0.01
 _OPTIONS = {
     "objective": "binary",
     "learning_rate": 0.1,
-    "num_leaves": 16,
+    "num_leaves": 31,
     "min_data_in_leaf": 50,
     # These two are in units of targets, which weigh 1 each.
     "lambda_l2": 2,
@@ -59,8 +59,14 @@ class Trees(NamedTuple):
         return {prefix + name: array for name, array in self._asdict().items()}
 
 
-def grow(examples: Examples, seed: int, count: int = _MOST_TREES, judged_on: Examples | None = None) -> Trees:
-    """`count` trees, or as many as do best on `judged_on`."""
+def grow(
+    examples: Examples,
+    seed: int,
+    count: int = _MOST_TREES,
+    judged_on: Examples | None = None,
+    rising: Flags | None = None,
+) -> Trees:
+    """`count` trees, or as many as do best on `judged_on`. The `rising` features can only raise a chance."""
     import lightgbm  # slow to import, and serving does without it
 
     def table(features: Matrix, outcomes: Flags, weights: Floats) -> lightgbm.Dataset:
@@ -71,7 +77,8 @@ def grow(examples: Examples, seed: int, count: int = _MOST_TREES, judged_on: Exa
         least_gain = _LEAST_GAIN * np.average(judged_on.outcomes, weights=judged_on.weights)
         stopping = lightgbm.early_stopping(_STUCK_AFTER, verbose=False, min_delta=float(least_gain))
         judging = {"valid_sets": [table(*judged_on)], "callbacks": [stopping]}
-    booster = lightgbm.train(_OPTIONS | {"seed": seed % 2**31}, table(*examples), count, **judging)
+    options = {"seed": seed % 2**31, "monotone_constraints": [] if rising is None else rising.astype(int).tolist()}
+    booster = lightgbm.train(_OPTIONS | options, table(*examples), count, **judging)
     nodes = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
     roots, rows = np.arange(len(nodes)), []
     for node in nodes:  # which grows as it is walked

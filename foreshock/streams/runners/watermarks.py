@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foreshock.compiled import Ints
+from foreshock.connectors.reading import limits
 from foreshock.connectors.reading.times.numbers import EPOCH_FLOOR
 from foreshock.connectors.reading.times.strays import LiveScreen, live_gap
 from foreshock.durations import FOREVER, NEVER
@@ -36,7 +37,7 @@ class WatermarkTracker:
         self._settings, self._lateness, self.mark = settings, settings.lateness, mark
         self.screen = LiveScreen(settings, mark.latest)
         """For the source's rows, before `see`."""
-        self._longest_gap = live_gap(settings)
+        self._longest_gap, self._tied = live_gap(settings), 0
         self._recent = np.full(_CONFIRMING_EVENTS, mark.latest)
         self._stalled_after = FOREVER if settings.stalled_after == "never" else settings.stalled_after
         self._longest_quiet = max(settings.idle_after, settings.lateness, self._stalled_after % FOREVER)
@@ -54,6 +55,10 @@ class WatermarkTracker:
         agreed = max(int(np.sort(self._recent)[_CONFIRMING_EVENTS // 2]), mark.latest)
         latest = int(times.max(where=times <= agreed + self._settings.max_ahead, initial=mark.latest))
         watermark = max(mark.watermark, min(latest, now) - self._lateness)
+        self._tied = int((arrived == arrived[-1]).sum()) + self._tied * (int(arrived[-1]) == mark.last)
+        if self._tied > limits.EVENTS_AT_AN_INSTANT:
+            # They would all wait in memory for a later time. From here on they are late.
+            watermark = max(watermark, int(arrived[-1]) + 1)
         first = mark.first
         if (earliest := int(arrived.min())) < first or earliest - max(mark.latest, mark.last) > self._longest_gap:
             # After a leap the warm-up starts again, since a stream may have begun with a wrong clock.

@@ -70,9 +70,10 @@ class Columns:
         return {name: array[rows] for name, array in self._plain().items()}
 
     def restore(self, rows: Ints, saved: Mapping[str, Table]) -> None:
-        plain = self._plain()
-        for name, array in saved.items():
-            plain[name][rows] = array
+        """A column may be new, or belong to an option that is no longer given."""
+        for name, array in self._plain().items():
+            if name in saved:
+                array[rows] = saved[name]
 
     def _plain(self) -> dict[str, Table]:
         return plain_arrays({name: array for name, array in self._arrays.items() if name not in self._unstored})

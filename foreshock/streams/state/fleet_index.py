@@ -7,15 +7,19 @@ import numpy as np
 import polars as pl
 
 from foreshock.compiled import Flags, Hashes, Ints
+from foreshock.durations import FOREVER, NEVER
 from foreshock.fleet import SERVICE, Fleet
 from foreshock.models.contract import Basis
 from foreshock.models.log import LINKED, EventLog
-from foreshock.streams.state.hashing import hash_texts, places_in
+from foreshock.streams.state.hashing import hash_texts, places_in, shards_of, split_by_shard
+from foreshock.text import matches
 
 MOST_LINKS = 100
 """A key with more neither gives context nor takes it, so an event is copied this many times at most."""
 CONTEXT = f"{LINKED} "
 """Ends a context event's label. Readers trim labels, so no other can end in a space."""
+ELSEWHERE = "  "
+"""Ends the label of a target that another shard's key had. It is context that no model knows."""
 NO_GROUP = NO_NODE = -1
 
 
@@ -26,6 +30,17 @@ def spellings(known: Basis | EventLog) -> list[str]:
 
 def is_context(labels: pl.Series) -> Flags:
     return labels.str.ends_with(" ").to_numpy()
+
+
+def route(events: pl.DataFrame, index: "FleetIndex", shards: int, targets: tuple[str, ...]) -> list[pl.DataFrame]:
+    """Each shard's input: its keys' events and context, and the targets of all other keys."""
+    routed = split_by_shard(index.with_context(events), shards)
+    labels = [name for name in events["label"].unique() if matches(name, *targets)] if targets and shards > 1 else []
+    if not labels:
+        return routed
+    copies = events.filter(pl.col("label").is_in(labels)).with_columns(pl.col("label") + ELSEWHERE)
+    owners = shards_of(hash_texts(copies["key"]), shards)
+    return [pl.concat([own, copies.filter(owners != shard)]) for shard, own in enumerate(routed)]
 
 
 class Position(NamedTuple):
@@ -72,6 +87,33 @@ class FleetIndex:
     def groups_of(self, keys: Hashes) -> np.ndarray[tuple[int, ...], np.dtype[np.int32]]:
         """[keys, `--group` columns]: indices of `groups`, or `NO_GROUP`."""
         return self._memberships[self.rows_of(keys)]
+
+    def service_of(self, keys: Hashes) -> tuple[Ints, Ints]:
+        """Since and until when each is in service. A key that the table lacks always is."""
+        rows, (since, until) = self.rows_of(keys), self._service
+        return since[rows], until[rows]
+
+    def size_at(self, times: Ints) -> Ints:
+        """How many listed keys are in service."""
+        entered, left = (each.searchsorted(times, "right") for each in self._service_in_order)
+        sizes: Ints = entered - left
+        return sizes
+
+    @cached_property
+    def _service(self) -> tuple[Ints, Ints]:
+        return np.r_[self.fleet.keys["since"].to_numpy(), NEVER], np.r_[self.fleet.keys["until"].to_numpy(), FOREVER]
+
+    @cached_property
+    def _service_in_order(self) -> list[Ints]:
+        return [np.sort(each[:-1]) for each in self._service]
+
+    def hearers(self, keys: Hashes) -> tuple[Ints, Hashes]:
+        """For each link along which one of these keys gives context: which of them it is, and who hears it."""
+        (offsets, listeners), nodes = self._listeners, self.nodes_of(keys)
+        sizes = np.where(nodes == NO_NODE, 0, offsets[nodes + 1] - offsets[nodes])
+        sources = np.repeat(np.arange(len(keys)), sizes)
+        ranks = np.arange(len(sources)) - (np.cumsum(sizes) - sizes)[sources]
+        return sources, self._nodes[listeners[offsets[nodes[sources]] + ranks]]
 
     def nodes_of(self, keys: Hashes) -> Ints:
         """Numbers of the keys that have links; `NO_NODE` for others."""

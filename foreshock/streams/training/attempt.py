@@ -82,7 +82,7 @@ def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
     best = max(trials, key=lambda trial: trial.verdict.gain)
     challenger, verdict = _challenger(champion, window, best, fleet), best.verdict
     learned_until = max(champion.origin.until, serving.judged_until or NEVER, int(window.events["time"][0]))
-    challenger = replace(challenger, risks=renewed_risks(champion, challenger, window, learned_until, settings))
+    challenger = replace(challenger, risks=renewed_risks(champion, challenger, window, learned_until, settings, fleet))
     decision = {
         "trigger": job.trigger,
         "champion_version": champion.version,

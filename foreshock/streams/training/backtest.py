@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from foreshock.compiled import Ints
 from foreshock.connectors.reading import SortedLog
 from foreshock.connectors.store import Store
 from foreshock.durations import SECOND, describe_duration, seconds
@@ -18,11 +17,12 @@ from foreshock.models.registry import model_class
 from foreshock.settings import Settings
 from foreshock.streams.engine.inputs import Activation, EventBatch, FleetChange, Input, RiskRequest, Watermark
 from foreshock.streams.engine.processor import Processor
-from foreshock.streams.risk.accuracy import Outcomes
 from foreshock.streams.risk.baselines import Baselines
 from foreshock.streams.risk.moments import Past
 from foreshock.streams.risk.questions import Question, questions
 from foreshock.streams.state.fleet_index import index_of
+from foreshock.streams.state.hashing import hash_texts
+from foreshock.streams.training.backtest_scores import score
 from foreshock.streams.training.fitting import train
 from foreshock.streams.training.fleet_checks import fleet_of
 from foreshock.streams.training.logs import build_log, read_log
@@ -39,25 +39,33 @@ class Backtest:
     """Plain data, with times and durations in seconds."""
     at_risk: pl.DataFrame
     """Risk records at the last event, the highest first for each target and horizon."""
+    rows: pl.DataFrame
+    """Each risk that was scored: `key`, `t`, `target`, `horizon`, `p`, `followed`, and the `wait` for a target."""
 
 
 def backtest(source: SortedLog, settings: Settings, feedback: Feedback) -> Backtest:
     if settings.names_saved_model and Store(settings.model).list(""):
         raise InputError("--model: a backtest takes a model's name, since a saved model may have seen the future")
     model_class(settings.model)
-    events = source.slice(0, source.count)
-    whole, end = Past.of(build_log(events, settings, source.clock.dated), settings), int(events["time"][-1])
+    events, fleet = source.slice(0, source.count), fleet_of(source, settings, feedback)
+    whole, end = Past.of(build_log(events, settings, source.clock.dated), settings, fleet), int(events["time"][-1])
     origins = _origins(warmup_end(source, settings.warmup or "50%"), end, whole, settings)
-    replay = _Replay(source, settings, feedback, events["key"].unique().sort(), fleet_of(source, settings, feedback))
-    baselines = []
+    names = pl.concat([events["key"].unique(), fleet.keys["key"]]).unique()
+    hashes = hash_texts(names)
+    names = names.gather(np.argsort(hashes)[np.sort(hashes).searchsorted(whole.keys)])
+    replay, baselines = _Replay(source, settings, feedback, names, fleet), {}
     for origin, following in pairwise([*origins, end + 1]):
         past = replay.learn_before(origin)
-        baselines.append({question: Baselines.learn(past, question, settings.seed) for question in replay.risks})
+        baselines[origin] = {question: Baselines.learn(past, question, settings.seed) for question in replay.risks}
         replay.stream_until(following)
-    scored = [
-        _score(whole, question, pl.concat(tables), origins, [each[question] for each in baselines], settings)
-        for question, tables in replay.risks.items()
-    ]
+    scored, rows = [], []
+    for question, tables in replay.risks.items():
+        learned = {origin: each[question] for origin, each in baselines.items()}
+        result, table = score(whole, question, pl.concat(tables), learned, settings, settings.seed)
+        about = {"target": pl.lit(question.target), "horizon": pl.lit(question.horizon / SECOND)}
+        table = table.with_columns(key=names.gather(table["sequence"]), **about)
+        scored.append(result)
+        rows.append(table.select("key", "t", *about, "p", "followed", "wait"))
     replay.learn_before(end + 1)
     scores = {
         "dated": source.clock.dated,
@@ -67,7 +75,7 @@ def backtest(source: SortedLog, settings: Settings, feedback: Feedback) -> Backt
         "threshold": settings.risk_threshold,
         "results": scored,
     }
-    return Backtest(scores, replay.at_risk(end))
+    return Backtest(scores, replay.at_risk(end), pl.concat(rows))
 
 
 def _origins(first: int, end: int, whole: Past, settings: Settings) -> list[int]:
@@ -77,7 +85,7 @@ def _origins(first: int, end: int, whole: Past, settings: Settings) -> list[int]
             "give a shorter --horizon, --risk-every or --warmup"
         )
     if not (settings.key_ttl or settings.end_label):
-        lives = end - np.maximum(whole.log.starts, first)
+        lives = np.maximum(np.minimum(whole.left, end) - np.maximum(whole.starts, first), 0)
         _check_size((lives / settings.risk_interval).sum())
     if settings.retrain_every == "never":
         return [first]
@@ -105,12 +113,17 @@ class _Replay:
         """Serve what the events before this time teach. After the first origin, the model's rates adapt online."""
         source, settings, feedback, serving = self._source, self._settings, self._feedback, self._processor.fitted
         log = read_log(source, settings, source.position(origin), feedback, self._processor.fleet)
-        fitted = with_risks(serving, log, settings, feedback) if serving else train(log, settings, feedback)
+        fleet = self._processor.fleet
+        fitted = (
+            with_risks(serving, log, settings, feedback, fleet)
+            if serving
+            else train(log, settings, feedback, fleet=fleet)
+        )
         if not serving:
             self._apply(Activation(fitted, quiet=True))
             self.stream_until(origin)
         self._apply(Activation(fitted))
-        return Past.of(log, settings)
+        return Past.of(log, settings, fleet)
 
     def stream_until(self, time: int) -> None:
         processor, source, stop = self._processor, self._source, self._source.position(time)
@@ -132,53 +145,5 @@ class _Replay:
             for question, tables in self.risks.items():
                 its = records.risks.filter(target=question.target, horizon=question.horizon / SECOND)
                 codes = pl.col("key").cast(self._keys, strict=False).to_physical().cast(pl.Int64)
-                tables.append(its.select(codes, "t", "p").drop_nulls())
+                tables.append(its.select(codes.alias("sequence"), "t", "p").drop_nulls())
                 _check_size(sum(map(len, tables)))
-
-
-def _score(
-    whole: Past,
-    question: Question,
-    risks: pl.DataFrame,
-    origins: list[int],
-    learned: list[Baselines],
-    settings: Settings,
-) -> dict[str, Any]:
-    log, horizon, every = whole.log, question.horizon, settings.risk_interval
-    keys, times, chances = (column.to_numpy() for column in risks.sort("key", "t"))
-    times = np.rint(times * SECOND / every).astype(np.int64) * every
-    targets = question.marks(log)
-    # A listed key has risks before its first event too, but no baseline has.
-    known = whole.known(targets, keys, times, horizon) & (times >= log.starts[keys])
-    keys, times, chances = keys[known], times[known], chances[known]
-    if len(keys) == 0:
-        raise InputError(f"no key is live after the warm-up with a whole horizon ahead, so {question} cannot be scored")
-    outcomes = Outcomes(keys, times, whole.waits(targets, keys, times), horizon)
-
-    held, by_rule, by_rate = np.zeros(len(keys), np.bool_), np.zeros(len(keys)), np.zeros(len(keys))
-    for origin, baselines in zip(origins, learned, strict=True):
-        later = times >= origin
-        held[later] = baselines.holds(whole, keys[later], times[later], horizon)
-        by_rule[later] = np.where(held[later], baselines.when_held, baselines.otherwise)
-        by_rate[later] = baselines.base_rate
-    return {
-        "target": question.target,
-        "horizon": horizon / SECOND,
-        "risks": len(keys),
-        "followed": float(outcomes.followed.mean()),
-        "failures": _failures(log.rows[targets], log.times[targets], outcomes, every),
-        "foreshock": outcomes.accuracy(chances) | outcomes.callouts(chances >= settings.risk_threshold),
-        "rule": {"labels": sorted({label for each in learned for label in each.labels})}
-        | outcomes.accuracy(by_rule)
-        | outcomes.callouts(held),
-        "base_rate": outcomes.accuracy(by_rate),
-        "precision_by_recall": {"foreshock": outcomes.curve(chances), "rule": outcomes.curve(by_rule)},
-        "calibration": outcomes.calibration(chances),
-        "thresholds": outcomes.trade_offs(chances, settings.risk_threshold),
-    }
-
-
-def _failures(keys: Ints, times: Ints, outcomes: Outcomes, every: int) -> int:
-    """In the time that was scored. A key's targets between one round and the next count as one."""
-    inside = (times > outcomes.times.min()) & (times <= outcomes.times.max() + outcomes.horizon)
-    return len(np.unique(np.c_[keys[inside], (times[inside] - 1) // every], axis=0))

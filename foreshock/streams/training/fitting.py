@@ -85,7 +85,7 @@ def train(
     volumes, episodes = learn_volumes(alone, fitted.scales, options.zone(log), index_of(fleet), bucket)
     fitted = replace(fitted, volumes=volumes)
     fitted = replace(fitted, calibration=calibrate(fitted, late, episodes), model=model, chain=chain)
-    return with_risks(fitted, alone, settings, feedback)
+    return with_risks(fitted, alone, settings, feedback, fleet)
 
 
 def _fit_twice(

@@ -30,7 +30,7 @@ _Spans = dict[int, list[tuple[int, int]]]
 def complete_until(manifests: list[Manifest]) -> int:
     """The time before which every shard's events are archived."""
     reached = {manifest.shard: manifest.watermark for manifest in manifests}
-    return min(reached.values()) if manifests and len(reached) == manifests[0].shards else NEVER
+    return min(reached.values()) if manifests and len(reached) == max(each.shards for each in manifests) else NEVER
 
 
 @dataclass(frozen=True)

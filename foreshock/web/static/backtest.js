@@ -11,7 +11,7 @@ const [OURS, RULE] = ["tone-0", "tone-3"];
 const share = (title) => ({ max: 1, title, format: (value) => `${Math.round(100 * value)}%` });
 const dot = (cx, cy, r, tone, text) => svg("circle.dot", { cx, cy, r, class: tone }, svg("title", {}, text));
 const score = (value) => (value === null ? "none" : value.toFixed(3));
-const both = () => legend([["Foreshock", OURS], ["Simple rule", RULE]]);
+const both = () => legend([["Foreshock", OURS], ["Warning labels", RULE]]);
 
 /** `draw(axes)` gives what goes on the axes. */
 function chart(title, aside, x, y, draw, note) {
@@ -23,30 +23,28 @@ function chart(title, aside, x, y, draw, note) {
   return card(title, aside, drawing, h("p.note", {}, note));
 }
 
-function summary(result, data) {
-  const { foreshock: ours, rule, base_rate: base, failures } = result;
-  const labels = rule.labels.join(" or ");
-  const compared = labels
-    ? `Calling out after every ${labels} catches ${count(rule.caught)}, with ${count(rule.false_callouts)} false.`
-    : "No label makes a rule to compare with.";
-  const headline = `Caught ${count(ours.caught)} of ${plural(failures, "failure")}, with ${plural(ours.false_callouts, "false call-out")}`;
+const FINDINGS = { better: "Better than a simple rule", worse: "Worse than a simple rule", "no different": "No different from a simple rule", "too few": "Too few failures to tell" };
+
+function summary(result) {
+  const { foreshock: ours, rule, base_rate: base, failures, verdict } = result;
+  const caught = `Caught ${count(ours.caught)} of ${plural(failures, "failure")}, with ${plural(ours.false_callouts, "false call-out")}`;
   return h("div.summary", {},
-    h("section.verdict.info", {}, h("h1", {}, headline),
-      h("p", {}, `For ${riskName(result)}, calling out at a risk of ${percent(data.threshold)}. ${compared}`)),
+    h("section.verdict.info", {}, h("h1", {}, `${FINDINGS[verdict.finding]}: ${riskName(result)}`),
+      [verdict.sentence, `${caught}.`, ...result.notes].map((sentence) => h("p", {}, sentence))),
     h("div.tiles", {},
-      tile("Average precision", score(ours.average_precision), `rule ${score(rule.average_precision)}, base rate ${score(base.average_precision)}`),
+      tile("Average precision", score(ours.average_precision), `warning labels ${score(rule.average_precision)}, last failure ${score(result.recency.average_precision)}, past failures ${score(result.past_count.average_precision)}, base rate ${score(base.average_precision)}`),
       tile("Brier score", figure(ours.brier), `rule ${figure(rule.brier)}, base rate ${figure(base.brier)}; lower is better`),
       tile("Median lead", ours.median_lead === null ? "none" : duration(ours.median_lead), "from call-out to failure")));
 }
 
-function tradeOff({ thresholds, rule, failures }, data) {
+function tradeOff({ thresholds, rule, failures, threshold }) {
   const most = Math.max(1, rule.false_callouts, ...thresholds.map((at) => at.false_callouts));
   const outcome = (at) => `${count(at.caught)} caught, ${count(at.false_callouts)} false`;
   return chart("Failures caught against false call-outs", both(),
     { max: 1.05 * most, title: "False call-outs", whole: true }, { max: Math.max(failures, 1), title: "Caught", whole: true },
     ({ x, y }) => [
       line(thresholds.map((at) => [x(at.false_callouts), y(at.caught)]), OURS),
-      thresholds.map((at) => dot(x(at.false_callouts), y(at.caught), at.threshold === data.threshold ? 7 : 3.5, OURS, `At ${percent(at.threshold)}: ${outcome(at)}`)),
+      thresholds.map((at) => dot(x(at.false_callouts), y(at.caught), at.threshold === threshold ? 7 : 3.5, OURS, `At ${percent(at.threshold)}: ${outcome(at)}`)),
       dot(x(rule.false_callouts), y(rule.caught), 7, RULE, outcome(rule)),
     ],
     "Each dot is a threshold; the large one is in use. A call-out is false if no failure follows within the horizon.");
@@ -95,9 +93,9 @@ export function start(data) {
   const main = h("main");
   document.body.append(masthead("Backtest", h("span.caption", {}, `${span} · ${plural(data.origins.length, "training")}`)), main);
   show(main, ...data.results.map((result) => [
-    summary(result, data),
+    summary(result),
     h("div.columns", {}, atRiskCard(result, data), thresholdCard(result)),
-    h("div.columns.even", {}, tradeOff(result, data), calibration(result)),
+    h("div.columns.even", {}, tradeOff(result), calibration(result)),
     h("div.columns.even", {}, ranking(result), leads(result)),
   ]));
 }

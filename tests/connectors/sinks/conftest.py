@@ -19,7 +19,7 @@ class Hook(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.answer = lambda body: 200
-        self.requests, self.taken = [], []
+        self.requests, self.taken, self.retry_after = [], [], "0"
         self.awake = threading.Event()
         self.awake.set()
 
@@ -41,6 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.taken.append(body)
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
+        self.send_header("Retry-After", self.server.retry_after)
         self.end_headers()
 
     def log_message(self, *_):

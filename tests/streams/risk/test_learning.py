@@ -124,13 +124,15 @@ def test_learning_is_repeatable(machine_model):
     assert fit_on(machine_events(seed=1), "poisson", **ASKED).version == machine_model.version
 
 
-def test_too_few_targets_are_reported_and_leave_an_earlier_estimator_in_place(machine_model):
-    notes, settings = [], make_settings(target="fail*", horizon=["8h", "1d"])
-    fitted = with_risks(
-        machine_model, to_log(machine_events(keys=1)), settings, Feedback(SILENT.progress, notes.append)
-    )
-    assert fitted.risks == machine_model.risks
-    assert ["fail* within 24 h" in note and "simulated" in note for note in notes] == [True]
+def test_a_few_targets_are_enough_to_rank_and_none_leave_an_earlier_estimator_in_place(machine_model):
+    notes, asked = [], {"target": "fail*", "horizon": "8h"}
+    events = [(key, "tick", hour * HOUR) for key in "abc" for hour in range(0, 900, 7)]
+    assert with_risks(machine_model, to_log(events), make_settings(**asked), SILENT).risks == machine_model.risks
+    events += [("a", "fail", hour * HOUR) for hour in (100, 300, 310, 880)] + [("b", "fail", 200 * HOUR)]
+    fitted = with_risks(machine_model, to_log(events), make_settings(**asked), Feedback(SILENT.progress, notes.append))
+    assert ["only 5 targets" in note for note in notes] == [True]
+    risks = feed(serving(fitted, **asked), sorted(events, key=lambda event: event[2])).risks.filter(t=890 * HOUR)
+    assert risks["p"][0] > risks["p"][1] > risks["p"][2]
 
 
 def test_a_mistyped_target_is_refused_unless_nobody_is_there_to_correct_it():

@@ -3,8 +3,10 @@ import json
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
+import foreshock
 from foreshock.connectors.reading import open_log
 from foreshock.durations import FOREVER, SECOND
 from foreshock.errors import InputError
@@ -32,16 +34,18 @@ def test_average_precision_takes_tied_risks_together():
     assert average_precision(came[1:2], np.array([0.5])) is None
 
 
-def test_a_call_out_stands_until_its_failure_or_for_one_horizon():
+def test_a_failure_is_caught_once_and_a_false_call_out_stands_for_one_horizon():
     times = np.r_[np.arange(8), np.arange(2)] * SECOND
     waits = np.r_[np.arange(5, 0, -1) * SECOND, np.full(5, FOREVER)]
-    found = Outcomes(np.repeat([0, 1], [8, 2]), times, waits, 3 * SECOND).callouts(np.ones(10, np.bool_))
-    # The first key's call-outs are at 0 (false), 3 (catches the failure at 5) and 5 (false).
-    assert (found["caught"], found["false_callouts"], found["median_lead"]) == (1, 3, 2)
+    found = Outcomes(np.repeat([0, 1], [8, 2]), times, waits, 3 * SECOND, np.zeros(10, np.bool_)).callouts(
+        np.ones(10, np.bool_)
+    )
+    # The first key's call-outs are at 0 (false), 2 (catches the failure at 5) and 5 (false).
+    assert (found["caught"], found["false_callouts"], found["median_lead"]) == (1, 3, 3)
 
 
 def test_risks_beat_the_rule_which_beats_the_base_rate(tmp_path):
-    found = backtested(tmp_path)
+    found = backtested(tmp_path, top=2, visit_cost=1, failure_cost=5, risk_every="3h")
     (result,) = found.scores["results"]
     ours, rule, base = (result[method] for method in ("foreshock", "rule", "base_rate"))
     assert len(found.scores["origins"]) == 3
@@ -50,6 +54,14 @@ def test_risks_beat_the_rule_which_beats_the_base_rate(tmp_path):
     assert 0.7 * result["failures"] < ours["caught"] <= result["failures"]
     assert ours["false_callouts"] < rule["false_callouts"] / 4
     assert sum(band["risks"] for band in result["calibration"]) == result["risks"]
+    assert result["verdict"]["finding"] == "better" and ours["interval"][0] < ours["average_precision"]
+    caught = [at["caught"] for at in result["thresholds"]]
+    assert caught == sorted(caught, reverse=True)
+    costs, top = result["costs"], result["top"]
+    assert costs["cost"] == ours["caught"] + ours["false_callouts"] + 5 * (result["failures"] - ours["caught"])
+    assert costs["cost"] < min(costs["never"], costs["always"])
+    assert top["visits"] == 2 * found.rows["t"].n_unique() and top["caught"]["foreshock"] > 2 * top["caught"]["recency"]
+    assert average_precision(*(found.rows[name].to_numpy() for name in ("followed", "p"))) == ours["average_precision"]
     assert found.at_risk.height == 20
     assert found.at_risk["p"].is_sorted(descending=True)
 
@@ -90,3 +102,21 @@ def test_the_command_ends_with_the_ranked_list_and_keeps_names_as_text(tmp_path)
     assert name not in (tmp_path / "out" / "backtest.html").read_text()
     (result,) = json.loads(command(*arguments, "--json"))["results"]
     assert f"{result['foreshock']['average_precision']:.3f}" in printed
+
+
+def test_failures_at_random_get_no_praise_and_those_without_a_chance_are_counted():
+    rng = np.random.default_rng(0)
+    rows = [(f"k{key}", "tick", t) for key in range(40) for t in (0, *rng.integers(10_000, size=30))]
+    rows += [(f"k{key % 40}", "fail", t + repeat) for key, t in enumerate(range(50, 9_900, 100)) for repeat in (0, 3)]
+    events = pl.DataFrame([*rows, ("new", "fail", 7_000)], ["key", "label", "time"], orient="row").sample(fraction=1)
+    options = {"target": "fail", "horizon": "20s", "model": "poisson", "retrain_every": "never", "warmup": "5000s"}
+    (result,) = foreshock.backtest(foreshock.read_events(events.filter(pl.col("time") < 5_500)), **options).scores[
+        "results"
+    ]
+    assert result["verdict"]["finding"] == "too few"
+    shuffled = events.with_columns(
+        key=pl.when(key="new").then("key").otherwise(pl.format("k{}", (pl.col("time") // 10).hash() % 40))
+    )
+    (result,) = foreshock.backtest(foreshock.read_events(shuffled), **options).scores["results"]
+    assert (result["failures"], result["unforeseeable"]["unknown_key"]) == (50, 1)
+    assert result["verdict"]["finding"] == "no different"

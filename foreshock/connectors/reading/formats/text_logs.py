@@ -74,8 +74,8 @@ class TextLog:
 
     def groups(self, lines: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
         """What the lines hold, and which of them match."""
-        if lines.str.contains("\x1b", literal=True).any():
-            lines = lines.str.replace_all(_COLOUR, "")
+        if lines.str.contains("[\x1b\xa0]").any():
+            lines = lines.str.replace_all(_COLOUR, "").str.replace_all("\xa0", " ")
         found, matched = pl.DataFrame(), pl.repeat(False, len(lines), eager=True)
         for pattern in self.patterns:
             groups = lines.set(matched, None).str.extract_groups(pattern).struct.unnest()

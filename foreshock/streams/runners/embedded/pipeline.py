@@ -21,8 +21,7 @@ from foreshock.records import Records, merge, tables
 from foreshock.settings import Settings
 from foreshock.streams.engine.fleet_stage import Report
 from foreshock.streams.engine.inputs import Activation, EventBatch, FleetChange, Input, Mutes, Resume, Stall
-from foreshock.streams.state.fleet_index import index_of
-from foreshock.streams.state.hashing import split_by_shard
+from foreshock.streams.state.fleet_index import index_of, route
 from foreshock.streams.store.registry import Registry
 from foreshock.streams.store.schedule import Schedule
 from foreshock.streams.store.shard import Shard
@@ -37,7 +36,7 @@ class Pipeline:
     def __init__(self, out: Path, settings: Settings, schedule: Schedule) -> None:
         self.store = Store(settings.store or out)
         self.registry, self.fleets = Registry(self.store), Fleets(self.store)
-        count = settings.shards or 1
+        count, self._targets = settings.shards or 1, settings.target
         self.shards = [Shard(settings, schedule, self.store, index, count) for index in range(count)]
         self._checkpoints = Checkpoints(self.store, OWNER)
         saved = self._checkpoints.load() or {}
@@ -64,7 +63,7 @@ class Pipeline:
     def apply(self, *inputs: Input) -> None:
         """Give each shard its share of the inputs, and write the records."""
         fleet = self.shards[0].processor.fleet
-        shares = zip(*(_for_each_shard(item, len(self.shards), fleet) for item in inputs), strict=True)
+        shares = zip(*(_for_each_shard(item, len(self.shards), fleet, self._targets) for item in inputs), strict=True)
         works = [shard.apply(*share) for shard, share in zip(self.shards, shares, strict=True)]
         each = map if len(self.shards) == 1 else self._threads.map
         while pieces := [piece for piece in each(_next_piece, works) if piece]:
@@ -137,9 +136,9 @@ class Pipeline:
             sink.close()
 
 
-def _for_each_shard(item: Input, shards: int, fleet: Fleet) -> list[Input]:
+def _for_each_shard(item: Input, shards: int, fleet: Fleet, targets: tuple[str, ...]) -> list[Input]:
     if isinstance(item, EventBatch):
-        routed = split_by_shard(index_of(fleet).with_context(item.events), shards)
+        routed = route(item.events, index_of(fleet), shards, targets)
         return [item._replace(events=events) for events in routed]
     return [item, *[Resume() if isinstance(item, Stall) else item] * (shards - 1)]
 

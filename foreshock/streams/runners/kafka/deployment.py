@@ -15,7 +15,7 @@ from foreshock.streams.store.schedule import Schedule
 from foreshock.streams.training.saved_models import start_live
 from foreshock.streams.training.scheduling import live_schedule
 
-_RECORD = "deployment.json"
+RECORD, RESHARDING = "deployment.json", "resharding/plan.json"
 
 
 @dataclass(frozen=True)
@@ -39,25 +39,29 @@ class Deployment:
 def open_deployment(store: Store, settings: Settings, fleet: Fleet) -> Deployment:
     """Create what is missing, and refuse what does not belong together. Workers may race through this."""
     schedule = live_schedule(settings)
-    if store.is_file(_RECORD) and (name := store.read_json(_RECORD)["name"]) != settings.name:
+    if store.is_file(RESHARDING):
+        raise ForeshockError(f"`foreshock reshard` has not finished with {store.place}; run it again")
+    if store.is_file(RECORD) and (name := store.read_json(RECORD)["name"]) != settings.name:
         raise InputError(f"{store.place} belongs to the deployment {name!r}; give that --name, or another --store")
-    if store.list("checkpoints") and not store.is_file(_RECORD):
+    if store.list("checkpoints") and not store.is_file(RECORD):
         raise InputError(f"{store.place} holds the results of a run; give the workers a --store of their own")
     start_live(Registry(store), settings, schedule, fleet)
     with administering(settings) as admin:
         sources, journal = admin.sources(), admin.ensure("journal", settings.shards or DEFAULT_PARTITIONS)
         ours = {"name": settings.name, "journal": journal.id, "shards": journal.partitions}
         if admin.is_unwritten(journal):
-            store.create(_RECORD, as_json(ours))
-        elif not store.is_file(_RECORD):
+            store.create(RECORD, as_json(ours))
+        elif not store.is_file(RECORD):
             raise InputError(f"{journal.name} was written with another store; all workers must share one --store")
-        if (theirs := store.read_json(_RECORD)) != ours:
+        if (theirs := store.read_json(RECORD)) != ours:
             raise ForeshockError(
                 f"{journal.name} was made again or repartitioned since {store.place} began with its "
                 f"{theirs['shards']} shards, so no checkpoint fits it; start a new deployment with --name and --store"
             )
         if settings.shards not in (None, journal.partitions):
-            raise InputError(f"--shards: this deployment has {journal.partitions} shards, and that cannot change")
+            raise InputError(
+                f"--shards: this deployment has {journal.partitions} shards; `foreshock reshard` adds more"
+            )
         outputs = {kind: admin.ensure(kind, journal.partitions) for kind in OUTPUTS}
         outputs["reports"] = admin.ensure("reports", 1)
     return Deployment(settings, schedule, store, sources, outputs | {"journal": journal})

@@ -1,6 +1,7 @@
 """Turns users' messages into journal blocks, a round at a time: read, decode, write to every shard, commit."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 from threading import Event
@@ -23,7 +24,7 @@ from foreshock.streams.runners.kafka.deployment import Deployment
 from foreshock.streams.runners.kafka.journal import PLACED_EVENTS, Block, encode_block, source_name
 from foreshock.streams.runners.kafka.partitions import SourcePartition, read_commit
 from foreshock.streams.runners.watermarks import SourceProgress
-from foreshock.streams.state.hashing import split_by_shard
+from foreshock.streams.state.fleet_index import route
 
 _REVIEW_SECONDS = 0.5
 """Between commits, and between looks at who is idle and who is ahead."""
@@ -33,6 +34,8 @@ _TRICKLE = 1_000
 _ROUND_BYTES = 32 * 2**20
 _MOST_AHEAD = 500_000
 """Events that may wait in the shards for a slower partition, over all partitions. One round more can get through."""
+
+logger = logging.getLogger(__name__)
 
 
 class Ingest:
@@ -77,7 +80,9 @@ class Ingest:
                 await asyncio.sleep(1)
 
     async def _claim(self) -> None:
-        oldest, self._commits = await self._reader.claim(), await self._reader.commits()
+        oldest = await self._reader.claim()
+        await self._count_partitions()
+        self._commits = await self._reader.commits(list({*self._partitions, *oldest}))
         settings = self._settings
         self._own = {
             key: SourcePartition(self._source(key), self._commits.get(key), offset, settings)
@@ -89,6 +94,8 @@ class Ingest:
 
     async def _round(self) -> None:
         gathered, read_at = await self._gather()
+        # Asked after reading, so that a partition that was added before these messages holds time back.
+        await self._count_partitions()
         trackers = {key: partition.tracker for key, partition in self._own.items()}
         decoded = await asyncio.to_thread(decode_round, self._decoder, gathered, trackers) if gathered else {}
         for key, part in decoded.items():
@@ -101,7 +108,7 @@ class Ingest:
         if reviewing:
             await self._commit()
             if len(self._own) < len(self._marks):
-                self._commits = await self._reader.commits()
+                self._commits = await self._reader.commits(self._partitions)
             self._note_marks()
         self._pause_those_ahead()
 
@@ -138,10 +145,10 @@ class Ingest:
         if parts:
             indices = np.repeat(np.array(list(parts), np.int32), [part.height for part in parts.values()])
             events = pl.concat(parts.values(), rechunk=True).insert_column(3, pl.Series("span", indices))
-        topics = {name: self._partitions(topic) for topic, name in self._names.items()}
+        topics = {name: self._sizes[topic] for topic, name in self._names.items()}
         blocks = (
             Block(its_events, list(spans.values()), topics, self._decoder.dated, read_at)
-            for its_events in split_by_shard(self._relay.index.with_context(events), self._deployment.shards)
+            for its_events in route(events, self._relay.index, self._deployment.shards, self._settings.target)
         )
         records = await asyncio.to_thread(lambda: [[(None, r) for r in encode_block(block)] for block in blocks])
         await self._writer.write("journal", dict(enumerate(records)))
@@ -158,6 +165,7 @@ class Ingest:
         answered = self._paused.issuperset(self._own)
         for key, partition in self._own.items():
             if standing := await self._reader.standing(key):
+                partition.offset = max(partition.offset, standing.position)
                 fresh = standing.as_of > self._reviewed
                 lag, answered = lag + max(standing.lag, 0), answered or fresh or partition.heard
                 if fresh and standing.lag <= 0 and not partition.heard:
@@ -175,8 +183,7 @@ class Ingest:
 
     def _note_marks(self) -> None:
         """The other workers' marks come with their commits."""
-        keys = [(topic, index) for topic in self._names for index in range(self._partitions(topic))]
-        self._marks = {key: read_commit(self._commits.get(key), self._source(key)).mark for key in keys}
+        self._marks = {key: read_commit(self._commits.get(key), self._source(key)).mark for key in self._partitions}
         self._reviewed = time.time()
 
     def _pause_those_ahead(self) -> None:
@@ -187,10 +194,16 @@ class Ingest:
         self._paused = {key for key, partition in self._own.items() if partition.events_ahead(watermark) > most}
         self._reader.pause(self._paused)
 
-    def _partitions(self, topic: str) -> int:
-        """A topic may grow. It never shrinks, though a client may know nothing of it for a moment."""
-        self._sizes[topic] = max(self._sizes[topic], self._reader.partitions(topic))
-        return self._sizes[topic]
+    async def _count_partitions(self) -> None:
+        """A topic may grow. It never shrinks, though a broker may know nothing of it for a moment."""
+        for topic, size in (await self._reader.partitions(list(self._sizes))).items():
+            if size > self._sizes[topic]:
+                logger.info("%s now has %d partitions. Time waits until the new ones are heard, or idle.", topic, size)
+                self._sizes[topic] = size
+
+    @property
+    def _partitions(self) -> list[Partition]:
+        return [(topic, index) for topic, size in self._sizes.items() for index in range(size)]
 
     def _source(self, key: Partition) -> str:
         return source_name(self._names[key[0]], key[1])

@@ -52,7 +52,8 @@ class SourceOffsets:
             events = events.filter(events["offset"].to_numpy() >= np.array(ends)[events["span"].to_numpy()])
         for span in block.spans:
             self._taken[span.source] = _joined(self._taken.get(span.source, span), span, self._longest_gap)
-        self._topics = block.topics
+        # Another worker may not yet know that a topic has grown.
+        self._topics = {topic: max(size, self._topics.get(topic, 0)) for topic, size in block.topics.items()}
         return events.drop("span", "offset")
 
 

@@ -3,14 +3,15 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import closing
-from threading import Event
+from contextlib import closing, suppress
+from threading import Event, Thread
 
 from aiokafka.errors import KafkaError
 
-from foreshock.connectors.kafka.agent import open_agent
+from foreshock.connectors.kafka.agent import Agent
 from foreshock.connectors.kafka.partition_reader import reading_partition
 from foreshock.connectors.kafka.reader import reading
+from foreshock.connectors.kafka.topics import administering
 from foreshock.connectors.kafka.writer import writing
 from foreshock.connectors.metrics import StreamMetrics, exposing
 from foreshock.connectors.store import Store
@@ -26,7 +27,7 @@ from foreshock.streams.runners.metrics import ShardMetrics, poll_trainer
 from foreshock.streams.store.registry import Registry
 from foreshock.streams.training.trainer import Trainer
 
-_DRAIN_SECONDS = 10
+_DRAIN_SECONDS, _CHECK_TOPICS_EVERY = 10, 10
 
 logger = logging.getLogger(__name__)
 
@@ -55,8 +56,8 @@ async def _work(
         writing(settings, deployment.topics) as writer,
         reading(settings, [topic.name for topic in deployment.sources]) as reader,
         reading_partition(settings, deployment.topics["reports"].name) as reports,
-        open_agent(settings) as agent,
     ):
+        agent = Agent(settings)
         host, relay = (
             Host(deployment, agent, writer, metrics, shard_metrics),
             ControlRelay(deployment, writer, shard_metrics, watcher),
@@ -89,6 +90,7 @@ async def _work(
                 _every(0.25, host.maintain),
                 _every(1, relay.poll),
                 _every(1, train_first_model),
+                _watch_topics(deployment),
                 _every(60, lambda: asyncio.to_thread(free_memory)),
             ]
             await _first_of(ingest_and_drain(), gather_reports(), _deadline(stop), *chores)
@@ -101,6 +103,25 @@ async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
     while True:
         await chore()
         await asyncio.sleep(seconds)
+
+
+async def _watch_topics(deployment: Deployment) -> None:
+    """Clients wait for ever for a topic that is gone. The thread may be left waiting for a broker at exit."""
+    topics, failures = [*deployment.sources, *deployment.topics.values()], list[ForeshockError]()
+
+    def check() -> None:
+        with suppress(ForeshockError), administering(deployment.settings) as admin:
+            try:
+                admin.check_unchanged(topics)
+            except ForeshockError as error:
+                failures.append(error)
+
+    while not failures:
+        await asyncio.sleep(_CHECK_TOPICS_EVERY)
+        (thread := Thread(target=check, daemon=True)).start()
+        while thread.is_alive():
+            await asyncio.sleep(0.2)
+    raise failures[0]
 
 
 async def _deadline(stop: Event) -> None:

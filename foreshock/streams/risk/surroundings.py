@@ -1,0 +1,153 @@
+"""What a risk sees beyond a key's own memory: its attributes and age, and targets near it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from foreshock.compiled import Floats, Hashes, Ints, compiled
+from foreshock.durations import NEVER
+from foreshock.streams.state.fleet_index import NO_GROUP, FleetIndex
+from foreshock.streams.state.hashing import places_in
+
+Matrix = NDArray[np.float32]
+
+UNSEEN = 1e30
+"""The age of what has never happened: as good as very long ago."""
+WINDOWS = np.array([0.25, 1, 4, 16, 64])
+"""In horizons."""
+AGE, COUNT, LOG_RATIO, OTHER = range(4)
+"""The kinds of feature."""
+_JUST_NOW = 1 / 16
+_MOST_VALUES, _PRIOR_TARGETS = 64, 10
+
+
+class _BySubject:
+    """Times, sorted for each subject."""
+
+    def __init__(self, subjects: Hashes, times: Ints) -> None:
+        order = np.lexsort((times, subjects))
+        self._subjects, starts = np.unique(subjects[order], return_index=True)
+        self._offsets, self._times = np.r_[0, starts, len(order)], times[order]
+
+    def counts(self, subjects: Hashes, times: Ints, lengths: Ints) -> tuple[Ints, Floats]:
+        """[subjects, lengths]: how many lie in each window that ends at the time. And how long ago the latest was."""
+        return _count(self._times, self._offsets, places_in(self._subjects, subjects) + 1, times, lengths)
+
+
+@dataclass(frozen=True, eq=False)
+class FleetTargets:
+    """Who had a target when, in the whole fleet. Each key and time is there once."""
+
+    keys: Hashes
+    times: Ints
+    index: FleetIndex
+    coverage: float = 1.0
+    """The share of the fleet that they are from."""
+
+    @cached_property
+    def own(self) -> _BySubject:
+        return _BySubject(self.keys, self.times)
+
+    @cached_property
+    def linked(self) -> _BySubject:
+        sources, hearers = self.index.hearers(self.keys)
+        return _BySubject(hearers, self.times[sources])
+
+    @cached_property
+    def grouped(self) -> _BySubject:
+        groups = self.index.groups_of(self.keys)
+        return _BySubject(groups[groups != NO_GROUP].astype(np.uint64), self.times[np.nonzero(groups != NO_GROUP)[0]])
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    horizon: int
+    groups: list[str]
+    """The key table's columns of groups."""
+    has_links: bool
+    has_table: bool
+    rates: dict[str, dict[str, float]]
+    """For each attribute with few values, the logarithm of each value's share of the targets over that of the time."""
+    numbers: list[str]
+    """The attributes that are numbers."""
+
+    @classmethod
+    def learn(cls, index: FleetIndex, horizon: int, keys: Hashes, exposures: Floats, targets: Hashes) -> Self:
+        """These keys were watched for so long each, and had these targets."""
+        fleet, rates, numbers = index.fleet, {}, []
+        for column in fleet.attributes.get_columns():
+            values = column.drop_nulls().unique().sort()
+            if len(values) > 2 and values.cast(pl.Float64, strict=False).is_finite().sum() > 0.9 * len(values):
+                numbers.append(column.name)
+            if 1 < len(values) <= _MOST_VALUES:
+                codes = np.r_[
+                    column.cast(pl.Enum(values)).to_physical().cast(pl.Int64).fill_null(len(values)), len(values)
+                ]
+                came = np.bincount(codes[index.rows_of(targets)], minlength=len(values) + 1)
+                due = (
+                    np.bincount(codes[index.rows_of(keys)], exposures, len(values) + 1) * len(targets) / exposures.sum()
+                )
+                ratios = np.log((came + _PRIOR_TARGETS) / (due + _PRIOR_TARGETS)).round(4)
+                rates[column.name] = dict(zip(values, ratios[:-1].tolist(), strict=True))
+        return cls(horizon, fleet.group_columns, fleet.links.height > 0, fleet.keys.height > 0, rates, numbers)
+
+    @property
+    def kinds(self) -> list[int]:
+        """Of each feature. For the key, then each group, then its links: counts, and how recent the latest is."""
+        counts = [*[COUNT] * len(WINDOWS), LOG_RATIO] * (1 + len(self.groups) + self.has_links)
+        return (
+            counts + [LOG_RATIO] * len(self.rates) + [OTHER] * (len(self.numbers) + len(self.groups) + self.has_table)
+        )
+
+    def matrix(self, targets: FleetTargets, keys: Hashes, times: Ints) -> Matrix:
+        """What a later key table lacks counts as unknown."""
+        index, lengths = targets.index, np.minimum(WINDOWS * self.horizon, -NEVER // 2).astype(np.int64)
+        own, present = targets.own.counts(keys, times, lengths), index.fleet.group_columns
+        memberships = np.c_[index.groups_of(keys), np.full(len(keys), NO_GROUP)]
+        groups = [memberships[:, present.index(name) if name in present else -1] for name in self.groups]
+        near = [targets.grouped.counts(each.astype(np.uint64), times, lengths) for each in groups]
+        near = [(np.maximum(counts - own[0], 0), ages) for counts, ages in near]
+        near += [targets.linked.counts(keys, times, lengths)] if self.has_links else []
+        blocks: list[NDArray[Any]] = []
+        for scope, (counts, ages) in enumerate([own, *near]):
+            blocks += counts / (targets.coverage if scope else 1), np.log1p(1 / (ages / self.horizon + _JUST_NOW))
+        blocks.append(self._attributes(index)[index.rows_of(keys)])
+        blocks += [np.r_[index.sizes, 1][each] for each in groups]
+        if self.has_table:
+            since = index.service_of(keys)[0]
+            blocks.append(np.where(since == NEVER, UNSEEN, (times - since) / self.horizon))
+        return np.column_stack([np.asarray(block, np.float32) for block in blocks])
+
+    def _attributes(self, index: FleetIndex) -> Matrix:
+        """A row for each of the table's, and a last for any other key."""
+        if (held := vars(self).get("_held")) and held[0] is index:
+            return held[1]  # type: ignore[no-any-return]
+        table, blank = index.fleet.attributes, pl.repeat(None, index.fleet.keys.height, dtype=pl.String, eager=True)
+        texts = {
+            name: table.get_column(name, default=blank).extend_constant(None, 1)
+            for name in (*self.rates, *self.numbers)
+        }
+        columns = [texts[name].replace_strict(rates, default=0.0) for name, rates in self.rates.items()]
+        columns += [
+            texts[name].cast(pl.Float64, strict=False).fill_nan(None).fill_null(UNSEEN) for name in self.numbers
+        ]
+        matrix = np.column_stack([np.zeros((len(blank) + 1, 0)), *columns]).clip(-UNSEEN, UNSEEN).astype(np.float32)
+        vars(self)["_held"] = index, matrix
+        return matrix
+
+
+@compiled
+def _count(times: Ints, offsets: Ints, subjects: Ints, ends: Ints, lengths: Ints) -> tuple[Ints, Floats]:
+    counts, ages = np.zeros((len(subjects), len(lengths)), np.int64), np.full(len(subjects), np.inf)
+    for row in range(len(subjects)):
+        its = times[offsets[subjects[row]] : offsets[subjects[row] + 1]]
+        upto = np.searchsorted(its, ends[row], "right")
+        for window in range(len(lengths) if upto else 0):
+            counts[row, window] = upto - np.searchsorted(its, ends[row] - lengths[window], "right")
+        if counts[row, -1]:
+            ages[row] = ends[row] - its[upto - 1]
+    return counts, ages

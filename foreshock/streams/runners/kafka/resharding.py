@@ -1,0 +1,145 @@
+"""Splits each shard of a stopped deployment into several.
+
+A key's shard is its hash modulo their number. So with a multiple of that number, each new shard takes keys from one old
+shard alone, and inherits its label numbers and its learned rates.
+"""
+
+from copy import deepcopy
+from typing import Any
+
+import polars as pl
+
+from foreshock.compiled import Flags
+from foreshock.connectors.checkpoints import Checkpoints, Tree, encode
+from foreshock.connectors.kafka.topics import Admin, administering, own_topic
+from foreshock.connectors.sinks.outbox import Alert, open_incidents_of
+from foreshock.connectors.store import Store
+from foreshock.errors import InputError
+from foreshock.formats import as_json
+from foreshock.settings.kafka import Kafka
+from foreshock.streams.runners.kafka.deployment import RECORD, RESHARDING
+from foreshock.streams.state.fleet_index import ELSEWHERE, is_context
+from foreshock.streams.state.hashing import hash_texts, shards_of
+
+_STAGED = "resharding/staged/"
+
+
+def reshard(store: Store, settings: Kafka, shards: int) -> None:
+    """Until the plan is written nothing has changed. After that, every step can be repeated."""
+    if not store.is_file(RECORD):
+        raise InputError(f"{store.place} is not the store of a Kafka deployment")
+    if (record := store.read_json(RECORD))["name"] != settings.name:
+        raise InputError(f"{store.place} belongs to the deployment {record['name']!r}; give that --name")
+    with administering(settings) as admin:
+        if not store.is_file(RESHARDING) and shards != record["shards"]:
+            if shards % record["shards"]:
+                raise InputError(f"--shards must be a multiple of the present {record['shards']}")
+            _check_stopped(admin)
+            names = _stage(store, admin, settings, record["shards"], shards)
+            _check_stopped(admin)
+            store.write(RESHARDING, as_json({"shards": shards, "names": names}))
+        if store.is_file(RESHARDING):
+            plan = store.read_json(RESHARDING)
+            if plan["shards"] != shards:
+                raise InputError(f"a change to {plan['shards']} shards is under way; finish that first")
+            admin.grow(admin.require(own_topic(settings, "journal")), shards)
+            _put_in_place(store, plan["names"])
+            store.write(RECORD, as_json(record | {"shards": shards}))
+            store.remove(RESHARDING)
+    for name in store.list(_STAGED):
+        store.remove(_STAGED + name)
+
+
+def _check_stopped(admin: Admin) -> None:
+    if admin.has_workers():
+        raise InputError("workers are running; stop them first. One that was killed counts until its session times out")
+
+
+def _stage(store: Store, admin: Admin, settings: Kafka, old: int, new: int) -> list[str]:
+    """The names that the staged objects are to have."""
+    ends, (reports,) = (admin.ends(admin.require(own_topic(settings, kind))) for kind in ("journal", "reports"))
+    names, sources = list[str](), list[Any]()
+    for parent in range(old):
+        saved = Checkpoints(store, f"shard-{parent}").load() or {}
+        sources.append({span[0]: span[2] for span in saved.get("sources", {}).get("taken", ())})
+        gathered = parent > 0 or (saved.get("report_offset") or 0) == reports
+        if saved.get("position") != ends[parent] or sources[-1] != sources[0] or not gathered:
+            raise InputError(f"shard {parent} has work left; run one worker until it holds all shards, then stop it")
+        for child in range(parent, new, old):
+            part = _Part(child, new, is_heir=child == parent)
+            tree = part.of(saved, old)
+            checkpoint = f"checkpoints/shard-{child}/{tree['position']:020}", encode(tree)
+            for name, data in (
+                checkpoint,
+                open_incidents_of(store, f"shard-{parent}", part.has_record, f"shard-{child}"),
+            ):
+                store.write(f"{_STAGED}{len(names)}", data)
+                names.append(name)
+    return names
+
+
+def _put_in_place(store: Store, names: list[str]) -> None:
+    for number, name in enumerate(names):
+        store.write(name, store.read(f"{_STAGED}{number}"))
+        folder, _, kept = name.rpartition("/")
+        # An older checkpoint would be taken if this one were damaged, and holds keys that have moved.
+        for other in store.list(folder) if folder.startswith("checkpoints") else ():
+            if other != kept:
+                store.remove(f"{folder}/{other}")
+
+
+class _Part:
+    """One new shard. The heir keeps its parent's number, and with it all that is about no key."""
+
+    def __init__(self, shard: int, shards: int, is_heir: bool) -> None:
+        self._shard, self._shards, self._is_heir = shard, shards, is_heir
+
+    def of(self, saved: Tree, old: int) -> Tree:
+        tree = deepcopy(saved)
+        shard = tree["shard"]
+        processor, archive, overview = shard["processor"], shard["archive"], shard["overview"]
+        self._keep_keys(processor["fleet"]["keys"])
+        incidents, waiting = processor["fleet"]["incidents"], processor["waiting"]
+        incidents["open"] = [each for each in incidents["open"] if self.has_record(each)]
+        # Any of the events that go to a sibling may be a target.
+        ours, theirs = self._has(waiting["key"]), pl.col("label") + ELSEWHERE
+        kept = ours | ~is_context(waiting["label"]) | waiting["label"].str.ends_with(ELSEWHERE).to_numpy()
+        moved = pl.Series(~ours & ~is_context(waiting["label"]))
+        processor["waiting"] = waiting.with_columns(pl.when(moved).then(theirs).otherwise("label")).filter(kept)
+        for holder, name in (archive, "events"), (overview, "forecasts"), (overview, "risks"):
+            holder[name] = holder[name].filter(self._has(holder[name]["key"]))
+        listed = overview["incidents"]
+        overview["incidents"] = listed.filter(
+            pl.Series(map(self.has_record, listed.iter_rows(named=True)), dtype=pl.Boolean)
+        )
+        if not self._is_heir:
+            tree |= {"position": 0, "report_offset": None, "gathered": {}}
+            processor["fleet"]["keys"]["counts"] = dict.fromkeys(processor["fleet"]["keys"]["counts"], 0)
+            processor["counts"], processor["fired"], incidents["muted"], shard["stage"] = {}, {}, 0, None
+            archive |= {"alerting": [], "accepted": [], "sequence": 0, "stored": []}
+            overview |= {name: overview[name].clear() for name in ("counts", "situations") if name in overview}
+        elif stage := shard.get("stage"):
+            stage["watermarks"] *= self._shards // old
+            stage["setups"][:2] = (setups * (self._shards // old) for setups in stage["setups"][:2])
+            stage["switches"] = [
+                (t, c, setup) for t, p, setup in stage["switches"] for c in range(p, self._shards, old)
+            ]
+        return tree
+
+    def has_record(self, record: Alert) -> bool:
+        if not record.get("key") or record.get("group"):
+            return self._is_heir
+        return bool(self._has(pl.Series([record["key"]]))[0])
+
+    def _keep_keys(self, keys: Tree) -> None:
+        ours = shards_of(keys["hashes"], self._shards) == self._shard
+        keys["names"], keys["hashes"], keys["latest"] = (
+            keys["names"].filter(ours),
+            keys["hashes"][ours],
+            keys["latest"][ours],
+        )
+        keys["columns"] = {name: column[ours] for name, column in keys["columns"].items()}
+
+    def _has(self, keys: pl.Series) -> Flags:
+        ours: Flags = shards_of(hash_texts(keys), self._shards) == self._shard
+        return ours

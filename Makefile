@@ -11,11 +11,15 @@ $(BIN)/uv pip install --quiet --python $(1) pytest hypothesis pandas pyarrow xls
 NUMBA_CACHE_DIR=$(1)/compiled $(1)/bin/pytest -q $(BOUNDS_TESTS)
 endef
 
-.PHONY: demo demo-kafka test test-bounds lint bench pin clean
+.PHONY: demo demo-live demo-kafka test test-bounds lint bench pin clean
 
 demo: .venv/base
 	rm -rf out/demo
 	$(BIN)/foreshock demo --out out/demo
+
+demo-live: .venv/base
+	rm -rf out/demo
+	$(BIN)/foreshock demo --out out/demo --serve 8750
 
 demo-kafka: .venv/base
 	PATH="$(CURDIR)/$(BIN):$$PATH" deploy/demo-kafka.sh

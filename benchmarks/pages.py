@@ -23,8 +23,9 @@ from foreshock.streams.training.fitting import train
 from foreshock.streams.training.logs import build_log
 from foreshock.web.deployment import DeploymentView
 from foreshock.web.report import write_report
+from foreshock.web.routes import QUESTIONS
 
-EVENTS, LABELS = 5_000_000, 50
+EVENTS, LABELS = 4_000_000, 50
 
 
 def simulate(events: int, keys: int, days: float) -> pl.DataFrame:
@@ -53,9 +54,10 @@ def run(folder: Path, model: Path, events: int, keys: int) -> Counter[str]:
         return call
 
     def whole():
-        settings = make_settings(model=str(model), forecast_every="never")
+        settings = make_settings(model=str(model), forecast_every="never", alert_on="code-0")
         with open_log([str(folder / "log.parquet")], settings, SILENT) as source:
             summary = run_finite(source, folder / "out", settings, SILENT, lambda: nullcontext(Event()))
+        spent["incidents"] = summary["alerts"]
         timed("report", write_report)(folder / "out", Store(folder / "out"), summary)
 
     folder.mkdir()
@@ -70,11 +72,13 @@ def answer_times(store: Store) -> str:
     """With nothing reused but the model."""
     deployment, spent = DeploymentView(store, reuse=0), {}
     deployment.graph()
-    questions = {"status": deployment.status, "incidents": deployment.incidents, "keys": deployment.keys}
-    for route, ask in (questions | {"key": lambda: deployment.timelines([("unit-7", None)])}).items():
+    widest = max((each for part in deployment.fleet.situations().values() for each in part), key=lambda s: s["size"])
+    queries = {"key": {"name": "unit-7"}, "situation": {"id": widest["situation"]}, "group": {"name": "*"}}
+    asked = [(route, queries.get(route, {})) for route in QUESTIONS]
+    for route, query in [*asked, ("keys", {"q": "Unit-77"}), ("incidents", {"q": "unit-77"})]:
         started = time.process_time()
-        ask()
-        spent[route] = time.process_time() - started
+        QUESTIONS[route](deployment, query)
+        spent[route + " searched" * ("q" in query)] = time.process_time() - started
     return ", ".join(f"{route} {1000 * seconds:.0f}" for route, seconds in spent.items())
 
 
@@ -83,13 +87,12 @@ def main() -> None:
         folder, settings = Path(name), make_settings(model="pgem")
         save_model(train(build_log(simulate(100_000, 200, days=5), settings, dated=True), settings), folder / "model")
         run(folder / "compiling", folder / "model", 20_000, 40)
-        for keys in 10_000, 1_000_000:
-            spent = run(folder / str(keys), folder / "model", EVENTS, keys)
-            shares = (
-                f"{part} {spent[part]:.2f} ({spent[part] / spent['whole']:.1%})" for part in ("overview", "report")
-            )
-            print(f"{keys:,} keys, CPU-seconds: run {spent['whole']:.1f}, of which {', '.join(shares)}")
-            print(f"  API, CPU-milliseconds: {answer_times(Store(folder / str(keys) / 'out'))}", flush=True)
+        keys = 1_000_000
+        spent = run(folder / str(keys), folder / "model", EVENTS, keys)
+        shares = (f"{part} {spent[part]:.2f} ({spent[part] / spent['whole']:.1%})" for part in ("overview", "report"))
+        print(f"{keys:,} keys and {spent['incidents']:,} incidents")
+        print(f"  CPU-seconds: run {spent['whole']:.1f}, of which {', '.join(shares)}")
+        print(f"  API, CPU-milliseconds: {answer_times(Store(folder / str(keys) / 'out'))}", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from foreshock.cli.console import NOTES, note, terminal_feedback
 from foreshock.cli.options import Sources, required, with_options
 from foreshock.cli.signals import stop_requests
 from foreshock.cli.summaries import print_planted, print_summary
+from foreshock.durations import MINUTE
 from foreshock.errors import ForeshockError, InputError
 from foreshock.settings import Settings, make_settings
 from foreshock.settings.delivery import Delivery
@@ -25,6 +26,7 @@ from foreshock.settings.serving import Serving
 
 commands = typer.Typer()
 
+_Watched = tuple[int, int, int] | None
 _Planted = Sequence[dict[str, Any]]
 
 
@@ -33,7 +35,7 @@ _Planted = Sequence[dict[str, Any]]
 def demo(settings: Settings) -> None:
     """Run the whole job on a simulated fleet with planted incidents. Results go to --out, or foreshock-demo."""
     from foreshock.connectors.reading import write_events
-    from foreshock.demo.fleet import DAYS, PUMPS, WARMUP_DAYS, describe_fleet, simulate_fleet
+    from foreshock.demo.fleet import DAYS, OUTAGE, PUMPS, WARMUP_DAYS, describe_fleet, simulate_fleet
     from foreshock.demo.marking import mark
     from foreshock.streams.runners.embedded.folder import make_folder
 
@@ -51,7 +53,11 @@ def demo(settings: Settings) -> None:
     log = out / f"simulated-fleet-{settings.seed}.csv"
     if not log.exists():
         write_events(log, events, dated=True)
-    _run([str(log)], out, job, lambda: mark(planted, out))
+    outage = next(plant for plant in planted if plant.kind == OUTAGE)
+    watched = outage.time - 45 * MINUTE, outage.time + outage.length + 90 * MINUTE, 2 * MINUTE
+    if settings.serve:
+        note("Open the page now. Once the model is learned, an outage plays at two minutes a second.")
+    _run([str(log)], out, job, lambda: mark(planted, out), watched if settings.serve else None)
 
 
 @commands.command()
@@ -75,14 +81,16 @@ def run(sources: Sources, settings: Settings) -> None:
     _run(sources, required(settings.out, "--out"), settings, lambda: ())
 
 
-def _run(sources: list[str], out: Path, settings: Settings, find_planted: Callable[[], _Planted]) -> None:
+def _run(
+    sources: list[str], out: Path, settings: Settings, find_planted: Callable[[], _Planted], watched: _Watched = None
+) -> None:
     from foreshock.connectors.store import Store
     from foreshock.web.report import write_report
     from foreshock.web.server import serving
 
     store = Store(settings.store or out)
     with serving(store, settings, NOTES) as served:
-        summary = _follow(sources, out, settings) if settings.follow else _finish(sources, out, settings)
+        summary = _follow(sources, out, settings) if settings.follow else _finish(sources, out, settings, watched)
         planted = find_planted()
         write_report(out, store, summary, planted)
         print_planted(planted)
@@ -93,12 +101,12 @@ def _run(sources: list[str], out: Path, settings: Settings, find_planted: Callab
                 stop.wait()
 
 
-def _finish(sources: list[str], out: Path, settings: Settings) -> dict[str, Any]:
+def _finish(sources: list[str], out: Path, settings: Settings, watched: _Watched) -> dict[str, Any]:
     from foreshock.connectors.reading import open_log
-    from foreshock.streams.runners.embedded.finite import run_finite
+    from foreshock.streams.runners.embedded.finite import AT_ONCE, Playback, run_finite
 
     with terminal_feedback() as feedback, open_log(sources, settings, feedback) as source:
-        summary = run_finite(source, out, settings, feedback, stop_requests)
+        summary = run_finite(source, out, settings, feedback, stop_requests, Playback(*watched) if watched else AT_ONCE)
     if summary is None:
         raise ForeshockError("stopped before the end; the same command resumes from here")
     return summary

@@ -19,7 +19,6 @@ from foreshock.settings.muting import Muting
 from foreshock.settings.parts import ProcessorSettings, TrainingSettings
 from foreshock.settings.risk import Backtesting
 from foreshock.settings.running import Running
-from foreshock.settings.serving import Serving
 
 
 class Settings(
@@ -30,7 +29,6 @@ class Settings(
     Running,
     Kafka,
     Discovery,
-    Serving,
     Muting,
     FleetFiles,
     CommandOptions,

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, SecretStr, model_validator
 
 from foreshock.settings.fields import Duration, Group, Repeatable, option
 from foreshock.settings.running import Named
+from foreshock.settings.serving import Serving
 
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+) *: *([ -~]*)", re.ASCII)
 
@@ -77,4 +78,4 @@ class Delivery(Group):
         return self
 
 
-class SinkSettings(Delivery, Named): ...
+class SinkSettings(Delivery, Named, Serving): ...

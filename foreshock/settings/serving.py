@@ -24,6 +24,16 @@ class Serving(Group):
     )
     serve_token: SecretStr | None = option(None, "What readers of the live page must present.", "CONFIG")
     serve_without_token: bool = option(False, "Let anyone who can reach --serve read the page.")
+    page_url: str | None = option(
+        None, "Where people reach the live page, for the links in notifications.", "URL", pattern=r"^https?://[!-~]+$"
+    )
+
+    @property
+    def page_address(self) -> str | None:
+        if self.page_url or not self.serve or self.serve[0] in ("0.0.0.0", "::"):
+            return self.page_url and self.page_url.partition("#")[0].rstrip("/") + "/"
+        host, port = self.serve
+        return f"http://{f'[{host}]' if ':' in host else host}:{port}/"
 
     @model_validator(mode="after")
     def _guard(self) -> Self:

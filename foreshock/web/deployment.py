@@ -2,42 +2,38 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import lru_cache
-from typing import Any, TypeVar
 
 import polars as pl
 
 from foreshock.connectors.checkpoints import Tree
+from foreshock.connectors.mutes import read_mutes
 from foreshock.connectors.store import Store
 from foreshock.durations import NEVER, SECOND, seconds
 from foreshock.errors import InputError
 from foreshock.models.contract import PointProcess
-from foreshock.records import Records
-from foreshock.streams.state.hashing import split_by_shard
+from foreshock.streams.store import rejected_rows
+from foreshock.streams.store.incident_history import MOST_OPEN, MOST_RESOLVED
 from foreshock.streams.store.overview import (
     BUCKETS,
-    DETAILS,
     EVENTS_SERIES,
-    MOST_OPEN,
-    MOST_RESOLVED,
-    STATUS,
+    MOST_LATE,
     WIDTHS,
     add_counts,
-    object_name,
     read_published,
 )
 from foreshock.streams.store.registry import Registry
+from foreshock.web.fleet_view import FleetView
 from foreshock.web.graph import describe_graph
 from foreshock.web.key_timeline import SnapshotSearch, describe_timeline
-
-Document = dict[str, Any]
-_Value = TypeVar("_Value")
+from foreshock.web.published import Document, Published, folded
 
 STALE_AFTER = 60
 """Seconds without a word from a shard."""
 _MOST_KEYS, _MOST_VERSIONS, _MOST_RANGES = 100, 30, 7
+_MOST_SORTED = 100_000
 _FORECAST_FIELDS = "t", "next", "wait", "horizon", "counts"
 _TOTALS = ("events", "late", "rejected", "keys", "evicted", "open", "muted")
 
@@ -46,14 +42,14 @@ class DeploymentView:
     """For one thread. What is read is reused for a moment, so many readers cost little more than one."""
 
     def __init__(self, store: Store, reuse: float = 1.0) -> None:
-        self._store, self._registry, self._archives, self._reuse = store, Registry(store), SnapshotSearch(store), reuse
-        self._remembered: dict[str, tuple[float, Any]] = {}
+        self.published, self._registry, self._archives = Published(store, reuse), Registry(store), SnapshotSearch(store)
+        self.fleet = FleetView(self.published)
         self._load = lru_cache(maxsize=1)(self._load_model)
         self._graph = lru_cache(maxsize=1)(self._describe_graph)
         self._version = lru_cache(maxsize=_MOST_VERSIONS)(self._describe_version)
 
     def status(self) -> Document:
-        shards = self._shards()
+        shards = self.published.shards()
         health = [_health(shard) for shard in shards]
         reported = {shard["shard"] for shard in shards}
         missing = [index for index in range(shards[0]["shards"] if shards else 0) if index not in reported]
@@ -61,6 +57,8 @@ class DeploymentView:
             state = "empty"
         elif not missing and all(shard["finished"] for shard in shards):
             state = "finished"
+        elif all(shard["stale"] or shard["stopped"] for shard in health):
+            state = "stopped"
         else:
             state = "running" if any(shard["model"] for shard in shards) else "warming"
         begun = [shard for shard in shards if shard["events"]]
@@ -73,100 +71,128 @@ class DeploymentView:
             "first": _seconds(first),
             "now": _seconds(now),
             **{total: sum(shard[total] for shard in shards) for total in _TOTALS},
-            "rate": sum(shard["rate"] for shard in health if not shard["stale"]),
+            "rate": sum(shard["rate"] for shard in health if not (shard["stale"] or shard["stopped"])),
             "fired": dict(sum((Counter(shard["fired"]) for shard in shards), Counter[str]()).most_common()),
+            "open_situations": self.fleet.open_situations(),
             "shards": health,
             "missing": missing,
             "timelines": [] if first is None or now is None else _timelines(shards, first, now),
         }
 
-    def incidents(self) -> Document:
-        if not self._shards():
-            return {"open": [], "resolved": []}
-        table = self._incidents()
-        resolved = table.drop_nulls("resolved")
-        latest = pl.col("resolved").rank("ordinal", descending=True) <= MOST_RESOLVED
+    def incidents(self, containing: str = "", most: int = MOST_RESOLVED) -> Document:
+        """Of those resolved, the `most` strongest and as many of the latest. An exact key's come first."""
+        table, wanted = self.published.incidents(), folded(pl.Series([containing]))[0]
+        if wanted:
+            words = pl.concat_str(
+                "key",
+                "label",
+                pl.col("kind").str.replace("_", " "),
+                "message",
+                "incident",
+                separator=" ",
+                ignore_nulls=True,
+            )
+            table = table.filter(folded(table.select(words).to_series()).str.contains(wanted, literal=True))
+            table = table.sort(pl.lit(folded(table["key"]) != wanted), maintain_order=True)
+        still_open, resolved = table.filter(pl.col("resolved").is_null()), table.drop_nulls("resolved")
+        latest = pl.col("resolved").rank("ordinal", descending=True) <= most
         return {
-            "open": table.filter(pl.col("resolved").is_null()).head(MOST_OPEN).to_dicts(),
-            "resolved": resolved.filter(latest | (pl.int_range(pl.len()) < MOST_RESOLVED)).to_dicts(),
+            "open": still_open.head(MOST_OPEN).to_dicts(),
+            "resolved": resolved.filter(latest | (pl.int_range(pl.len()) < most)).to_dicts(),
+            "matching": {"open": still_open.height, "resolved": resolved.height},
+            "kept": self.published.incidents().height,
         }
 
-    def keys(self, containing: str = "") -> Document:
-        """Those most at risk first, then those with the strongest open incident."""
-        if not self._details():
-            return {"matching": 0, "keys": []}
-        ranked = self._recall("ranking", 3, self._rank_keys)
-        ranked = ranked.filter(pl.col("key").str.to_lowercase().str.contains(containing.lower(), literal=True))
-        return {"matching": ranked.height, "keys": [self._latest(row) for row in self._rows(ranked.head(_MOST_KEYS))]}
+    def key_names(self, containing: str = "") -> pl.Series:
+        """An exact match first, then those most at risk, then those with the strongest open incident."""
+        if not self.published.details():
+            return pl.Series("key", [], pl.String)
+        ranked, wanted = self.published.recall("ranking", 3, self._rank_keys), folded(pl.Series([containing]))[0]
+        if not wanted:
+            return ranked["key"]
+        ranked = ranked.filter(pl.col("folded").str.contains(wanted, literal=True))
+        exact = ranked.filter(folded=wanted).sort(pl.col("key") != containing.strip())
+        return pl.concat([exact["key"], ranked.filter(pl.col("folded") != wanted)["key"]])
 
-    def timelines(self, wanted: Sequence[tuple[str, float | None]]) -> list[Document]:
-        """Each key's events around a time in seconds, or its latest."""
-        shards, details = self._shards(), self._details()
+    def keys(self, containing: str = "") -> Document:
+        names = self.key_names(containing)
+        return {
+            "matching": len(names),
+            "keys": [self._latest(row) for row in self._rows(names.head(_MOST_KEYS).to_frame())],
+        }
+
+    def timelines(
+        self, wanted: Sequence[tuple[str, float | None]], window: tuple[int, int] | None = None
+    ) -> list[Document]:
+        """Each key's events around a time in seconds, or its latest; or those in a window."""
+        shards, details = self.published.shards(), self.published.details()
         if not shards:
             return []
         now, model = max(shard["now"] for shard in shards), self._model()
         keys = pl.DataFrame({"key": [key for key, _ in wanted]}, {"key": pl.String})
-        shard_of = {key: i for i, part in enumerate(split_by_shard(keys, shards[0]["shards"])) for key in part["key"]}
-        moments = [(key, now if t is None else min(int(t * SECOND), now)) for key, t in wanted]
-        found = self._archives.around(moments, shard_of, details)
+        moments = [(key, window[1] if window else now if t is None else min(int(t * SECOND), now)) for key, t in wanted]
+        found = self._archives.around(moments, shards[0]["shards"], details, window and window[0])
         timelines = []
         for (key, t), (_, moment), events, row in zip(wanted, moments, found, self._rows(keys), strict=True):
-            incidents = self._incidents().filter(key=key).to_dicts()
+            incidents = self.published.incidents().filter(key=key)
+            nearest = incidents.filter((pl.col("t") - seconds(moment)).abs().rank("ordinal") <= MOST_RESOLVED)
             timelines.append(
                 self._latest(row)
-                | {"t": t, "incidents": incidents}
-                | describe_timeline(events, None if t is None else moment, model)
+                | {"t": t, "incidents": nearest.to_dicts(), "total_incidents": incidents.height}
+                | describe_timeline(events, None if t is None else moment, model, window)
             )
         return timelines
+
+    def data_health(self) -> Document:
+        store = self.published.store
+        trees = filter(
+            None, (read_published(store, rejected_rows.FOLDER + n) for n in store.list(rejected_rows.FOLDER))
+        )
+        late = [
+            row for shard in self.published.shards() if "late_events" in shard for row in shard["late_events"].rows()
+        ]
+        return {
+            "rejected": [row for tree in trees for row in tree["rows"].reverse().to_dicts()][: 3 * rejected_rows.MOST],
+            "late": [
+                {"key": key, "label": label, "t": seconds(time), "behind": seconds(watermark - time)}
+                for key, label, time, watermark in sorted(late, key=lambda row: -row[3])[:MOST_LATE]
+            ],
+        }
+
+    def mutes(self) -> Document:
+        return {
+            "mutes": [
+                asdict(m) | {"start": seconds(m.start), "length": seconds(m.length), "every": _seconds(m.every)}
+                for m in read_mutes(self.published.store)
+            ]
+        }
 
     def graph(self) -> Document:
         return self._graph(self._serving())
 
     def models(self) -> Document:
         """The latest versions that served or were tried, and how they came to."""
-        return self._recall("models", 3, self._list_models)
-
-    def _recall(self, what: str, reuses: int, make: Callable[[], _Value]) -> _Value:
-        if what not in self._remembered or time.monotonic() >= self._remembered[what][0]:
-            made = make()
-            self._remembered[what] = time.monotonic() + reuses * self._reuse, made
-        value: _Value = self._remembered[what][1]
-        return value
-
-    def _shards(self) -> list[Tree]:
-        def read() -> list[Tree]:
-            return [tree for name in self._store.list(STATUS) if (tree := read_published(self._store, STATUS + name))]
-
-        return self._recall("shards", 1, read)
-
-    def _details(self) -> dict[int, Tree]:
-        def read() -> dict[int, Tree]:
-            indexes = [shard["shard"] for shard in self._shards()]
-            return {i: tree for i in indexes if (tree := read_published(self._store, object_name(DETAILS, i)))}
-
-        return self._recall("details", 3, read)
-
-    def _incidents(self) -> pl.DataFrame:
-        """Strongest first, but stalled sources come before all: they hide everything else."""
-        table: pl.DataFrame = pl.concat(shard["incidents"] for shard in self._shards())
-        return table.sort(pl.col("kind") == "source_stalled", "score", "t", "incident", descending=True)
-
-    def _table(self, name: str) -> pl.DataFrame:
-        blank: pl.DataFrame = getattr(Records(), name)
-        return pl.concat([blank, *(tree[name] for tree in self._details().values())], how="diagonal")
+        return self.published.recall("models", 3, self._list_models)
 
     def _rank_keys(self) -> pl.DataFrame:
-        risks = self._table("risks").select("key", "p")
-        alerting = self._incidents().filter(pl.col("resolved").is_null(), pl.col("key") != "").select("key", "score")
-        known = pl.concat([risks, alerting, *(tree["keys"] for tree in self._details().values())], how="diagonal")
-        return known.group_by("key").max().sort("p", "score", "key", descending=[True, True, False], nulls_last=True)
+        """Only the few that are at risk or alerting need sorting."""
+        risks = self.published.table("risks").select("key", "p")
+        alerting = self.published.incidents().filter(
+            pl.col("resolved").is_null(), pl.col("key") != "", pl.col("group").is_null()
+        )
+        known = pl.concat([risks, alerting.select("key", "score")], how="diagonal").group_by("key").max()
+        first = known.sort("p", "score", "key", descending=[True, True, False], nulls_last=True)["key"]
+        others = pl.concat(tree["keys"] for tree in self.published.details().values())["key"]
+        others = others.filter(~others.is_in(first.implode()))
+        keys = pl.concat([first, others.sort() if len(others) <= _MOST_SORTED else others])
+        return pl.DataFrame({"key": keys, "folded": folded(keys)})
 
     def _rows(self, keys: pl.DataFrame) -> list[Document]:
         wanted = pl.col("key").is_in(keys["key"].implode())
         tables = {
-            "forecasts": self._table("forecasts"),
-            "risks": self._table("risks").sort("p", descending=True),
-            "open": self._incidents().filter(pl.col("resolved").is_null()).select("key", "kind"),
+            "forecasts": self.published.table("forecasts"),
+            "risks": self.published.table("risks").sort("p", descending=True),
+            "open": self.published.incidents().filter(pl.col("resolved").is_null()).select("key", "kind"),
         }
         found = {name: table.filter(wanted).rows_by_key("key", named=True) for name, table in tables.items()}
         return [{"key": key} | {name: rows.get(key, []) for name, rows in found.items()} for key in keys["key"]]
@@ -183,7 +209,7 @@ class DeploymentView:
         }
 
     def _serving(self) -> str | None:
-        serving = self._recall("serving", 3, self._registry.serving)
+        serving = self.published.recall("serving", 3, self._registry.serving)
         return serving.version if serving else None
 
     def _model(self) -> PointProcess | None:
@@ -231,6 +257,7 @@ def _seconds(nanoseconds: int | None) -> float | None:
 def _health(shard: Tree) -> Document:
     age = max(time.time() - shard["published"], 0)
     figures = {name: shard[name] for name in ("shard", "model", "events", "late", "keys", "bytes")}
+    figures["stopped"] = shard.get("stopped", False)
     if shard["finished"]:
         return figures | {"watermark": _seconds(shard["watermark"]), "rate": 0, "age": None, "stale": False}
     live = {"rate": round(shard["rate"], 2), "age": round(age, 1), "stale": age > STALE_AFTER}

@@ -17,9 +17,12 @@ from foreshock.errors import ForeshockError
 from foreshock.events import no_events
 from foreshock.models.contract import PointProcess
 from foreshock.models.log import Batch
+from foreshock.streams.state.hashing import hash_texts, shards_of
+from foreshock.templates import Merges
 
 BEFORE, AFTER = 120, 60
 """Events shown on either side of the moment asked for."""
+MOST_IN_WINDOW = 2_000
 LANES, STEPS = 12, 240
 _UNSEEN = 200
 """Earlier events that are replayed but not shown, so that the model's state is right from the start."""
@@ -46,11 +49,21 @@ class SnapshotSearch:
         """What the last search read of its keys, since a page asks for the same again and again."""
 
     def around(
-        self, moments: Sequence[tuple[str, int]], shard_of: Mapping[str, int], details: Mapping[int, Tree]
+        self, moments: Sequence[tuple[str, int]], shards: int, details: Mapping[int, Tree], since: int | None = None
     ) -> list[KeyEvents]:
-        """For each key, the parts at its time and then their neighbours. The first moments get to read first."""
-        manifests, known = self._snapshots.manifests(), self._read if self._keys == set(shard_of) else {}
-        self._keys, self._read, budget = set(shard_of), {}, _MOST_READ
+        """For each key, the parts at its time and then their neighbours. The first moments get to read first.
+
+        With `since`, the events from then up to the moment are wanted.
+        """
+        keys, before, after = {key for key, _ in moments}, *((BEFORE, AFTER) if since is None else (MOST_IN_WINDOW, 0))
+        manifests = sorted(self._snapshots.manifests(), key=lambda part: (part.shards, part.sequence))
+        known = self._read if self._keys == keys else {}
+        self._keys, self._read, budget = keys, {}, _MOST_READ
+
+        def nearest(found: pl.DataFrame, more: pl.DataFrame, moment: int) -> pl.DataFrame:
+            events = pl.concat([found, more]).sort("time")
+            at = int(events["time"].search_sorted(moment, "right"))
+            return events[max(at - before - _UNSEEN, 0) : at + after + 1]
 
         def events_of(part: Manifest) -> pl.DataFrame | None:
             nonlocal budget
@@ -62,23 +75,30 @@ class SnapshotSearch:
 
         stretches = []
         for key, moment in moments:
-            parts = [part for part in manifests if part.shard == shard_of[key]]
+            hashed = hash_texts(pl.Series([key]))
+            shard_among = {
+                count: int(shards_of(hashed, count)[0]) for count in {shards, *(p.shards for p in manifests)}
+            }
+            parts = [part for part in manifests if part.shard == shard_among[part.shards]]
             at = next((index for index, part in enumerate(parts) if part.watermark > moment), len(parts))
             found, until = no_events(), parts[at - 1].watermark if at else NEVER
             reached = False
             for part in parts[at:]:
-                if (found["time"] > moment).sum() > AFTER or (events := events_of(part)) is None:
+                if (found["time"] > moment).sum() > after or (events := events_of(part)) is None:
                     break
-                found, until = _nearest(found, events.filter(key=key), moment), part.watermark
+                found, until = nearest(found, events.filter(key=key), moment), part.watermark
                 reached = True
             else:
-                tail, reached = details.get(shard_of[key]), True
-                if tail and (not parts or tail["sequence"] > parts[-1].sequence):
-                    found, until = _nearest(found, tail["events"].filter(key=key), moment), tail["now"]
+                tail, reached = details.get(shard_among[shards]), True
+                if tail and (not parts or parts[-1].shards < shards or tail["sequence"] > parts[-1].sequence):
+                    found, until = nearest(found, tail["events"].filter(key=key), moment), tail["now"]
             for part in reversed(parts[:at] if reached else []):
-                if (found["time"] <= moment).sum() > BEFORE or (events := events_of(part)) is None:
+                enough = (found["time"] <= moment).sum() > before or (
+                    since is not None and (found["time"] < since).any()
+                )
+                if enough or (events := events_of(part)) is None:
                     break
-                found = _nearest(found, events.filter(key=key), moment)
+                found = nearest(found, events.filter(key=key), moment)
             stretches.append(KeyEvents(found, until))
         return stretches
 
@@ -86,18 +106,27 @@ class SnapshotSearch:
         return events.filter(pl.col("key").is_in(list(self._keys)))
 
 
-def describe_timeline(stretch: KeyEvents, moment: int | None, model: PointProcess | None) -> dict[str, Any]:
+def describe_timeline(
+    stretch: KeyEvents, moment: int | None, model: PointProcess | None, window: tuple[int, int] | None = None
+) -> dict[str, Any]:
     """Lanes for the labels nearest the moment and the commonest, each with its events and expected rates."""
     times = stretch.events["time"].to_numpy()
     at = len(times) if moment is None else int(np.searchsorted(times, moment, "right"))
     start, stop = max(at - BEFORE, 0), min(at + AFTER, len(times))
-    if start == stop:
+    if window:
+        at = stop = int(times.searchsorted(window[1], "right"))
+        start = max(int(times.searchsorted(window[0])), stop - MOST_IN_WINDOW)
+    if stop == 0:
         return {"since": None, "until": None, "lanes": [], "others": [], "rates": None}
-    labels = stretch.events["label"].to_list()
-    since, last = int(times[start]), int(times[stop - 1])
-    # The quiet after the last event is worth seeing, but not if it would squeeze the events into a corner.
-    quiet = max(last - since, 0 if moment is None else 2 * (moment - last)) or FOREVER
-    until = max(min(stretch.until, last + quiet) if stop == len(times) else last, last, since + STEPS)
+    labels = Merges(model.basis.names if model else ()).apply(stretch.events)["label"].to_list()
+    if window:
+        since, until = window if start == times.searchsorted(window[0]) else (int(times[start]), window[1])
+    else:
+        since, last = int(times[start]), int(times[stop - 1])
+        # The quiet after the last event is worth seeing, but not if it would squeeze the events into a corner.
+        quiet = max(last - since, 0 if moment is None else 2 * (moment - last)) or FOREVER
+        until = max(min(stretch.until, last + quiet) if stop == len(times) else last, last)
+    until = max(until, since + STEPS)
     commonest = [label for label, _ in Counter(labels[start:stop]).most_common()]
     lanes = list(dict.fromkeys([*labels[max(at - 3, start) : at], *commonest]))[:LANES]
     lanes.sort(key=commonest.index)
@@ -119,12 +148,6 @@ def describe_timeline(stretch: KeyEvents, moment: int | None, model: PointProces
     }
 
 
-def _nearest(found: pl.DataFrame, more: pl.DataFrame, moment: int) -> pl.DataFrame:
-    events = pl.concat([found, more]).sort("time")
-    at = int(events["time"].search_sorted(moment, "right"))
-    return events[max(at - BEFORE - _UNSEEN, 0) : at + AFTER + 1]
-
-
 def _rates(
     model: PointProcess, labels: list[str], times: Ints, edges: Ints, lanes: list[str]
 ) -> tuple[list[float], dict[str, list[float]]]:
@@ -138,6 +161,8 @@ def _rates(
     soon_after = (times[:, None] + (_SAMPLES * (edges[1] - edges[0])).astype(np.int64)).ravel()
     cuts = np.union1d(edges, soon_after[(soon_after > edges[0]) & (soon_after < edges[-1])])
     starts, ends = cuts[:-1], cuts[1:]
+    # Before a key's first event there is no state, and nothing is expected.
+    starts, ends = starts[starts >= times[0]], ends[starts >= times[0]]
     state = kept[np.searchsorted(times[instants], starts, "right") - 1]
     expected = np.maximum(model.integral(state, ends) - model.integral(state, starts), 0)
     steps, lengths = np.searchsorted(edges, starts, "right") - 1, np.diff(edges) / SECOND

@@ -9,20 +9,32 @@ from foreshock.web.deployment import DeploymentView
 from foreshock.web.page import render
 
 _INCIDENT_TIMELINES, _KEY_TIMELINES = 16, 8
+_SITUATIONS, _GROUPS, _RESOLVED, _NAMES = 20, 12, 500, 50_000
 
 
 def write_report(out: Path, store: Store, summary: dict[str, Any], planted: Sequence[dict[str, Any]] = ()) -> None:
     """`planted` is given by the demo: each has `key`, `kind`, `label`, `t`, `what` and `caught_after`."""
     deployment = DeploymentView(store, reuse=float("inf"))
-    incidents, keys = deployment.incidents(), deployment.keys()
+    incidents, keys = deployment.incidents(most=_RESOLVED), deployment.keys()
+    situations, groups = deployment.fleet.situations(), deployment.fleet.groups()
+    widest = sorted([*situations["open"], *situations["resolved"]], key=lambda situation: -situation["size"])
     strongest = sorted([*incidents["open"], *incidents["resolved"]], key=lambda incident: -incident["score"])
-    moments: list[tuple[str, float | None]] = [(i["key"], i["t"]) for i in strongest[:_INCIDENT_TIMELINES] if i["key"]]
+    moments: list[tuple[str, float | None]] = [
+        (i["key"], i["t"]) for i in strongest[:_INCIDENT_TIMELINES] if i["key"] and not i["group"]
+    ]
     moments += [(plant["key"], plant["t"] + (plant["caught_after"] or 0)) for plant in planted]
     moments += [(row["key"], None) for row in keys["keys"][:_KEY_TIMELINES]]
     data = {
         "status": deployment.status(),
         "incidents": incidents,
         "keys": keys,
+        "names": deployment.key_names().head(_NAMES).to_list(),
+        "situations": situations,
+        "situation": [deployment.fleet.situation(each["situation"]) for each in widest[:_SITUATIONS]],
+        "groups": groups,
+        "group": [deployment.fleet.group(each["name"]) for each in groups["groups"][:_GROUPS]],
+        "data": deployment.data_health(),
+        "mutes": deployment.mutes(),
         "graph": deployment.graph(),
         "models": deployment.models(),
         "timelines": [timeline for timeline in deployment.timelines(list(dict.fromkeys(moments))) if timeline["lanes"]],

@@ -1,53 +1,33 @@
-"""The live page and its JSON API. Both only read."""
+"""Serves the live page and its JSON API."""
 
 import asyncio
 import hmac
 import json
 import logging
 import socket
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import Thread
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from foreshock.connectors.store import Store
-from foreshock.durations import FOREVER, SECOND
 from foreshock.errors import InputError
 from foreshock.feedback import Feedback
 from foreshock.settings.serving import Serving, is_loopback
-from foreshock.web.deployment import DeploymentView, Document
+from foreshock.web.deployment import DeploymentView
 from foreshock.web.page import render
+from foreshock.web.published import Document
+from foreshock.web.routes import ACTIONS, QUESTIONS, Route
 
 if TYPE_CHECKING:
     from aiohttp import web
 
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer"}
+_LONGEST_REQUEST = 32_768
+"""A key of 4,096 bytes takes three times that in an address."""
 
 logger = logging.getLogger(__name__)
-
-
-def _key(deployment: DeploymentView, query: Mapping[str, str]) -> Document | None:
-    if "name" not in query:
-        raise InputError("name is required")
-    try:
-        t = float(query["t"]) if "t" in query else None
-    except ValueError:
-        t = float("nan")
-    if t is not None and not abs(t) < FOREVER / SECOND:
-        raise InputError("t must be a time in seconds")
-    found = deployment.timelines([(query["name"], t)])
-    return next((s for s in found if any(s[part] for part in ("lanes", "incidents", "risks", "forecast"))), None)
-
-
-_ROUTES: dict[str, Callable[[DeploymentView, Mapping[str, str]], Document | None]] = {
-    "status": lambda deployment, _: deployment.status(),
-    "incidents": lambda deployment, _: deployment.incidents(),
-    "keys": lambda deployment, query: deployment.keys(query.get("q", "")),
-    "key": _key,
-    "graph": lambda deployment, _: deployment.graph(),
-    "models": lambda deployment, _: deployment.models(),
-}
 
 
 @contextmanager
@@ -61,7 +41,10 @@ def serving(store: Store, settings: Serving, feedback: Feedback) -> Iterator[boo
     with _listen(*settings.serve) as listener, ThreadPoolExecutor(1) as reader:
         loop = asyncio.new_event_loop()
         runner = web.AppRunner(
-            _application(DeploymentView(store), settings, reader), access_log=None, shutdown_timeout=1
+            _application(DeploymentView(store), settings, reader),
+            access_log=None,
+            shutdown_timeout=1,
+            max_line_size=_LONGEST_REQUEST,
         )
 
         async def start() -> None:
@@ -93,7 +76,7 @@ def _listen(host: str, port: int) -> socket.socket:
 def _application(deployment: DeploymentView, settings: Serving, reader: ThreadPoolExecutor) -> "web.Application":
     from aiohttp import web
 
-    page, token = render("Foreshock", "live", None), settings.serve_token
+    page, token = render("Foreshock", "live", {"actions": bool(settings.serve_token)}), settings.serve_token
 
     def reply(status: int, document: Document, **headers: str) -> web.Response:
         text = json.dumps(document, allow_nan=False)
@@ -115,17 +98,32 @@ def _application(deployment: DeploymentView, settings: Serving, reader: ThreadPo
     async def answer(request: web.Request) -> web.Response:
         if (refused := refusal(request)) is not None:
             return refused
-        if (route := _ROUTES.get(request.match_info["route"])) is None:
-            return reply(404, {"error": f"the routes are {', '.join(_ROUTES)}"})
+        if (route := QUESTIONS.get(name := request.match_info["route"])) is None:
+            return reply(404, {"error": f"the routes are {', '.join(QUESTIONS)}"})
+        return await carry_out(route, request.query, name)
+
+    async def act(request: web.Request) -> web.Response:
+        # The token travels in a header that no other site can make a browser send, and never in a cookie.
+        if not token:
+            return reply(403, {"error": "actions are off, since the server has no FORESHOCK_SERVE_TOKEN"})
+        if (refused := refusal(request)) is not None:
+            return refused
+        with suppress(ValueError, LookupError, RecursionError):
+            if isinstance(body := await request.json(), dict):
+                return await carry_out(ACTIONS[request.match_info["route"]], body, "subject")
+        return reply(400, {"error": "the body must be a JSON object"})
+
+    async def carry_out(route: Route, given: Mapping[str, Any], subject: str) -> web.Response:
         try:
-            document = await asyncio.wrap_future(reader.submit(route, deployment, request.query))
+            document = await asyncio.wrap_future(reader.submit(route, deployment, given))
         except InputError as error:
             return reply(400, {"error": str(error)})
         except Exception as error:  # The store may be down; the page says so and tries again.
-            logger.warning("The page cannot read the store: %r", error)
-            return reply(503, {"error": "the store cannot be read; the server's log says why"})
-        return reply(200, document) if document else reply(404, {"error": "nothing is known of that key"})
+            logger.warning("The page cannot use the store: %r", error)
+            return reply(503, {"error": "the store cannot be read or written; the server's log says why"})
+        return reply(200, document) if document else reply(404, {"error": f"nothing is known of that {subject}"})
 
     application = web.Application()
     application.add_routes([web.get("/", show), web.get("/api/{route}", answer)])
+    application.add_routes([web.post(f"/api/{{route:{'|'.join(ACTIONS)}}}", act)])
     return application

@@ -29,9 +29,9 @@ def serve(store):
     """Starts a server on the store with these options, and gives its address."""
     with ExitStack() as servers:
 
-        def start(**options):
+        def start(on=store, **options):
             port = free_port()
-            servers.enter_context(serving(store, make_settings(serve=port, **options), SILENT))
+            servers.enter_context(serving(on, make_settings(serve=port, **options), SILENT))
             return f"http://127.0.0.1:{port}/"
 
         start.stop = servers.close

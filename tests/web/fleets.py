@@ -30,7 +30,8 @@ class Running:
         inputs, parts = batches(events, range(batch, len(events), batch), until), []
         for whole, watermark in zip(inputs[::2], inputs[1::2], strict=True):
             for shard, own in zip(self.shards, split_by_shard(whole.events, len(self.shards)), strict=True):
-                parts += [records for records, _ in shard.apply(whole._replace(events=own), watermark)]
+                for records, report in shard.apply(whole._replace(events=own), watermark):
+                    parts += records, self.shards[0].gather(report)
         self.publish()
         return merge(parts)
 

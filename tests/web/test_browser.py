@@ -52,7 +52,7 @@ def test_the_live_page_goes_from_empty_to_warming_to_an_incident_by_itself(page,
     running.activate().publish()
     expect(page.locator(".verdict h1")).to_have_text("No open incidents")
     running.feed(burst("unit-1", 20_000))
-    expect(page.locator(".verdict h1")).to_contain_text("1 open incident")
+    expect(page.locator(".verdict h1")).to_contain_text("1 open situation")
     expect(page.locator(".incident").first).to_contain_text("unit-1")
     expect(page).to_have_title("(1) Foreshock")
     serve.stop()
@@ -78,9 +78,9 @@ def test_the_live_page_finds_one_key_among_ten_thousand_and_names_troubles(page,
 def test_the_live_page_asks_for_its_token(page, running, serve):
     running.feed(ending_in_a_burst())
     page.goto(serve(serve_token="correct-horse-battery"))
-    for token, answer in ("a-guess", "That token was not accepted."), ("correct-horse-battery", "open incident"):
+    for token, answer in ("a-guess", "That token was not accepted."), ("correct-horse-battery", "open situation"):
         page.get_by_label("Token").fill(token)
-        page.get_by_role("button").click()
+        page.get_by_role("button", name="Open").click()
         expect(page.locator("main")).to_contain_text(answer)
     expect(page.get_by_role("alert")).to_be_hidden()
 
@@ -93,7 +93,7 @@ def test_keys_and_labels_stay_text_in_every_view(page, store, tmp_path):
     running.feed(events)
     open_report(page, running, tmp_path)
     assert "<em" not in (tmp_path / "report.html").read_text()
-    page.get_by_role("link", name=key).first.click()
+    page.get_by_role("link", name=key, exact=True).first.click()
     expect(page.locator("h1")).to_have_text(key)
     for tab, text in ("Overview", label), ("Incidents", key), ("Keys", key), ("Graph", label):
         go_to(page, tab)

@@ -10,7 +10,7 @@ from foreshock.connectors.checkpoints import decode, encode
 from foreshock.connectors.store import Store
 from foreshock.models.causes import Edge
 from foreshock.records import RISKS, Records
-from foreshock.streams.store import overview
+from foreshock.streams.store import incident_history, overview
 from foreshock.streams.store.registry import Attempt, Registry
 from foreshock.web import deployment, graph
 from foreshock.web.deployment import DeploymentView
@@ -30,7 +30,7 @@ def test_an_empty_store_has_an_answer_to_everything(store):
     seen = DeploymentView(store)
     assert (seen.status()["state"], seen.status()["timelines"]) == ("empty", [])
     assert (seen.incidents(), seen.keys()["keys"], seen.timelines([("a", None)])) == (
-        {"open": [], "resolved": []},
+        {"open": [], "resolved": [], "matching": {"open": 0, "resolved": 0}, "kept": 0},
         [],
         [],
     )
@@ -110,15 +110,18 @@ def test_keys_are_ranked_by_their_latest_risk_and_can_be_searched(running):
 
 
 def test_what_a_shard_keeps_is_bounded(store, monkeypatch):
-    for name in "MOST_KEYS", "MOST_RESOLVED", "MOST_OPEN":
-        monkeypatch.setattr(overview, name, 2)
+    monkeypatch.setattr(overview, "MOST_KEYS", 2)
+    for name in "MOST_RESOLVED", "_MOST_HELD", "_PART":
+        monkeypatch.setattr(incident_history, name, 2)
     running = Running(store, shards=1, false_alarms="0.02").activate()
     ended = running.feed(eventful()).alerts.filter(status="resolved")
     running.shards[0].overview.see_records(risks(60.0, {"a": 0.1, "b": 0.9, "c": 0.5}))
     kept = running.shards[0].overview.save()
     assert (kept["forecasts"].height, set(kept["risks"]["key"])) == (2, {"b", "c"})
-    assert ended.height > 6 >= kept["incidents"].height
-    assert ended["score"].max() in kept["incidents"]["score"] and ended["t"].max() in kept["incidents"]["resolved"]
+    assert ended.height > 7 >= kept["incidents"].height
+    assert ended["t"].max() in kept["incidents"]["resolved"]
+    running.publish()
+    assert {each["incident"] for each in running.seen().incidents()["resolved"]} == set(ended["incident"])
 
 
 @pytest.mark.parametrize("t", [None, 9_000.0])

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import aiohttp
 from pydantic import SecretStr
 
+from foreshock.connectors.sinks.links import link_to
 from foreshock.connectors.sinks.outbox import ALERTS_A_REQUEST, Alert, kind_of, subject_of
 from foreshock.connectors.sinks.receiver import Receiver
 from foreshock.durations import SECOND
@@ -38,6 +39,7 @@ class Alertmanager(Receiver):
         api = parts._replace(path=parts.path.rstrip("/").removesuffix(_API) + _API)
         super().__init__(SecretStr(api.geturl()), settings.alertmanager_header, settings.deliver)
         self._deployment, self._hold = settings.name, timedelta(seconds=settings.alertmanager_hold / SECOND)
+        self._page = settings.page_address
         self._shown: dict[str, _Shown] = {}
 
     async def deliver(self, session: aiohttp.ClientSession, alerts: list[Alert]) -> None:
@@ -90,8 +92,9 @@ class Alertmanager(Receiver):
             annotations["because"] = "; ".join(
                 f"{cause['label']} (rate x{cause['ratio']:g})" for cause in alert["because"]
             )
+        link = _as_text({"generatorURL": link_to(alert, self._page)})
         times = {"startsAt": min(shown.since, end).isoformat(), "endsAt": end.isoformat()}
-        return {"labels": _as_text(labels), "annotations": _as_text(annotations), **times}
+        return {"labels": _as_text(labels), "annotations": _as_text(annotations), **times, **link}
 
 
 def _as_text(fields: dict[str, Any]) -> dict[str, str]:

@@ -7,6 +7,7 @@ import aiohttp
 import apprise
 from pydantic import SecretStr
 
+from foreshock.connectors.sinks.links import link_to
 from foreshock.connectors.sinks.outbox import Alert
 from foreshock.connectors.sinks.receiver import Receiver, Undelivered
 from foreshock.settings.delivery import SinkSettings
@@ -24,6 +25,7 @@ class Notify(Receiver):
     def __init__(self, address: SecretStr, settings: SinkSettings) -> None:
         super().__init__(address, (), "situations")
         self._deployment, self._service = settings.name, apprise.Apprise(address.get_secret_value())
+        self._page = settings.page_address
         self._told: dict[str, Alert] = {}
 
     async def deliver(self, session: aiohttp.ClientSession, alerts: list[Alert]) -> None:
@@ -34,9 +36,10 @@ class Notify(Receiver):
                 printable(record["message"]),
                 f"At {record['time'] or record['t']}. Situation {record['situation']}.",
             )
+            text, link = _MARKUP.sub("\\g<0>\u200b", "\n".join(lines)), link_to(record, self._page)
             sent = await asyncio.to_thread(
                 self._service.notify,
-                _MARKUP.sub("\\g<0>\u200b", "\n".join(lines)),
+                f"{text}\n{link}" if link else text,
                 f"{self._deployment}: {state}",
                 kind.get(state, apprise.NotifyType.WARNING),
                 body_format=apprise.NotifyFormat.TEXT,

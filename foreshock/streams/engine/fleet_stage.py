@@ -66,7 +66,7 @@ class FleetStage:
         self._settings, self._models, self._fleets = settings, models, fleets
         self._severities, self._header = Severities(settings, settings.target), RecordHeader(settings.name, "", True)
         self.incidents = Incidents(Keys(Columns(1), 1, None))
-        self._volumes, self.situations = VolumeAlerts(self.incidents), Situations()
+        self.volumes, self.situations = VolumeAlerts(self.incidents), Situations()
         self.fired: Counter[str] = Counter()
         self._now, self._watermarks = NEVER, [NEVER] * shards
         self._reported, self._reached, self._setup = [Setup()] * shards, [Setup()] * shards, Setup()
@@ -82,7 +82,7 @@ class FleetStage:
                 self._reported[report.shard] = report.setup
                 self._switches.append((report.watermark, report.shard, report.setup))
             self._changes += [report.changes] if report.changes.height else []
-            self._volumes.add(report.counts)
+            self.volumes.add(report.counts)
         time = min(self._watermarks)
         self._switches.sort(key=lambda switch: switch[:2])
         while self._switches and self._switches[0][0] <= time:
@@ -101,7 +101,7 @@ class FleetStage:
             "changes": pl.concat(self._changes),
             "fired": dict(self.fired),
             "incidents": self.incidents.save(),
-            "volumes": self._volumes.save(),
+            "volumes": self.volumes.save(),
             "situations": self.situations.save(),
         }
 
@@ -112,7 +112,7 @@ class FleetStage:
         self._serve(setup)
         self.fired.update(saved["fired"])
         self.incidents.restore(saved["incidents"])
-        self._volumes.restore(saved["volumes"])
+        self.volumes.restore(saved["volumes"])
         self.situations.restore(saved["situations"])
 
     def _switch(self, time: int, shard: int, setup: Setup) -> None:
@@ -122,7 +122,7 @@ class FleetStage:
             self._serve(setup)
             self.situations.acknowledge({mute.about for mute in setup.mutes if mute.about and mute.below is None}, time)
         if recounted:
-            self._volumes.skip_until(time)
+            self.volumes.skip_until(time)
 
     def _serve(self, setup: Setup) -> None:
         former, self._setup = self._setup, setup
@@ -132,7 +132,7 @@ class FleetStage:
         fitted, index = self._models(setup.model), index_of(self._fleets(setup.fleet))
         scales, volumes, budget = fitted.scales, fitted.volumes, fitted.budget_under(self._settings)
         thresholds = {} if setup.quiet else fitted.calibration.thresholds(budget)
-        self._volumes.serve(volumes, index, scales, thresholds, self._now)
+        self.volumes.serve(volumes, index, scales, thresholds, self._now)
         self._header = RecordHeader(self._settings.name, fitted.version, fitted.model.basis.dated)
         close = 2 * (volumes.width if volumes else scales.usual_gap)
         by_chance = fitted.calibration.allowed(budget) * close / max(fitted.calibration.span, close)
@@ -142,8 +142,8 @@ class FleetStage:
     def _advance(self, time: int) -> Records:
         alerts, moved, self._now = Records().alerts, time > self._now, max(self._now, time)
         if any(setup[:2] != self._setup[:2] for setup in self._reached):
-            self._volumes.skip_until(time)
-        self._volumes.advance(time)
+            self.volumes.skip_until(time)
+        self.volumes.advance(time)
         self.incidents.settle(time)
         if transitions := self.incidents.drain()[0]:
             self.fired.update(each.incident.kind for each in transitions if each.status == "firing")

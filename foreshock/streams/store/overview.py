@@ -7,6 +7,7 @@ import logging
 import time
 from collections import Counter, deque
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -17,10 +18,13 @@ from foreshock.compiled import Ints
 from foreshock.connectors.checkpoints import Tree, decode, encode
 from foreshock.connectors.store import Store
 from foreshock.durations import FOREVER, NEVER, SECOND, parse_duration, seconds
+from foreshock.errors import ForeshockError
+from foreshock.events import no_events
 from foreshock.records import Records
 from foreshock.streams.engine.fleet_stage import FleetStage
 from foreshock.streams.engine.processor import Processor
 from foreshock.streams.store.archive import Archive
+from foreshock.streams.store.incident_history import MOST_OPEN, MOST_RESOLVED, IncidentHistory
 
 STATUS, DETAILS = "overview/status/", "overview/details/"
 """Folders with one object for each shard: a small one that is often renewed, and a larger one about its keys."""
@@ -33,9 +37,8 @@ EVENTS_SERIES = "events"
 COUNTS = pl.Schema({"width": pl.Int64, "bucket": pl.Int64, "series": pl.String, "count": pl.Int64})
 
 MOST_KEYS = 20_000
-"""Of a shard, in each of the tables of names, forecasts and risks."""
-MOST_OPEN, MOST_RESOLVED = 1_000, 100
-"""Of resolved incidents, this many of the latest are kept, and as many of the strongest."""
+"""Of a shard, in the tables of forecasts and risks."""
+MOST_LATE = 100
 
 _MOST_WAITING_BYTES, _MOST_WAITING_BATCHES = 16_000_000, 500
 _RECORD_BYTES = 300
@@ -66,12 +69,13 @@ class Overview:
         ]
         self.rejected = 0
         """Rows that the runner turned away. The first shard reports them all."""
-        self.finished = False
-        """Set by a runner whose log has ended, so that the page does not wait for more."""
+        self.finished = self.stopped = False
+        """Set by a runner whose log has ended, or that was told to stop, so that the page does not wait for more."""
         self._readings: deque[tuple[float, int]] = deque(maxlen=_READINGS)
         """The wall clock and the count of events, at the latest publications."""
         self._span = [FOREVER, NEVER]
-        self._counts, self._incidents = COUNTS.to_frame(), _as_incidents(Records().alerts)
+        self._counts, self._history = COUNTS.to_frame(), IncidentHistory(store, identity.shard)
+        self._late = no_events().with_columns(watermark=pl.lit(0, pl.Int64))
         self._forecasts, self._risks = Records().forecasts, Records().risks
         self._situations = Records().situations
         """The latest record of each."""
@@ -84,6 +88,9 @@ class Overview:
         """Every event that the shard takes."""
         if events.height:
             self._new_times.append(events["time"].to_numpy())
+            if (late := self._new_times[-1] < self._processor.watermark).any():
+                rows = events.filter(late).with_columns(watermark=pl.lit(self._processor.watermark, pl.Int64))
+                self._late = pl.concat([self._late, rows]).tail(MOST_LATE).rechunk()
             self._wait(self._new_times[-1].nbytes)
 
     def see_records(self, records: Records) -> None:
@@ -107,14 +114,14 @@ class Overview:
 
     def save(self) -> dict[str, Any]:
         self._aggregate()
-        tables = {"counts": self._counts, "incidents": self._incidents, "situations": self._situations}
+        tables = self._history.save() | {"counts": self._counts, "situations": self._situations, "late": self._late}
         return tables | {"forecasts": self._forecasts, "risks": self._risks, "span": self._span}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self._counts, self._incidents, self._span = saved["counts"], saved["incidents"], saved["span"]
+        self._counts, self._span, self._late = saved["counts"], saved["span"], saved.get("late", self._late)
         self._forecasts, self._risks = saved["forecasts"], saved["risks"]
         self._situations = saved.get("situations", self._situations)
-        self._incidents = pl.concat([_as_incidents(Records().alerts), self._incidents], how="diagonal")
+        self._history.restore(saved)
 
     def _wait(self, size: int) -> None:
         self._waiting_bytes += size
@@ -130,7 +137,9 @@ class Overview:
             self._span = [min(self._span[0], int(times[0])), max(self._span[1], int(times[-1]))]
         if self._new_alerts:
             alerts = pl.concat(self._new_alerts, rechunk=True)
-            self._incidents = _follow_incidents(self._incidents, alerts)
+            self._history.follow(alerts)
+            with suppress(ForeshockError):  # They stay at hand, and publishing says what is wrong.
+                self._history.store_older()
             for kind, fired in alerts.filter(status="firing").group_by("kind").agg("t").iter_rows():
                 series[kind] = (np.sort(fired) * SECOND).astype(np.int64)
         if self._new_forecasts:
@@ -156,6 +165,8 @@ class Overview:
             **{name: counts[name] for name in ("events", "late", "evicted", "muted")},
             "published": time.time(),
             "finished": self.finished,
+            "stopped": self.stopped,
+            "late_events": self._late,
             "model": processor.fitted.version if processor.fitted else None,
             "dated": self._archive.dated,
             "first": self._span[0],
@@ -178,13 +189,13 @@ class Overview:
         rows = [(i.key, i.kind, seconds(i.fired), float(i.score)) for i in latest if i.fired is not None]
         schema = {"key": pl.String, "kind": pl.String, "t": pl.Float64, "peak": pl.Float64}
         peaks = pl.DataFrame(rows, schema, orient="row").group_by("key", "kind", "t").max()
-        joined = self._incidents.join(peaks, on=["key", "kind", "t"], how="left", maintain_order="left")
+        joined = self._history.shown.join(peaks, on=["key", "kind", "t"], how="left", maintain_order="left")
         return joined.with_columns(score=pl.coalesce(pl.col("peak").clip(0, 1e6).round(3), "score")).drop("peak")
 
     def _details(self) -> Tree:
         self._aggregate()
         keys = self._processor.states.keys
-        names = keys.names[np.flatnonzero(keys.retired_at == FOREVER)[:MOST_KEYS]]
+        names = keys.names[np.flatnonzero(keys.retired_at == FOREVER)]
         sequence, events = self._archive.uncut()
         return {
             "keys": pl.DataFrame({"key": names.tolist()}, {"key": pl.String}),
@@ -193,6 +204,8 @@ class Overview:
             "now": self._now(),
             "sequence": sequence,
             "events": events,
+            "incidents": self._history.held,
+            "groups": self._stage.volumes.lately() if self._stage else None,
         }
 
 
@@ -229,7 +242,7 @@ class _Publication:
             self._failing = False
         except Exception as error:  # S3's client has errors of its own, and no page is worth stopping alerts for.
             if not self._failing:
-                logger.warning("The page is out of date: cannot write %s: %s", self._store.describe(self._name), error)
+                logger.warning("The page is out of date: %s", error)
             self._failing = True
         ended = time.monotonic()
         self._due = ended + np.clip((ended - started) * _REST * self._shards, *self._rest)
@@ -245,20 +258,3 @@ def _count(series: dict[str, Ints]) -> pl.DataFrame:
     return pl.DataFrame(
         [WIDTHS[level], buckets[level, place], names, counts[which, level, place]], COUNTS, orient="col"
     )
-
-
-def _as_incidents(firing: pl.DataFrame) -> pl.DataFrame:
-    return firing.drop("schema", "id", "status").with_columns(resolved=pl.lit(None, pl.Float64))
-
-
-def _follow_incidents(incidents: pl.DataFrame, alerts: pl.DataFrame) -> pl.DataFrame:
-    """An incident is its firing record, and then also the time and peak score at which it resolved."""
-    endings = alerts.filter(status="resolved").select("incident", "score", resolved="t")
-    incidents = pl.concat([incidents, _as_incidents(alerts.filter(status="firing"))]).update(endings, on="incident")
-    is_open = pl.col("resolved").is_null()
-
-    def among_first(count: int, by: str) -> pl.Expr:
-        return pl.col(by).rank("ordinal", descending=True).over(is_open) <= count
-
-    memorable = among_first(MOST_RESOLVED, "score") | among_first(MOST_RESOLVED, "resolved")
-    return incidents.filter(pl.when(is_open).then(among_first(MOST_OPEN, "t")).otherwise(memorable)).rechunk()

@@ -3,16 +3,23 @@
 import { address, card, empty, h, masthead, show } from "dom";
 import { sentence } from "format";
 import { graphView } from "graph";
+import { groupsView, groupView } from "groups";
 import { incidentsView } from "incidents";
-import { keysView, keyView } from "keys";
+import { keyView } from "key";
+import { keysView } from "keys";
 import { healthView, modelsView, troubles } from "operations";
 import { overviewView } from "overview";
+import { situationsView, situationView } from "situations";
 
-// A view has `needs(parameters)`, the API's documents beyond status and models, and `draw(page, parameters)`.
+// A view has `needs(parameters)`, the API's documents beyond status, models and mutes, and `draw(page, parameters)`.
 const VIEWS = new Map(
   Object.entries({
     overview: overviewView,
+    situations: situationsView,
+    situation: situationView,
     incidents: incidentsView,
+    groups: groupsView,
+    group: groupView,
     keys: keysView,
     key: keyView,
     graph: graphView,
@@ -23,14 +30,14 @@ const VIEWS = new Map(
 
 // Drawing again would take away what the reader is selecting or pointing at, so it waits for a while.
 const HOLD = 10000;
-const inUse = (content) => !getSelection().isCollapsed || content.querySelector("a:hover, svg:hover, :focus-visible");
+const inUse = (content) => !getSelection().isCollapsed || content.querySelector("a:hover, svg:hover, select:focus");
 
 function current() {
   const [name, query] = location.hash.slice(1).split("?");
   return [VIEWS.has(name) ? name : "overview", Object.fromEntries(new URLSearchParams(query))];
 }
 
-/** `source` has `get(route, query)`, `hasStory(key, t)`, `caption(status)` and `failed(error, frame)`. */
+/** `source` has `get(route, query)`, `hasStory(key, t)`, `has(route, name)`, `caption(status)` and `failed(error, frame)`. */
 export function mount(source) {
   const tabs = [...VIEWS]
     .filter(([, view]) => !view.tab)
@@ -47,7 +54,7 @@ export function mount(source) {
   let [drawn, drawnAt] = ["", 0];
 
   function searched() {
-    history.replaceState(null, "", address(current()[0], { q: search.value || null }));
+    history.replaceState(null, "", address(current()[0], { ...current()[1], q: search.value || null }));
     refresh();
   }
 
@@ -59,18 +66,23 @@ export function mount(source) {
     search.hidden = !view.search;
     search.placeholder = view.search ?? "";
     search.value = parameters.q ?? "";
-    const needs = Object.entries({ status: {}, models: {}, ...view.needs(parameters) });
+    const needs = Object.entries({ status: {}, models: {}, mutes: {}, ...view.needs(parameters) });
     let documents;
     try {
       documents = Object.fromEntries(
         await Promise.all(needs.map(async ([route, query]) => [route, await source.get(route, query)])),
       );
     } catch (error) {
-      drawn = "";
-      return ticket === latest && source.failed(error, { notices, content, caption, refresh });
+      if (ticket !== latest) return;
+      // What was drawn for another address must not pass for this one.
+      const same = drawn.startsWith(`${location.hash}\n`);
+      drawn = same ? `${location.hash}\n` : "";
+      content.classList.toggle("outdated", same);
+      return source.failed(error, { notices, content, caption, refresh, same });
     }
     if (ticket !== latest) return;
-    const page = { ...source, ...documents };
+    content.classList.remove("outdated");
+    const page = { ...source, ...documents, refresh: () => ((drawn = ""), refresh()) };
     subtitle.textContent = page.status.name === "foreshock" ? "" : page.status.name;
     caption.replaceChildren(...source.caption(page.status));
     notices.replaceChildren(...troubles(page).map((text) => h("p", {}, text)));
@@ -93,10 +105,11 @@ export function mount(source) {
     );
   }
 
-  let shown = current()[0];
+  const subject = ([name, { id, name: named, label }] = current()) => JSON.stringify([name, id, named, label]);
+  let shown = subject();
   addEventListener("hashchange", async () => {
     await refresh();
-    if (shown !== (shown = current()[0]) || shown !== "overview") scrollTo(0, 0);
+    if (shown !== (shown = subject())) scrollTo(0, 0);
   });
   return refresh;
 }

@@ -70,13 +70,28 @@ export function fitted(draw) {
   return box;
 }
 
-/** Replace what is in a container, without the jump that drawing a frame later would cause. */
+const CONTROLS = "a[href], button, select, [tabindex]";
+const identity = (control) => `${control.tagName} ${control.dataset.id ?? control.getAttribute("href") ?? ""} ${control.textContent}`;
+
+/** Replace what is in a container. Focus and scrolling stay where they were. */
 export function show(container, ...content) {
   const top = window.scrollY;
+  const controls = () => [...container.querySelectorAll(CONTROLS)];
+  const panes = () => [...container.querySelectorAll(".scroll")];
+  const focused = controls().includes(document.activeElement) && document.activeElement;
+  const alike = () => controls().filter((control) => identity(control) === identity(focused));
+  const [rank, place] = focused ? [alike().indexOf(focused), controls().indexOf(focused)] : [];
+  const scrolled = panes().map((pane) => [pane.scrollLeft, pane.scrollTop]);
   container.replaceChildren(...content.flat().filter(Boolean));
   container.querySelectorAll(".fitted").forEach((box) => box.fit());
+  panes().forEach((pane, index) => pane.scrollTo(...(scrolled[index] ?? [0, 0])));
+  if (focused) (alike()[rank] ?? controls()[place])?.focus({ preventScroll: true });
   window.scrollTo(0, top);
 }
+
+/** Says that a list is cut, if it is. */
+export const cutNote = (shown, total, advice) =>
+  total > shown && h("p.note", {}, `${shown.toLocaleString("en-US")} of ${total.toLocaleString("en-US")} are shown. ${advice}`);
 
 /** The address of a view. Names travel as parameters, so that none can make it another kind of link. */
 export function address(view, parameters = {}) {

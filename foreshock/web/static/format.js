@@ -55,3 +55,9 @@ export function tickTime(t, step, dated) {
   if (step >= 28 * 86400) return `${day} ${year}`;
   return t % 86400 === 0 ? day : clock.slice(0, step >= 60 ? 5 : step >= 1 ? 8 : 12);
 }
+
+/** For searching: without letter case, accents, or spaces at the ends. */
+export const folded = (text) => text.trim().toLowerCase().normalize("NFKD").replace(/\p{M}/gu, "").replaceAll("ß", "ss");
+
+/** When something was worked out, and how long ago that is on the stream's clock. */
+export const asOf = (t, { now, dated }) => `as of ${moment(t, dated)}${now - t >= 1 ? `, ${duration(now - t)} ago` : ""}`;

@@ -180,6 +180,7 @@ export function graphCard(graph) {
       edges.length < graph.total_edges ? `The strongest ${count(edges.length)} of ` : "",
       `${plural(graph.total_edges, "dependency", "dependencies")} among ${plural(graph.total_labels, "label")}. `,
       edges.length > FEW_EDGES ? "Each label hangs from its strongest cause; point at one to see the rest. " : "",
+      "The time beside an arrow is how long the cause acts. ",
       "They show what predicts what, and are no proof of cause.",
     ),
   );
@@ -187,7 +188,7 @@ export function graphCard(graph) {
 
 const edgeTable = (edges) =>
   table(
-    ["Cause", "Effect", "#Rate", "#Within", "#Evidence"],
+    ["Cause", "Effect", "#Factor on the rate", "#Within", "#Evidence (the model's score)"],
     edges.map((edge) => [
       labelLink(edge.cause),
       labelLink(edge.effect),
@@ -203,13 +204,13 @@ function rulesCard(labels, most) {
       "li",
       {},
       labelLink(label),
-      h("span.muted", {}, ` ${plural(events, "event")}`),
+      h("span.muted", {}, ` ${plural(events, "event")} in training`),
       rules.slice(0, most).map((rule) => h("p", {}, rule)),
       rules.length > most &&
         h("small", {}, h("a", { href: address("graph", { label }) }, `${rules.length - most} more`)),
     ),
   );
-  return card("Rules", firstOf(labels), rows.length ? h("ul.rules", {}, rows) : empty("No label matches."));
+  return card("Rules", firstOf(labels), rows.length ? h("ul.rules", {}, rows) : empty("The model has no such label. One that came after its training appears here once it is retrained."));
 }
 
 const firstOf = (rows) => rows.length > MOST_ROWS && `${MOST_ROWS} of ${count(rows.length)}`;

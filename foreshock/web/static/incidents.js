@@ -1,7 +1,8 @@
 // Incidents with their explanations.
 
-import { address, card, empty, h } from "dom";
-import { count, duration, figure, moment, percent, plural } from "format";
+import { verdictControls } from "actions";
+import { address, card, cutNote, empty, h } from "dom";
+import { count, duration, figure, folded, moment, percent, plural } from "format";
 
 const LIKELY_ROOT = 0.3;
 
@@ -9,8 +10,13 @@ export const kindName = (kind) => kind.replace("_", " ");
 export const kindBadge = (kind) => h("span.badge", { class: kind }, kindName(kind));
 
 /** A report holds the timelines of some keys only. */
-export const keyLink = (page, key, t) =>
-  page.hasStory(key, t) ? h("a.key", { href: address("key", { name: key, t }) }, key) : h("span.key", {}, key);
+export const keyLink = (page, key, t, incident) =>
+  page.hasStory(key, t) ? h("a.key", { href: address("key", { name: key, t, incident }) }, key) : h("span.key", {}, key);
+
+export const groupName = (name) => (name === "*" ? "The whole fleet" : name);
+export const groupLink = (page, name) =>
+  h(page.has("group", name) ? "a.key" : "span.key", { href: address("group", { name }) }, groupName(name));
+export const severityBadge = (severity) => severity && h("span.badge", { class: severity }, severity);
 
 const earlier = (event, t) => (t > event.t ? ` · ${duration(t - event.t)} before` : " · at that instant");
 
@@ -42,11 +48,11 @@ function incidentRow(page, incident) {
   return h(
     "li.incident",
     { class: kind },
-    h("div", {}, kindBadge(kind)),
+    h("div", {}, kindBadge(kind), incident.severity !== "warning" && severityBadge(incident.severity)),
     h(
       "div.what",
       {},
-      h("p", {}, ...(key && !incident.group ? [keyLink(page, key, t), named ? message.slice(named.length) : ` ${message}`] : [message])),
+      h("p", {}, ...(key && !incident.group ? [keyLink(page, key, t, incident.incident), named ? message.slice(named.length) : ` ${message}`] : [message])),
       reasons.length > 0 && h("div.chips", {}, reasons),
       h(
         "small",
@@ -54,7 +60,9 @@ function incidentRow(page, incident) {
         resolved === null
           ? h("b.open", {}, `open for ${duration(Math.max(now - t, 0))}`)
           : `lasted ${duration(resolved - t)}`,
-        ` · ${moment(t, dated)}`,
+        ` · ${moment(t, dated)} `,
+        incident.group && [groupLink(page, incident.group), " "],
+        verdictControls(page, incident.incident, resolved === null),
       ),
     ),
     strength(incident),
@@ -72,15 +80,14 @@ export const firedInAll = (status) => Object.values(status.fired).reduce((sum, n
 export const strongestFirst = (incidents) => incidents.toSorted((a, b) => b.score - a.score);
 export const latestFirst = (incidents) => incidents.toSorted((a, b) => b.t - a.t);
 
-const SHOWN = 150;
+const SHOWN = 100;
 
 export const incidentsView = {
-  needs: () => ({ incidents: {} }),
+  needs: ({ q }) => ({ incidents: { q } }),
   search: "Filter by key, label or kind",
   draw(page, { q = "", order = page.live ? "latest" : "strongest" }) {
-    const matches = (incident) =>
-      `${incident.message} ${kindName(incident.kind)}`.toLowerCase().includes(q.toLowerCase());
-    const [open, resolved] = [page.incidents.open.filter(matches), page.incidents.resolved.filter(matches)];
+    const { open, resolved, matching, kept } = page.incidents;
+    const exactFirst = (all) => all.toSorted((a, b) => (folded(b.key) === folded(q)) - (folded(a.key) === folded(q)));
     const orders = h(
       "div.choices",
       {},
@@ -93,23 +100,13 @@ export const incidentsView = {
       card(
         title,
         aside,
-        incidents.length ? incidentList(page, incidents.slice(0, SHOWN)) : empty(q ? "None matches." : "None."),
-        !q &&
-          total > Math.min(incidents.length, SHOWN) &&
-          h(
-            "p.note",
-            {},
-            `${count(Math.min(incidents.length, SHOWN))} of ${plural(total, "incident")} are shown. The alert records have them all.`,
-          ),
+        incidents.length ? incidentList(page, (q ? exactFirst(incidents) : incidents).slice(0, SHOWN)) : empty(q ? "None matches." : "None."),
+        cutNote(Math.min(incidents.length, SHOWN), total, "Search to find others."),
       );
     return [
-      section(page.status.state === "finished" ? "Open at the end" : "Open", "strongest first", open, page.status.open),
-      section(
-        "Resolved",
-        orders,
-        (order === "latest" ? latestFirst : strongestFirst)(resolved),
-        fired - page.status.open,
-      ),
+      section(page.status.state === "finished" ? "Open at the end" : "Open", "strongest first", open, matching.open),
+      section("Resolved", orders, (order === "latest" ? latestFirst : strongestFirst)(resolved), matching.resolved),
+      kept < fired && h("p.note", {}, `${count(kept)} of ${plural(fired, "incident")} can be searched here. The alert records have them all.`),
     ];
   },
 };

@@ -1,7 +1,7 @@
 // The live page: it asks the API, and again every few seconds.
 
 import { mount } from "app";
-import { card, h } from "dom";
+import { card, empty, h } from "dom";
 import { moment } from "format";
 
 const EVERY = 2000;
@@ -12,19 +12,26 @@ class Unauthorized extends Error {}
 
 let [serving, graph] = [null, null];
 
-async function get(route, query) {
-  // A model's graph never changes, and is the largest answer.
-  if (route === "graph" && graph?.model === serving) return graph;
+async function request(path, options = {}) {
   const token = sessionStorage.getItem(TOKEN);
-  const parameters = new URLSearchParams(Object.entries(query).filter(([, value]) => value !== undefined));
-  const response = await fetch(`api/${route}?${parameters}`, {
+  const response = await fetch(`api/${path}`, {
+    ...options,
     headers: token ? { Authorization: `Bearer ${token}` } : {},
     signal: AbortSignal.timeout(PATIENCE),
   }).catch(() => Promise.reject(new Error("the server does not answer")));
-  if (response.status === 401) throw new Unauthorized();
-  if (response.status === 404 && route === "key") return null;
+  if (response.status === 401) throw new Unauthorized("a valid token is required");
   const answer = await response.json().catch(() => ({ error: `the server answered with status ${response.status}` }));
+  if (response.status === 404 && answer.error.startsWith("nothing is known")) return null;
   if (answer.error) throw new Error(answer.error);
+  return answer;
+}
+
+const post = (route, body) => request(route, { method: "POST", body: JSON.stringify(body) });
+
+async function get(route, query) {
+  // A model's graph never changes, and is the largest answer.
+  if (route === "graph" && graph?.model === serving) return graph;
+  const answer = await request(`${route}?${new URLSearchParams(Object.entries(query).filter(([, value]) => value !== undefined))}`);
   if (route === "models") serving = answer.serving;
   if (route === "graph") graph = answer;
   return answer;
@@ -32,14 +39,10 @@ async function get(route, query) {
 
 const light = (className, text) => [h("i.light", { class: className }), text];
 
-function caption({ state, now, dated, shards, open }) {
+function caption({ state, now, dated, open }) {
   document.title = open && state !== "finished" ? `(${open}) Foreshock` : "Foreshock";
-  const [className, text] =
-    state === "finished"
-      ? ["quiet", "Finished"]
-      : shards.some((shard) => !shard.stale)
-        ? ["good", "Live"]
-        : ["warn", "Waiting"];
+  const states = { finished: ["quiet", "Finished"], stopped: ["bad", "Stopped"], empty: ["warn", "Waiting"] };
+  const [className, text] = states[state] ?? ["good", "Live"];
   return light(className, now === null ? text : `${text} · ${moment(now, dated)}${dated ? " UTC" : ""}`);
 }
 
@@ -69,13 +72,15 @@ function failed(error, frame) {
   const wrong = locked && sessionStorage.getItem(TOKEN) !== null;
   frame.caption.replaceChildren(...(locked ? [] : light("bad", "Not updating")));
   if (!locked) frame.notices.replaceChildren(h("p", {}, `Not updating: ${error.message}. Trying again.`));
+  if (!locked && !frame.same) frame.content.replaceChildren(card("This view could not be loaded", null, empty("Trying again.")));
+  if (locked) frame.content.classList.remove("outdated");
   if (wrong) frame.notices.replaceChildren(h("p", {}, "That token was not accepted."));
   if (wrong) sessionStorage.removeItem(TOKEN);
   if (locked && !frame.content.querySelector("form")) frame.content.replaceChildren(signIn(frame.refresh));
 }
 
-export async function start() {
-  const refresh = mount({ live: true, hasStory: () => true, get, caption, failed });
+export async function start({ actions }) {
+  const refresh = mount({ live: true, actions, hasStory: () => true, has: () => true, get, post, caption, failed });
   for (;;) {
     await refresh().catch(reportError);
     await new Promise((resolve) => setTimeout(resolve, EVERY));

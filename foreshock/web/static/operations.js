@@ -1,6 +1,6 @@
 // Model versions with the gate's decisions, and the health of the pipeline.
 
-import { card, empty, h, table, tile } from "dom";
+import { card, cutNote, empty, h, table, tile } from "dom";
 import { bytes, count, duration, figure, moment, plural, sentence } from "format";
 
 const OUTCOMES = { promoted: "good", refused: "quiet", failed: "bad" };
@@ -15,18 +15,23 @@ function graphChanges(changes) {
 
 export const modelsView = {
   needs: () => ({}),
-  draw({ models: { changes, attempts, versions }, status: { dated } }) {
+  draw({ models: { changes, attempts, versions }, status: { dated, shards } }) {
+    const at = (change) => moment(Date.parse(change.at) / 1000);
+    const inUse = changes.findIndex((change) => shards.some((shard) => shard.model === change.version));
     const version = (id) => id && [h("code", {}, id), h("span.muted", {}, ` ${versions[id].name}`)];
     const served = changes.map((change, index) => {
       const { events, labels, until, log_likelihood: fit } = versions[change.version];
-      const badges = index === 0 && [
-        h("span.badge.good", {}, "serving"),
-        change.held && h("span.badge.warn", {}, "held"),
+      const badges = [
+        index === inUse && h("span.badge.good", {}, "serving"),
+        index === 0 && inUse !== 0 && h("span.badge.warn", {}, "chosen, not yet in use"),
+        index === 0 && change.held && h("span.badge.warn", {}, "held"),
       ];
       return [
         version(change.version),
         badges,
         change.reason,
+        at(change),
+        index > 0 && at(changes[index - 1]),
         moment(until, dated),
         count(events),
         count(labels),
@@ -45,7 +50,7 @@ export const modelsView = {
         "Models that served",
         "latest first",
         served.length
-          ? table(["Version", "", "Why", "Learned up to", "#Events", "#Labels", "#Held-out log-likelihood"], served)
+          ? table(["Version", "", "Why", "From (UTC)", "Until", "Learned up to", "#Events", "#Labels", "#Held-out log-likelihood"], served)
           : empty("None yet. The first is trained when the warm-up ends."),
       ),
       card(
@@ -61,7 +66,7 @@ export const modelsView = {
 
 /** What is wrong with the pipeline itself, in sentences. */
 export function troubles({ status, models }) {
-  const stale = status.shards.filter((shard) => shard.stale);
+  const stale = status.shards.filter((shard) => shard.stale && !shard.stopped);
   const of = (some) =>
     status.shards.length + status.missing.length > 1
       ? `${count(some.length)} of ${status.shards.length + status.missing.length} shards`
@@ -75,11 +80,31 @@ export function troubles({ status, models }) {
   ].filter(Boolean);
 }
 
+function dataCards({ data: { rejected, late }, mutes: { mutes }, status }) {
+  const tall = (...contents) => h("div.tall", {}, table(...contents));
+  const lasting = mutes.filter((mute) => !mute.about);
+  return [
+    card("Rejected rows", "latest first",
+      rejected.length ? tall(["Source", "#Position", "Reason", "Row"], rejected.map((row) => [row.source, row.position, row.reason, h("code", {}, row.raw)])) : empty("None at hand."),
+      cutNote(rejected.length, status.rejected, "The rejected records have them all.")),
+    card("Late events", "latest first",
+      late.length ? tall(["Key", "Label", "Time", "#Late by"], late.map((row) => [row.key, row.label, moment(row.t, status.dated), duration(row.behind)])) : empty("None."),
+      cutNote(late.length, status.late, "A longer --lateness would score such events.")),
+    lasting.length > 0 &&
+      card("Mutes", "`foreshock mute remove ID` ends one",
+        table(["Id", "Key", "Label", "From", "For", "Reason"], lasting.map((mute) =>
+          [h("code", {}, mute.id), mute.key, mute.label, moment(mute.start, status.dated), duration(mute.length) + (mute.every ? `, every ${duration(mute.every)}` : ""), mute.reason]))),
+  ];
+}
+
 export const healthView = {
-  needs: () => ({}),
-  draw({ status }) {
+  needs: () => ({ data: {} }),
+  draw(page) {
+    const { status } = page;
     const state = (shard) =>
-      shard.stale
+      shard.stopped
+        ? ["bad", "stopped"]
+        : shard.stale
         ? ["bad", "not reporting"]
         : shard.age === null
           ? ["quiet", "finished"]
@@ -133,6 +158,7 @@ export const healthView = {
           rows,
         ),
       ),
+      ...dataCards(page),
     ];
   },
 };

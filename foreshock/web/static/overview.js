@@ -1,10 +1,11 @@
 // The first view: is anything wrong, and where?
 
 import { address, card, empty, h, table, tile } from "dom";
-import { compact, count, duration, moment, plural, rateUnit } from "format";
+import { asOf, compact, count, duration, moment, plural, rateUnit, sentence } from "format";
 import { graphCard } from "graph";
 import { firedInAll, incidentList, keyLink, kindBadge, kindName, latestFirst, strongestFirst } from "incidents";
 import { chance, riskName } from "keys";
+import { situationList } from "situations";
 import { timelineCard } from "timeline";
 
 const ROWS = 6;
@@ -16,7 +17,7 @@ const byKind = (counts) =>
 const banner = (className, headline, detail) =>
   h("section.verdict", { class: className }, h("h1", {}, headline), h("p", {}, detail));
 
-function verdict({ status, incidents, planted }) {
+function verdict({ status, incidents, situations, planted }) {
   const span = status.now - status.first;
   const fired = firedInAll(status);
   if (planted?.length) {
@@ -33,6 +34,12 @@ function verdict({ status, incidents, planted }) {
       `${plural(fired, "incident")} in ${duration(span)} of events`,
       fired ? `${byKind(status.fired)}.` : "Nothing unusual was found.",
     );
+  }
+  if (status.state === "stopped")
+    return banner("warn", "Stopped", `Nothing is being watched. ${plural(status.open, "incident was", "incidents were")} open when it stopped.`);
+  if (situations.open.length) {
+    const [worst] = situations.open;
+    return banner(worst.severity, plural(situations.open.length, "open situation"), worst.message);
   }
   if (status.open) {
     const kinds = {};
@@ -66,9 +73,10 @@ function verdict({ status, incidents, planted }) {
 }
 
 function tiles({ status, models, summary }) {
-  const serving = models.versions[models.serving];
+  const version = status.shards.find((shard) => shard.model)?.model ?? models.serving;
+  const serving = models.versions[version];
   const [seconds, unit] = rateUnit(status.rate || 1);
-  const running = status.state !== "finished";
+  const running = !["finished", "stopped"].includes(status.state);
   return h(
     "div.tiles",
     {},
@@ -78,7 +86,7 @@ function tiles({ status, models, summary }) {
       running ? `${compact(status.rate * seconds)} per ${unit}` : `${plural(status.rejected, "row")} rejected`,
     ),
     tile("Keys", count(summary?.keys ?? status.keys), serving && plural(summary?.labels ?? serving.labels, "label")),
-    tile("Model", serving?.name ?? "none yet", models.serving),
+    tile("Model", serving?.name ?? "none yet", version),
   );
 }
 
@@ -108,8 +116,18 @@ function riskCard(page) {
       page.status.state === "finished" ? "Most at risk at the end" : "Most at risk",
       h("a", { href: address("keys") }, "All keys"),
       table(["Key", names.size > 1 ? "Risk" : `Risk of ${[...names][0]}`], rows),
+      h("p.note", {}, sentence(asOf(ranked[0].risks[0].t, page.status))),
     )
   );
+}
+
+function situationCard(page) {
+  const { open, resolved } = page.situations;
+  const [title, situations] =
+    page.status.state === "finished"
+      ? ["Widest situations", [...open, ...resolved].sort((a, b) => b.size - a.size).slice(0, 3)]
+      : ["Open situations", open.slice(0, ROWS)];
+  return situations.length > 0 && card(title, h("a", { href: address("situations") }, "All situations"), situationList(page, situations));
 }
 
 function incidentCard(page) {
@@ -128,7 +146,7 @@ function incidentCard(page) {
 }
 
 export const overviewView = {
-  needs: () => ({ incidents: {}, keys: {}, graph: {} }),
+  needs: () => ({ situations: {}, incidents: {}, keys: {}, graph: {} }),
   draw(page, { range }) {
     const [risks, timeline, { state, open }] = [riskCard(page), timelineCard(page, range), page.status];
     const learned = state !== "warming";
@@ -136,6 +154,7 @@ export const overviewView = {
       (learned || open) && (risks ? h("div.columns.level", {}, incidentCard(page), risks) : incidentCard(page));
     return [
       h("div.summary", {}, verdict(page), tiles(page)),
+      situationCard(page),
       page.planted?.length && plantedCard(page),
       ...(state === "finished" ? [timeline, urgent] : [urgent, timeline]),
       learned && graphCard(page.graph),

@@ -76,6 +76,38 @@ export function steps(heights, left, right, base, className) {
   return svg("path.area", { d: `${trace([[left, base], ...tops, [right, base]])}Z`, class: className });
 }
 
+/** As `steps`, between each pair of heights. */
+export function band(pairs, left, right, className) {
+  const edge = (index) => left + ((right - left) * index) / pairs.length;
+  const side = (which) => pairs.flatMap((pair, index) => [[edge(index), pair[which]], [edge(index + 1), pair[which]]]);
+  return svg("path.area", { d: `${trace([...side(1), ...side(0).reverse()])}Z`, class: className });
+}
+
+/** Dragging across the plot calls `chosen(from, to)`, as shares of its width. */
+export function selectable({ root, left, right, bottom }, top, chosen) {
+  const box = svg("rect.selection", { y: top, height: bottom - top, width: 0 });
+  const at = (event) => Math.min(Math.max(event.clientX - root.getBoundingClientRect().left, left), right);
+  let start = null;
+  const range = (event) => [start, at(event)].sort((a, b) => a - b);
+  root.append(box);
+  root.classList.add("selectable");
+  root.onpointerdown = (event) => {
+    start = at(event);
+    root.setPointerCapture(event.pointerId);
+  };
+  root.onpointermove = (event) => {
+    if (start === null) return;
+    box.setAttribute("x", range(event)[0]);
+    box.setAttribute("width", range(event)[1] - range(event)[0]);
+  };
+  root.onpointerup = root.onpointercancel = (event) => {
+    if (start !== null && event.type === "pointerup" && Math.abs(at(event) - start) > 3)
+      chosen(...range(event).map((pixel) => (pixel - left) / (right - left)));
+    start = null;
+    box.setAttribute("width", 0);
+  };
+}
+
 /** Entries are [text, className]. */
 export const legend = (entries) =>
   h(

@@ -1,23 +1,51 @@
-// The report: the API's answers are in the page.
+// The report: the API's answers are in the page, and are searched here.
 
 import { mount } from "app";
-import { moment } from "format";
+import { folded, moment } from "format";
+import { kindName } from "incidents";
+
+/** Those that contain the text, an exact match of `nameOf` first. */
+function search(items, q = "", nameOf, textOf = nameOf) {
+  const wanted = folded(q);
+  const exact = (item) => folded(nameOf(item)) === wanted;
+  return wanted ? items.filter((item) => folded(textOf(item)).includes(wanted)).sort((a, b) => exact(b) - exact(a)) : items;
+}
 
 export function start(data) {
   const storyOf = (key, t) =>
     data.timelines.find(
       (story) => story.key === key && (t === undefined ? story.t === null : story.since <= t && t <= story.until),
     );
-  const keysWith = (q) => data.keys.keys.filter((row) => row.key.toLowerCase().includes(q.toLowerCase()));
+  const routes = {
+    key: ({ name, t }) => storyOf(name, t),
+    situation: ({ id }) => data.situation.find((each) => each.situation === id),
+    group: ({ name }) => data.group.find((each) => each.name === name),
+    keys({ q }) {
+      if (!q) return data.keys;
+      const names = search(data.names, q, (name) => name);
+      const rowOf = (key) => data.keys.keys.find((row) => row.key === key) ?? { key, open: [], risks: [], forecast: null };
+      return { keys: names.slice(0, 100).map(rowOf), matching: names.length, searched: data.names.length };
+    },
+    groups({ q }) {
+      const groups = search(data.groups.groups, q, (group) => group.name);
+      return q ? { ...data.groups, groups, matching: groups.length } : data.groups;
+    },
+    incidents({ q }) {
+      if (!q) return data.incidents;
+      const words = (each) => `${each.key} ${each.label ?? ""} ${kindName(each.kind)} ${each.message} ${each.incident}`;
+      const [open, resolved] = ["open", "resolved"].map((part) => search(data.incidents[part], q, (each) => each.key, words));
+      const kept = data.incidents.open.length + data.incidents.resolved.length;
+      return { open, resolved, matching: { open: open.length, resolved: resolved.length }, kept };
+    },
+    mutes: () => data.mutes ?? { mutes: [] },
+  };
   mount({
     live: false,
     summary: data.summary,
     planted: data.planted,
     hasStory: (key, t) => storyOf(key, t) !== undefined,
-    get(route, { name, t, q }) {
-      if (route === "key") return storyOf(name, t);
-      return route === "keys" && q ? { keys: keysWith(q), matching: keysWith(q).length } : data[route];
-    },
+    has: (route, name) => routes[route]({ id: name, name }) !== undefined,
+    get: (route, query) => (route in routes ? routes[route](query) : data[route]),
     caption: ({ first, now, dated }) => [
       first === null ? "Report" : `Report · ${moment(first, dated)} to ${moment(now, dated)}`,
     ],

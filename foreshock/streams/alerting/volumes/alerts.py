@@ -64,6 +64,9 @@ class VolumeAlerts:
             columns = _matches(*([ALL, HEARD, *each.labels] for each in (former[0], profile)))
             old, new = np.ix_(list(rows), list(columns)), np.ix_(list(rows.values()), list(columns.values()))
             self._series.table[new] = former[2].table[old]
+            if len(self._series.traced) == len(former[2].traced):
+                self._series.traced = former[2].traced
+                self._series.trace[list(rows.values())] = former[2].trace[list(rows)]
             for (subject, direction), topics in showing.items():
                 if subject in rows and (kept := {columns[c]: topic for c, topic in topics.items() if c in columns}):
                     self._showing[rows[subject], direction] = kept
@@ -100,6 +103,20 @@ class VolumeAlerts:
         findings, self._next = self._series.judge(counts[due], self._next, end, self._limits), end
         for _, same in groupby(findings, lambda finding: (finding.bucket, finding.subject)):
             self._take(self._profile, list(same))
+
+    def lately(self) -> dict[str, Any] | None:
+        """Of the fleet and each group, in the latest buckets that were judged."""
+        if not self._profile:
+            return None
+        buckets, chosen = self._series.traced, [row for row, (_, size) in enumerate(self._subjects) if size != 1]
+        order = np.argsort(buckets)[np.count_nonzero(buckets <= buckets.max() - len(buckets)) :]
+        order = order[buckets[order] != NEVER]
+        found = {
+            "width": self._profile.width,
+            "buckets": buckets[order],
+            "counts": self._series.trace[chosen][:, order],
+        }
+        return found | {"subjects": [self._subjects[row] for row in chosen]}
 
     def save(self) -> dict[str, Any]:
         showing = [[*place, list(topics.items())] for place, topics in self._showing.items()]

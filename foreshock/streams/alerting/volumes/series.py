@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foreshock.compiled import Floats, Ints, compiled, step
+from foreshock.durations import NEVER
 from foreshock.streams.alerting.volumes.counting import BUCKET, CELL, COUNT
 from foreshock.streams.alerting.volumes.profile import ALL, DOWN, HEARD, LENGTHS, UP, VolumeProfile
 from foreshock.streams.state.columns import Table
@@ -39,6 +40,7 @@ _SPREAD_MEMORY = 4
 _OVER = 5.0
 _SATURATED = 1.5
 """Events for each key, below which the number of keys heard says little."""
+_TRACED_CELLS, _TRACED_BUCKETS = 500_000, (48, 2_000)
 _LONGEST_LULL = 2_000
 """Empty buckets after which the rest of a gap is skipped."""
 BEGAN, ENDED, BECAME_NORMAL, SCORED = range(4)
@@ -75,6 +77,9 @@ class Series:
         self._profile, busy = profile, len(profile.busy)
         self.table: Table = np.zeros((1 + busy + len(sizes), profile.columns), _SERIES)
         self._keys = np.array([profile.keys, *[1] * busy, *sizes], np.float64)
+        kept = int(np.clip(_TRACED_CELLS // len(self.table), *_TRACED_BUCKETS))
+        self.trace, self.traced = np.full((len(self.table), kept, 2), np.nan, np.float32), np.full(kept, NEVER)
+        """A ring of the latest buckets, for the page: each subject's observed and expected events, and the bucket."""
 
     def judge(self, counts: Ints, first: int, end: int, limits: Limits) -> list[Finding]:
         """The buckets from `first` up to `end`, with all their counts."""
@@ -84,7 +89,10 @@ class Series:
         buckets = np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
         usual = profile.cycles, profile.label_cycles, profile.variances, profile.heard
         sizes, limits = (profile.heard_every, profile.cap), Limits._make(map(float, limits))
-        found = _judge(self.table, self._keys, counts, buckets, profile.slots(buckets), *usual, *sizes, limits)
+        self.traced[buckets[-len(self.traced) :] % len(self.traced)] = buckets[-len(self.traced) :]
+        found = _judge(
+            self.table, self.trace, self._keys, counts, buckets, profile.slots(buckets), *usual, *sizes, limits
+        )
         return [Finding._make(row) for row in found]
 
     def variances(self) -> Floats:
@@ -176,6 +184,7 @@ def _start_afresh(series: Any) -> None:
 @compiled
 def _judge(
     table: Table,
+    trace: Table,
     keys: Floats,
     counts: Ints,
     buckets: Ints,
@@ -219,6 +228,9 @@ def _judge(
                     usual, fading, steps = keys[subject] * np.interp(load, heard[0], heard[1]), by_window, heard_every
                 prior, level = variances[kind, column], series["level"]
                 expected = usual * (level[0] + 0.5) / max(level[1], 1e-9)
+                if column == ALL:
+                    trace[subject, bucket % trace.shape[1], 0] = observed
+                    trace[subject, bucket % trace.shape[1], 1] = expected if series["age"] > _SETTLED else np.nan
                 if series["alerting"]:
                     direction = UP if series["alerting"] > 0 else DOWN
                     over = _is_over(series, prior, observed, expected)

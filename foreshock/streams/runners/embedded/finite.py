@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 from foreshock.connectors.reading import SortedLog
 from foreshock.connectors.sinks import open_sinks
@@ -25,6 +25,22 @@ from foreshock.streams.training.saved_models import saved_model
 from foreshock.streams.training.scheduling import finite_schedule, warmup_end
 from foreshock.streams.training.trainer import Trainer, describe
 
+_FRAME_SECONDS = 1
+
+
+class Playback(NamedTuple):
+    """A stretch of event time that passes slowly enough to be watched, by `step` each second."""
+
+    since: int
+    until: int
+    step: int
+
+    def next_start(self, now: int) -> int:
+        return self.since if now < self.since else FOREVER
+
+
+AT_ONCE = Playback(FOREVER, FOREVER, 0)
+
 
 def run_finite(
     source: SortedLog,
@@ -32,6 +48,7 @@ def run_finite(
     settings: Settings,
     feedback: Feedback,
     stop_requests: Callable[[], AbstractContextManager[Event]],
+    playback: Playback = AT_ONCE,
 ) -> dict[str, Any] | None:
     """The summary; or None if told to stop, in which case the same call resumes.
 
@@ -53,7 +70,7 @@ def run_finite(
             run = _Run(source, cut, pipeline, settings, feedback)
             run.begin(given, fleet)
             with stop_requests() as stop:
-                if not run.stream(stop):
+                if not run.stream(stop, playback):
                     return None
             summary = pipeline.summary()
         folder.write(SUMMARY, as_json(summary))
@@ -87,18 +104,21 @@ class _Run:
         pipeline.place = {"read": 0, "paused": False, "screened": True}
         pipeline.checkpoint()
 
-    def stream(self, stop: Event) -> bool:
+    def stream(self, stop: Event, playback: Playback) -> bool:
         """Whether it reached the end."""
         pipeline = self._pipeline
         with closing(self._trainer):
             while pipeline.watermark < self._end:
                 if stop.is_set():
                     pipeline.checkpoint()
+                    pipeline.publish(force=True, stopped=True)
                     return False
                 if pipeline.place["paused"]:
                     self._at_pause()
-                self._step()
-                pipeline.publish()
+                playing = playback.since <= pipeline.watermark < playback.until
+                self._step(pipeline.watermark + playback.step if playing else playback.next_start(pipeline.watermark))
+                pipeline.publish(force=playing)
+                stop.wait(_FRAME_SECONDS * playing)
                 pipeline.checkpoint(only_if_due=True)
         for shard in pipeline.shards:
             shard.archive.cut()
@@ -107,12 +127,12 @@ class _Run:
         pipeline.publish(force=True)
         return True
 
-    def _step(self) -> None:
+    def _step(self, until: int) -> None:
         """Stream one batch, but not past the next pause, so that what happens there sees the same events every time."""
         pipeline, source, read = self._pipeline, self._source, self._pipeline.place["read"]
         pause = self._next_pause()
         # Within a stride, the shards' records are merged in time order, and a request to stop is soon seen.
-        limit = min(pause, *(shard.processor.stride for shard in pipeline.shards))
+        limit = min(pause, until, *(shard.processor.stride for shard in pipeline.shards))
         events = source.slice(read, self._settings.batch_size + 1)
         count = min(int(events["time"].search_sorted(limit)), self._settings.batch_size)
         watermark = min(events["time"][count] if count < events.height else self._end, limit)

@@ -82,7 +82,7 @@ class _Following:
         if not self._waiting:
             self._read()
         self._checkpoint(only_if_due=False)
-        self._pipeline.publish(force=True)
+        self._pipeline.publish(force=True, stopped=True)
 
     def _read(self) -> None:
         began, decoded = time.monotonic(), self._follower.poll(self._tracker.screen)

@@ -23,6 +23,7 @@ from foreshock.streams.engine.fleet_stage import Report
 from foreshock.streams.engine.inputs import Activation, EventBatch, FleetChange, Input, Mutes, Resume, Stall
 from foreshock.streams.state.fleet_index import index_of, route
 from foreshock.streams.store.registry import Registry
+from foreshock.streams.store.rejected_rows import RejectedRows
 from foreshock.streams.store.schedule import Schedule
 from foreshock.streams.store.shard import Shard
 
@@ -48,7 +49,7 @@ class Pipeline:
         self._written: Counter[str] = Counter(saved.get("written"))
         self._files = FileSink(out, saved.get("sizes", {}))
         self._sinks = [self._files, *open_sinks(settings, self.store, OWNER)]
-        self._threads = ThreadPoolExecutor()
+        self._threads, self._rejected = ThreadPoolExecutor(), RejectedRows(self.store)
         self._checkpoint_every = settings.checkpoint_every / SECOND
         self._next_checkpoint = time.monotonic() + self._checkpoint_every
 
@@ -73,6 +74,8 @@ class Pipeline:
 
     def write(self, name: str, table: pl.DataFrame) -> None:
         self._written[name] += table.height
+        if name == "rejected":
+            self._rejected.add("", table)
         for sink in self._sinks if table.height else ():
             sink.add(name, table)
 
@@ -99,9 +102,11 @@ class Pipeline:
         ended = time.monotonic()
         self._next_checkpoint = ended + max(self._checkpoint_every, _REST * (ended - started))
 
-    def publish(self, force: bool = False) -> None:
+    def publish(self, force: bool = False, stopped: bool = False) -> None:
+        self._rejected.publish(force)
         self.shards[0].overview.rejected = self._written["rejected"]
         for shard in self.shards:
+            shard.overview.stopped = stopped
             shard.overview.publish(force)
 
     def summary(self) -> dict[str, Any]:

@@ -106,6 +106,12 @@ class Host:
         ):
             await asyncio.sleep(0.05)
 
+    async def say_stopped(self) -> None:
+        async with self._lock:
+            for replica in self._replicas.values():
+                replica.shard.overview.stopped = True
+                await self._in_thread(replica.shard.overview.publish, True)
+
     async def release(self) -> None:
         async with self._lock:
             await self._checkpoint_and_close()

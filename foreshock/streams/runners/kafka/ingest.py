@@ -25,6 +25,7 @@ from foreshock.streams.runners.kafka.journal import PLACED_EVENTS, Block, encode
 from foreshock.streams.runners.kafka.partitions import SourcePartition, read_commit
 from foreshock.streams.runners.watermarks import SourceProgress
 from foreshock.streams.state.fleet_index import route
+from foreshock.streams.store.rejected_rows import RejectedRows
 
 _REVIEW_SECONDS = 0.5
 """Between commits, and between looks at who is idle and who is ahead."""
@@ -50,7 +51,7 @@ class Ingest:
     ) -> None:
         self._deployment, self._settings = deployment, deployment.settings
         self._reader, self._writer, self._relay, self._metrics = reader, writer, relay, metrics
-        self._shards_are_busy = shards_are_busy
+        self._shards_are_busy, self._rejected = shards_are_busy, RejectedRows(deployment.store)
         registry = (
             SchemaRegistry(self._settings, tls_context(self._settings)) if self._settings.schema_registry else None
         )
@@ -107,6 +108,7 @@ class Ingest:
         await self._write_blocks(decoded, read_at)
         if reviewing:
             await self._commit()
+            await asyncio.to_thread(self._rejected.publish)
             if len(self._own) < len(self._marks):
                 self._commits = await self._reader.commits(self._partitions)
             self._note_marks()
@@ -156,8 +158,10 @@ class Ingest:
     async def _write_rejected(self, decoded: dict[Partition, Decoded]) -> None:
         for key, part in decoded.items():
             if part.rejected.height:
-                await self._writer.publish("rejected", part.rejected.with_columns(source=pl.lit(source_name(*key))))
-                self._metrics.rejected.inc(part.rejected.height)
+                rows = part.rejected.with_columns(source=pl.lit(source_name(*key)))
+                await self._writer.publish("rejected", rows)
+                self._metrics.rejected.inc(rows.height)
+                self._rejected.add(source_name(*key), rows)
 
     async def _judge_idleness(self) -> None:
         """Only time in which the broker answered counts, so that neither an outage nor a pause passes for quiet."""

@@ -117,7 +117,8 @@ class _Part:
             processor["fleet"]["keys"]["counts"] = dict.fromkeys(processor["fleet"]["keys"]["counts"], 0)
             processor["counts"], processor["fired"], incidents["muted"], shard["stage"] = {}, {}, 0, None
             archive |= {"alerting": [], "accepted": [], "sequence": 0, "stored": []}
-            overview |= {name: overview[name].clear() for name in ("counts", "situations") if name in overview}
+            overview |= {name: overview[name].clear() for name in ("counts", "situations", "late") if name in overview}
+            overview["parts"] = 0
         elif stage := shard.get("stage"):
             stage["watermarks"] *= self._shards // old
             stage["setups"][:2] = (setups * (self._shards // old) for setups in stage["setups"][:2])

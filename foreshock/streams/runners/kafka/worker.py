@@ -96,6 +96,7 @@ async def _work(
             await _first_of(ingest_and_drain(), gather_reports(), _deadline(stop), *chores)
             agent.check()
             agent.assigned = set()
+            await host.say_stopped()
             await host.release()
 
 

@@ -1,0 +1,99 @@
+"""The documents of the JSON API about situations and groups."""
+
+import numpy as np
+import polars as pl
+
+from foreshock.connectors.fleets import Fleets
+from foreshock.durations import seconds
+from foreshock.records import Records
+from foreshock.web.published import Document, Published, folded
+
+_MOST_GROUPS, _MOST_KEYS, _MOST_NEIGHBOURS, _LATELY = 100, 100, 40, 4
+_SEVERITY = pl.col("severity").replace_strict({"critical": 2, "warning": 1}, default=0)
+_IS_OPEN = pl.col("status") != "resolved"
+
+
+class FleetView:
+    def __init__(self, published: Published) -> None:
+        self._published, self._fleets = published, Fleets(published.store)
+
+    def open_situations(self) -> int:
+        return self._situations().filter(_IS_OPEN).height
+
+    def situations(self) -> Document:
+        """Open ones first, the worst and widest on top; then the latest to resolve."""
+        table = self._situations()
+        onsets = self._published.incidents().select(incidents="incident", fired="t")
+        began = table.select("situation", "incidents").explode("incidents").join(onsets, "incidents")
+        table = table.join(began.group_by("situation").agg(since=pl.min("fired")), "situation", "left")
+        table = table.with_columns(pl.col("since").fill_null(pl.col("t")), pl.col("keys").list.head(5)).drop(
+            "incidents"
+        )
+        return {
+            "open": table.filter(_IS_OPEN).sort(_SEVERITY, "size", "t", descending=True).to_dicts(),
+            "resolved": table.filter(~_IS_OPEN).sort("t", descending=True).to_dicts(),
+        }
+
+    def situation(self, name: str) -> Document | None:
+        """With its keys in order of onset, their incidents, and their part of the topology."""
+        if not (found := self._situations().filter(situation=name).to_dicts()):
+            return None
+        record, own = found[0], pl.col("group").is_null() & (pl.col("key") != "")
+        incidents = self._published.incidents().filter(pl.col("incident").is_in(record["incidents"])).sort("t")
+        onsets = dict(incidents.filter(own).group_by("key").agg(pl.min("t")).rows())
+        onsets |= {origin["key"]: origin["t"] for origin in record["origin"]}
+        keys = sorted(onsets, key=lambda key: (onsets[key], key))[:_MOST_KEYS]
+        links = self._published.recall("fleet", 3, self._fleets.in_force).links.filter(pl.col("key").is_in(keys))
+        inner = links.filter(pl.col("other").is_in(keys), pl.col("key") < pl.col("other"))
+        outer = links.filter(~pl.col("other").is_in(record["keys"] + keys)).head(_MOST_NEIGHBOURS)
+        return record | {
+            "since": incidents["t"].min() if incidents.height else record["t"],
+            "members": [{"key": key, "onset": onsets[key]} for key in keys],
+            "incidents": incidents.filter(~own | pl.col("key").is_in(keys)).to_dicts(),
+            "links": pl.concat([inner, outer]).rows(),
+        }
+
+    def groups(self, containing: str = "") -> Document:
+        """Those furthest from what is expected first, by their latest few buckets."""
+        if not (lately := self._lately()):
+            return {"matching": 0, "groups": [], "over": None}
+        names, sizes = zip(*lately["subjects"], strict=True)
+        observed, expected = lately["counts"][:, -_LATELY:].astype(np.float64).sum(axis=1).round(1).T
+        table = pl.DataFrame(
+            {"name": names, "keys": sizes, "observed": observed, "expected": expected}, nan_to_null=True
+        )
+        wanted, plain = folded(pl.Series([containing]))[0], folded(table["name"])
+        table = table.with_columns(exact=plain == wanted).filter(plain.str.contains(wanted, literal=True))
+        distance = ((pl.col("observed") - pl.col("expected")).abs() / (pl.col("expected") + 1).sqrt()).fill_null(0)
+        ranked = table.sort("exact", pl.col("keys") == 0, distance, descending=True).drop("exact")
+        return {
+            "matching": table.height,
+            "groups": ranked.head(_MOST_GROUPS).to_dicts(),
+            "over": seconds(_LATELY * lately["width"]),
+        }
+
+    def group(self, name: str) -> Document | None:
+        lately = self._lately()
+        if not lately or name not in (rows := {subject[0]: row for row, subject in enumerate(lately["subjects"])}):
+            return None
+        observed, expected = (
+            pl.Series(c, nan_to_null=True).cast(pl.Float64).round(2) for c in lately["counts"][rows[name]].T
+        )
+        return {
+            "name": name,
+            "keys": lately["subjects"][rows[name]][1],
+            "width": seconds(lately["width"]),
+            "times": [seconds(bucket * lately["width"]) for bucket in lately["buckets"].tolist()],
+            "observed": observed.to_list(),
+            "expected": expected.to_list(),
+            "incidents": self._published.incidents().filter(group=name).sort("t").tail(_MOST_KEYS).to_dicts(),
+        }
+
+    def _situations(self) -> pl.DataFrame:
+        return pl.concat(
+            [Records().situations, *(s["situations"] for s in self._published.shards() if "situations" in s)]
+        )
+
+    def _lately(self) -> Document | None:
+        lately = self._published.details().get(0, {}).get("groups")
+        return lately if lately and len(lately["buckets"]) else None

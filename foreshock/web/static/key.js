@@ -1,0 +1,114 @@
+// One key's story: its timeline, the events in view, its incidents, its risk and its forecast.
+
+import { muteControl } from "actions";
+import { address, card, cutNote, empty, fitted, h, table } from "dom";
+import { asOf, count, duration, figure, moment, plural } from "format";
+import { causes, incidentList, kindBadge, latestFirst } from "incidents";
+import { drawStory } from "key_plot";
+import { chance, riskName } from "keys";
+import { legend } from "plot";
+
+const [LISTED_EVENTS, LISTED_INCIDENTS, SHORTEST] = [300, 20, 0.001];
+
+function forecastCard(page, forecast) {
+  if (!forecast) return null;
+  const wait = (seconds) => (seconds === null ? "perhaps never" : duration(seconds));
+  const { p10, p50, p90 } = forecast.wait;
+  return card(
+    "Next event",
+    asOf(forecast.t, page.status),
+    table(
+      ["Label", "Chance"],
+      forecast.next.map(({ label, p }) => [label, chance(p, "expected")]),
+    ),
+    h(
+      "p.note",
+      {},
+      "Typical wait: ",
+      h("b", {}, wait(p50)),
+      `. Four times in five it is between ${wait(p10)} and ${wait(p90)}.`,
+    ),
+    forecast.counts &&
+      table(
+        [`In the next ${duration(forecast.horizon)}`, "#Expected", "#Likely range"],
+        forecast.counts
+          .slice(0, 5)
+          .map((entry) => [entry.label, figure(entry.mean, 2), `${count(entry.p10)} to ${count(entry.p90)}`]),
+      ),
+  );
+}
+
+const riskCard = (page, risks) =>
+  risks.length > 0 &&
+  card(
+    "Risk",
+    asOf(risks[0].t, page.status),
+    table(
+      ["Of", "Chance"],
+      risks.map((risk) => [[riskName(risk), h("div.chips", {}, causes(risk.because, risk.t))], chance(risk.p)]),
+    ),
+  );
+
+function eventsCard(page, events) {
+  const { dated } = page.status;
+  const gap = (index) => (index ? `+${duration(events[index].t - events[index - 1].t)}` : "");
+  const rows = events.slice(0, LISTED_EVENTS).map(({ t, label }, index) => [moment(t, dated), gap(index), label]);
+  return card("Events in view", null, rows.length ? h("div.tall", {}, table(["Time", "#After", "Label"], rows)) : empty("None."),
+    cutNote(rows.length, events.length, "Zoom in to see the rest."));
+}
+
+function timelineCards(page, story, parameters) {
+  const [since, until] = [Number(parameters.since ?? story.since), Number(parameters.until ?? story.until)];
+  const lanes = [...story.lanes, ...(story.others.length ? [{ label: "(others)", events: story.others }] : [])]
+    .map((lane) => ({ ...lane, events: lane.events.filter((t) => since <= t && t <= until) }));
+  const events = lanes.flatMap(({ label, events }) => events.map((t) => ({ t, label }))).sort((a, b) => a.t - b.t);
+  const to = (from, until) => address("key", { ...parameters, since: from?.toFixed(4), until: until && Math.max(until, from + SHORTEST).toFixed(4) });
+  const span = until - since;
+  const marked = story.incidents.find((each) => each.incident === parameters.incident);
+  const centre = marked && since < marked.t && marked.t < until ? marked.t : since + span / 2;
+  const moves = {
+    Earlier: to(since - span / 2, until - span / 2),
+    "Zoom in": to(centre - span / 8, centre + span / 8),
+    "Zoom out": to(since - 1.5 * span, until + 1.5 * span),
+    Later: to(since + span / 2, until + span / 2),
+    Reset: to(),
+  };
+  const partial = story.since > since + SHORTEST && (page.live ? "Only the latest events of so long a time are shown." : "The report holds nothing earlier.");
+  return [
+    card(
+      `${plural(events.length, "event")} in ${duration(span)} from ${moment(since, page.status.dated)}`,
+      [
+        legend([["events", "event"], ...(story.rates ? [["expected, 19 times in 20", "expected"]] : [])]),
+        h("div.choices", {}, Object.entries(moves).map(([text, href]) => h("a", { href, "data-id": text }, text))),
+      ],
+      fitted((width) => drawStory(page, story, { since, until, lanes, events, marked, width, zoom: (...range) => (location.hash = to(...range)) })),
+      h("p.note", {}, "Drag across the plot to zoom in. ", partial),
+    ),
+    eventsCard(page, events),
+  ];
+}
+
+export const keyView = {
+  tab: "keys",
+  needs: ({ name = "", t, since, until }) => ({ key: { name, t, since, until } }),
+  draw(page, parameters) {
+    const [story, { name = "", t, since }] = [page.key, parameters];
+    const latest = (t ?? since) !== undefined && page.hasStory(name) && h("a", { href: address("key", { name }) }, "Go to its latest events");
+    if (!story)
+      return card(name, latest, empty(page.live ? "Nothing is known of this key." : "The report does not hold this key. `foreshock serve` shows any key."));
+    const [timeline, events] =
+      story.until === null ? [card("Events", null, empty("The snapshots hold no events of this key up to that time."))] : timelineCards(page, story, parameters);
+    const clicked = (each) => each.incident === parameters.incident;
+    const incidents = latestFirst(story.incidents).sort((a, b) => clicked(b) - clicked(a)).slice(0, LISTED_INCIDENTS);
+    return [
+      h("div.title", {}, h("h1", {}, name), story.open.map(kindBadge), muteControl(page, name), latest),
+      timeline,
+      h("div.columns", {},
+        h("div.stack", {},
+          card("Incidents", null, incidents.length ? incidentList(page, incidents) : empty("None."),
+            cutNote(incidents.length, story.total_incidents, "Search for the key under Incidents.")),
+          events),
+        h("div.stack", {}, riskCard(page, story.risks), forecastCard(page, story.forecast))),
+    ];
+  },
+};

@@ -1,0 +1,119 @@
+// Situations: what is open, and how one of them began and spread.
+
+import { verdictControls } from "actions";
+import { address, card, cutNote, empty, fitted, h, svg, tile } from "dom";
+import { count, duration, moment, percent, plural, shorten } from "format";
+import { groupLink, incidentList, keyLink, kindName, severityBadge } from "incidents";
+import { legend, plot, timeAxis } from "plot";
+
+const [ROW, NODE_ROW, LISTED] = [18, 30, 50];
+const isOpen = (situation) => situation.status !== "resolved";
+
+function lasting(situation, { now, dated }) {
+  const since = ` · since ${moment(situation.since, dated)} `;
+  return isOpen(situation)
+    ? [h("b.open", {}, `open for ${duration(Math.max(now - situation.since, 0))}`), since]
+    : [`lasted ${duration(situation.t - situation.since)}`, since];
+}
+
+export const situationList = (page, situations) =>
+  h("ul.incidents", {}, situations.map((each) =>
+    h("li.incident.situation", {},
+      h("div", {}, severityBadge(each.severity)),
+      h("div.what", {},
+        h("p", {}, page.has("situation", each.situation) ? h("a", { href: address("situation", { id: each.situation }) }, each.message) : each.message),
+        h("small", {}, lasting(each, page.status), isOpen(each) && verdictControls(page, each.situation, true))),
+      each.size > 0 && h("div.score", {}, h("b", {}, count(each.size)), h("small", {}, each.size === 1 ? "key" : "keys")))));
+
+export const situationsView = {
+  needs: () => ({ situations: {} }),
+  draw(page) {
+    const { open, resolved } = page.situations;
+    const section = (title, aside, situations) =>
+      card(title, aside, situations.length ? situationList(page, situations) : empty("None."),
+        situations.length >= 100 && h("p.note", {}, "The latest 100 are shown. The situation records have them all."));
+    return [section(page.status.state === "finished" ? "Open at the end" : "Open", "worst first", open), section("Resolved", "latest first", resolved)];
+  },
+};
+
+/** A link to a key's story, where there is one. */
+const linked = (page, key, t, incident, ...content) =>
+  svg(page.hasStory(key, t) ? "a" : "g", { href: address("key", { name: key, t, incident }) }, ...content);
+
+function drawOnsets(page, { members, incidents }, end, width) {
+  const above = members.length * ROW + 4;
+  const left = Math.min(24 + 7 * Math.max(...members.map(({ key }) => key.length)), 200, width / 3);
+  const { root, x, right } = plot({ width, height: 34, left, x: timeAxis(members[0].onset, end, page.status.dated), y: { max: 1, format: () => "" } });
+  root.setAttribute("height", 34 + above);
+  root.setAttribute("viewBox", `0 ${-above} ${width} ${34 + above}`);
+  members.forEach(({ key, onset }, index) => {
+    const [middle, own] = [-above + (index + 0.5) * ROW, incidents.filter((each) => each.key === key && !each.group)];
+    const bar = ({ kind, t, resolved, message, incident }) =>
+      linked(page, key, t, incident,
+        svg("rect.bar", { class: kind, x: x(t), y: middle - 5, height: 10, rx: 2, width: Math.max(x(Math.min(resolved ?? end, end)) - x(t), 3) }, svg("title", {}, message)));
+    root.append(
+      svg("line.grid", { x1: left, x2: right, y1: middle, y2: middle }),
+      linked(page, key, own[0]?.t, own[0]?.incident, svg("text.label", { x: left - 10, y: middle + 4, "text-anchor": "end" }, shorten(key, Math.floor((left - 16) / 7)))),
+      ...own.map(bar),
+      svg("circle.dot.event", { cx: x(onset), cy: middle, r: 3 }),
+    );
+  });
+  return root;
+}
+
+/** Keys stand in rows by their number of links from the origin. */
+function drawTopology(page, { members, links, origin }, width) {
+  const depths = new Map();
+  for (const start of [origin[0]?.key, ...members.map(({ key }) => key)].filter((key) => links.flat().includes(key))) {
+    if (depths.has(start)) continue;
+    const queue = [start];
+    depths.set(start, 0);
+    for (const key of queue)
+      for (const other of links.filter((link) => link.includes(key)).flat())
+        if (!depths.has(other)) queue.push(depths.set(other, depths.get(key) + 1) && other);
+  }
+  const [places, across] = [new Map(), Math.max(Math.floor(width / 96), 1)];
+  let rows = 0;
+  for (let depth = 0; places.size < depths.size; depth++) {
+    const level = [...depths.keys()].filter((key) => depths.get(key) === depth);
+    for (let first = 0; first < level.length; first += across, rows++)
+      level.slice(first, first + across).forEach((key, index, row) => places.set(key, [(width * (index + 0.5)) / row.length, 12 + rows * (NODE_ROW + 8)]));
+  }
+  const onsets = new Map(members.map(({ key, onset }) => [key, onset]));
+  const tone = (key) => (key === origin[0]?.key ? "critical" : onsets.has(key) ? "warning" : "quiet");
+  return svg("svg.plot.topology", { width, height: rows * (NODE_ROW + 8) },
+    links.map((link) => link.map((key) => places.get(key))).map(([[x1, y1], [x2, y2]]) => svg("line.axis", { x1, y1, x2, y2 })),
+    [...places].map(([key, [x, y]]) =>
+      linked(page, key, onsets.get(key), null,
+        svg("circle.dot", { class: tone(key), cx: x, cy: y, r: onsets.has(key) ? 7 : 4 }),
+        svg("text.halo", { x: x + 10, y: y + 4 }, shorten(key, 11), svg("title", {}, key)))));
+}
+
+export const situationView = {
+  tab: "situations",
+  needs: ({ id = "" }) => ({ situation: { id } }),
+  draw(page) {
+    const found = page.situation;
+    if (!found) return card("Situation", null, empty("This situation is not among the latest, or has not been reported yet."));
+    const { members, incidents, origin, links } = found;
+    const end = Math.max(isOpen(found) ? page.status.now : found.t, (members[0]?.onset ?? 0) + 1);
+    const likely = origin.map(({ key, t, share }, rank) => [rank ? ", " : "", keyLink(page, key, t), ` ${percent(share)}`]);
+    return [
+      h("div.summary", {},
+        h("section.verdict", { class: isOpen(found) ? found.severity : "good" }, h("h1", {}, found.message),
+          h("p", {}, severityBadge(found.severity), lasting(found, page.status), verdictControls(page, found.situation, isOpen(found), incidents.map((each) => each.incident)))),
+        h("div.tiles", {},
+          tile("Keys", count(found.size), found.group ? ["all in ", groupLink(page, found.group)] : found.kinds.map(kindName).join(", ")),
+          origin.length > 0 && tile("Likely origin", origin[0].key, likely.slice(0, 3)))),
+      members.length > 0 &&
+        h(links.length ? "div.columns" : "div.stack", {},
+          card("Keys in order of onset", legend([["onset", "event"], ...found.kinds.map((kind) => [kindName(kind), kind])]),
+            fitted((width) => drawOnsets(page, found, end, width)), cutNote(members.length, found.size, "These are the earliest.")),
+          links.length > 0 &&
+            card("Its part of the topology", legend([["origin", "critical"], ["in trouble", "warning"], ["linked", "quiet"]]),
+              fitted((width) => drawTopology(page, found, width)))),
+      card(plural(incidents.length, "incident"), "earliest first", incidentList(page, incidents.slice(0, LISTED)),
+        cutNote(Math.min(incidents.length, LISTED), incidents.length, "Each bar above opens one.")),
+    ];
+  },
+};

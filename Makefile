@@ -11,7 +11,7 @@ $(BIN)/uv pip install --quiet --python $(1) pytest hypothesis pandas pyarrow xls
 NUMBA_CACHE_DIR=$(1)/compiled $(1)/bin/pytest -q $(BOUNDS_TESTS)
 endef
 
-.PHONY: demo demo-live demo-kafka test test-bounds lint bench pin clean
+.PHONY: demo demo-live demo-kafka test test-bounds lint docs bench pin clean
 
 demo: .venv/base
 	rm -rf out/demo
@@ -37,6 +37,9 @@ lint: .venv/full
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/full
+	$(BIN)/mkdocs build
 
 bench: .venv/full
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)

@@ -18,7 +18,7 @@ from foreshock.demo.fleet import simulate_fleet
 from foreshock.models.registry import MODELS
 from foreshock.settings import make_settings
 from foreshock.streams.alerting import anomalies
-from tests.commands import command
+from tests.commands import command, written
 from tests.connectors.sinks.conftest import hook  # noqa: F401
 from tests.logs import chain_events
 from tests.programs import eventually
@@ -68,6 +68,16 @@ def test_the_python_example(demo_log, capsys):
 def test_commands(demo_log, page, words):
     lines = "".join(examples(page, "sh")).splitlines()
     assert words in "".join(command(*shlex.split(line)[1:]) for line in lines)
+
+
+def test_the_tutorial(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(examples("tutorial.md", "python")[0], {})
+    said = [command(*shlex.split(line)[1:]) for line in "".join(examples("tutorial.md", "sh")).splitlines()]
+    assert re.search(r"Keys +6\nLabels +4:", said[0]) and said[0].endswith("--year 2025 --lines syslog\n")
+    for out in "out", "quieter":
+        widest = max(written(tmp_path / out, "situations"), key=lambda situation: situation["size"])
+        assert widest["size"] > 1 and set(widest["keys"]) <= {"web-1", "web-2", "web-3"}
 
 
 def test_a_model_is_one_module_and_one_line(contributed, monkeypatch, tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 
 from foreshock.compiled import Floats, Ints, kernel, step
 from foreshock.durations import FOREVER
-from foreshock.models.clocks.calendar import Zone, time_of_week
+from foreshock.models.clocks.calendar import WEEK, Zone, time_of_week
 from foreshock.models.search.history import INSTANT, SIZE, RecentEvents, descend, link, remember
 from foreshock.models.search.trees import LABEL, SLOT
 
@@ -81,6 +81,7 @@ def trace(
     """Fill in the timeline of one tree. Gives the number of segments, which may be more than there was room for."""
     nodes, needs, sees_all = tree
     segments, size, room = timeline.segments, 0, len(timeline.segments) - 1
+    skips_weeks = room == 0 and len(profile.weights) > 1
     for sequence in range(len(events.starts)):
         now, last, cell, phase, joins = events.starts[sequence], events.offsets[sequence + 1], 0, 0, False
         history.head[INSTANT], history.head[SIZE] = now, 0
@@ -91,21 +92,27 @@ def trace(
                 if not (sees_all or label == target or needs[label, 1]):
                     continue
             link(history)
+            week_end, steady, weeks = now if skips_weeks else FOREVER, now, 1
             while now < time:
+                if now == week_end:
+                    # A week that showed nothing to be due for long is walked once more, and counts for all those.
+                    weeks, steady, week_end = max((min(steady, time) - now) // WEEK, 1), FOREVER, now + WEEK
                 clock, until, next_phase = 0, FOREVER, 0
                 if len(profile.weights) > 1:
                     clock, until = time_of_week(profile.zone.changes, profile.zone.offsets, now)
-                    next_phase = profile.slots[clock // SLOT, 0]
+                    next_phase, steady = profile.slots[clock // SLOT, 0], min(steady, until)
                     until = min(until, now + profile.slots[clock // SLOT, 1] - clock)
                 leaf, change = descend(history, nodes, 0, now, clock)
-                until = min(until, change, time)
+                until, steady = min(until, change, time, week_end), min(steady, change)
                 if not (joins and nodes[leaf, LABEL] == cell and next_phase == phase):
                     cell, phase, joins, size = nodes[leaf, LABEL], next_phase, True, size + 1
                     place = min(size - 1, room)
                     segments[place, CELL], segments[place, HITS], segments[place, PHASE] = cell, 0, phase
                 segments[min(size - 1, room), END] = until
-                timeline.tallies[1, cell] += (until - now) * profile.weights[phase]
+                timeline.tallies[1, cell] += (until - now) * profile.weights[phase] * weeks
                 now = until
+                if now == week_end and weeks > 1:
+                    now = week_end = steady = now + (weeks - 1) * WEEK
             if label == target and time > events.starts[sequence]:
                 segments[min(size - 1, room), HITS] += 1
                 timeline.tallies[0, cell] += 1

@@ -101,9 +101,9 @@ def _outline(log: EventLog, zone: Zone, width: int | None) -> VolumeProfile | No
 
 def _keys_of(log: EventLog) -> tuple[NDArray[np.object_], Ints]:
     """The keys, and which of them each sequence belongs to."""
-    assert log.keys is not None
-    firsts = np.r_[True, log.keys[1:] != log.keys[:-1]]
-    return log.keys[firsts], np.cumsum(firsts) - 1
+    keys = np.arange(log.sequences).astype(str).astype(object) if log.keys is None else log.keys
+    firsts = np.r_[True, keys[1:] != keys[:-1]]
+    return keys[firsts], np.cumsum(firsts) - 1
 
 
 def _commonest(counts: Ints, most: int, least: float) -> Ints:

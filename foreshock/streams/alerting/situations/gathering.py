@@ -13,6 +13,7 @@ import polars as pl
 from foreshock.durations import FOREVER
 from foreshock.fleet import NO_FLEET
 from foreshock.records import SITUATIONS, Records
+from foreshock.streams.alerting.labelled import NEW_LABEL
 from foreshock.streams.alerting.record_fields import RecordHeader
 from foreshock.streams.alerting.severity import FEWER, LEVELS
 from foreshock.streams.alerting.situations.relations import Relations
@@ -140,16 +141,19 @@ class Situations:
         situation.kinds[change.kind], self._of_incident[change.incident] = time, situation
         situation.incidents += [change.incident] * (len(situation.incidents) < MOST_LISTED)
         situation.unresolved += 1
+        if change.kind == NEW_LABEL and change.label and len(situation.new_labels) < MOST_LISTED:
+            situation.new_labels.append(change.label)
+            self._relations.add_new_label(situation, change.label)
         self._relations.add_kind(situation, change.kind, time)
         self._grown(situation, "critical" if len(situation.members) >= _WIDE else change.severity, time)
 
     def _related(self, change: _Change, position: Position) -> Situation | None:
-        """The closest relation counts: the key, a link or a small group; then a group's alert; then coincidence."""
+        """The closest relation counts: the key, a link, a small group or a new label; a group's alert; coincidence."""
         relations, pace, time = self._relations, self._pace, change.time
         if not change.key:
             return None
         touching = relations.of_key(change.key_hash, time - pace.same_key) | relations.near(position, time - pace.close)
-        if situation := self._largest(touching):
+        if situation := self._largest(touching := touching | relations.of_new_label(change.label)):
             for other in {self._whole(each) for each in touching} - {situation}:
                 other.part_of = situation.id
             return situation
@@ -209,3 +213,6 @@ class Situations:
         kinds = ((time, kind, situation) for situation in self.open.values() for kind, time in situation.kinds.items())
         for time, kind, situation in sorted(kinds, key=lambda item: item[0]):
             relations.add_kind(situation, kind, time)
+        for situation in self.open.values():
+            for label in situation.new_labels:
+                relations.add_new_label(situation, label)

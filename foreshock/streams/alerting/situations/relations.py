@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 
+from foreshock.durations import NEVER
 from foreshock.fleet import WHOLE_FLEET
 from foreshock.streams.alerting.situations.situation import GroupAlert, Member, Situation
 from foreshock.streams.state.fleet_index import NO_NODE, FleetIndex, Position
@@ -34,6 +35,12 @@ class Relations:
 
     def add_kind(self, situation: Situation, kind: str, time: int) -> None:
         self._add(situation, time, ("kind", kind))
+
+    def add_new_label(self, situation: Situation, label: str) -> None:
+        self._add(situation, situation.opened, ("new", label))
+
+    def of_new_label(self, label: str | None) -> set[Situation]:
+        return self._since(NEVER, [("new", label)])
 
     def remove(self, situation: Situation) -> None:
         for place in self._places.pop(situation, ()):

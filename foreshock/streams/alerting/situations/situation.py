@@ -51,6 +51,8 @@ class Situation:
     """A larger situation that it has run into, which takes all further incidents."""
     widespread_since: int | None = None
     acknowledged: bool = False
+    new_labels: list[str] = field(default_factory=list)
+    """Those that were first seen in it."""
     records: int = 0
     announced: int = 0
     """Its weight at its latest record."""

@@ -39,7 +39,7 @@ lint: .venv/full
 	$(BIN)/lint-imports
 
 docs: .venv/full
-	$(BIN)/mkdocs build
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 bench: .venv/full
 	$(BIN)/python -m benchmarks $(BENCH_ARGS)

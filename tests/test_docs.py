@@ -75,9 +75,12 @@ def test_the_tutorial(tmp_path, monkeypatch):
     exec(examples("tutorial.md", "python")[0], {})
     said = [command(*shlex.split(line)[1:]) for line in "".join(examples("tutorial.md", "sh")).splitlines()]
     assert re.search(r"Keys +6\nLabels +4:", said[0]) and said[0].endswith("--year 2025 --lines syslog\n")
-    for out in "out", "quieter":
-        widest = max(written(tmp_path / out, "situations"), key=lambda situation: situation["size"])
-        assert widest["size"] > 1 and set(widest["keys"]) <= {"web-1", "web-2", "web-3"}
+    widest = max(written(tmp_path / "out", "situations"), key=lambda situation: situation["size"])
+    assert widest["size"] > 1 and set(widest["keys"]) <= {"web-1", "web-2", "web-3"}
+    pages = [
+        [s for s in written(tmp_path / out, "situations") if s["status"] == "firing"] for out in ("out", "quieter")
+    ]
+    assert len(pages[0]) > len(pages[1]) and all(sum("Database" in s["message"] for s in each) == 1 for each in pages)
 
 
 def test_a_model_is_one_module_and_one_line(contributed, monkeypatch, tmp_path):

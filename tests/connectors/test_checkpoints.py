@@ -57,8 +57,9 @@ def test_a_newer_format_is_refused_and_not_taken_for_damage(tmp_path, saved, mon
 def test_the_draft_that_a_kill_left_is_removed_by_the_next_owner(tmp_path, monkeypatch):
     checkpoints = Checkpoints(Store(tmp_path), "run")
     checkpoints.save(1, {"position": 1})
-    monkeypatch.setattr("os.fsync", Mock(side_effect=KeyboardInterrupt))
-    with pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as killed, pytest.raises(KeyboardInterrupt):
+        for call in "os.fsync", "pathlib.Path.unlink":
+            killed.setattr(call, Mock(side_effect=KeyboardInterrupt))
         checkpoints.save(2, {"position": 2})
     assert len(list(tmp_path.glob("checkpoints/run/*"))) == 2
     assert Checkpoints(Store(tmp_path), "run").load() == {"position": 1}

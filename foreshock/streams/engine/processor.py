@@ -130,6 +130,7 @@ class Processor:
                     self._serve(fitted, quiet)
                 case FleetChange(fleet) if fleet.version != self.fleet.version:
                     self.in_service.serve(index_of(fleet), self.watermark)
+                    self._scorer.risks.begin(self.watermark)
                     self._count_volumes()
                 case Mutes(in_force):
                     self.incidents.set_mutes(in_force, self._now())
@@ -194,6 +195,7 @@ class Processor:
             self._resume()
         if late.height:
             self._take(self._arrange(late), late=True)
+            self._scorer.risks.begin(self.watermark)
             self._settle(self.watermark)
 
     def _advance(self, watermark: int) -> None:
@@ -266,7 +268,7 @@ class Processor:
                 self.in_service.retire_next()
             else:
                 self._settle(due + 1)
-                self._records.append(Records(risks=risks.run(self._scorer.model, self._scorer.header, time)))
+                self._records.append(Records(risks=risks.run(self._scorer.model, self._scorer.header)))
         self._settle(time)
 
     def _settle(self, time: int) -> None:

@@ -49,8 +49,8 @@ class RiskRounds:
         """The time by which a batch's worth of records is due. The rounds begin with the first event."""
         if not self._serving:
             return FOREVER
-        if self.next_round == FOREVER:
-            return min(next_event() + 1, FOREVER)
+        if (first := next_event()) < self.next_round - self._settings.risk_interval:
+            return first + 1
         listed = self._in_service.index.fleet.keys.height
         rounds = _RECORDS_AT_ONCE // (len(self._answerers) * max(self._states.keys.count("live"), listed, 100)) + 1
         return min(self.next_round + rounds * self._settings.risk_interval, FOREVER)
@@ -60,8 +60,7 @@ class RiskRounds:
         self._serving = bool(self._answerers)
         for answerer in self._answerers:
             answerer.serve(fitted, self._seed)
-        if now != NEVER:
-            self.begin(now)
+        self.begin(now)
 
     def see(self, events: pl.DataFrame) -> None:
         """Note the targets among events that are due, those of other shards too."""
@@ -76,16 +75,15 @@ class RiskRounds:
                 answerer.recent.add(hash_texts(targets["key"]), targets["time"].to_numpy())
 
     def begin(self, time: int) -> int:
-        """Note an event at this time, and give `next_round`, which is not before it."""
-        if self._serving and self.next_round == FOREVER:
-            self.next_round = min(time + -time % self._settings.risk_interval, FOREVER)
+        """Note that there may be keys from this time on, and give `next_round`, which is not before it."""
+        if self._serving and time != NEVER:
+            self.next_round = min(time + -time % self._settings.risk_interval, self.next_round)
         return self.next_round
 
-    def run(self, model: PointProcess, header: RecordHeader, before: int) -> pl.DataFrame:
-        """Hold the round that is due, and move `next_round` on. No event comes before `before`."""
+    def run(self, model: PointProcess, header: RecordHeader) -> pl.DataFrame:
+        """Hold the round that is due, and move `next_round` on, past any time in which there is no key."""
         time, self.next_round = self.next_round, FOREVER
-        others = self._states.keys.count("live") or self._in_service.index.size_at(np.array([time]))[0]
-        self.begin(time + 1 if others else before)
+        self.begin(time + 1 if self._states.keys.count("live") else self._in_service.index.next_in_service(time + 1))
         return self.assess_all(model, header, time, regular=True)
 
     def assess_all(self, model: PointProcess, header: RecordHeader, time: int, regular: bool = False) -> pl.DataFrame:

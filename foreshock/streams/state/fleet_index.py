@@ -99,6 +99,11 @@ class FleetIndex:
         sizes: Ints = entered - left
         return sizes
 
+    def next_in_service(self, time: int) -> int:
+        """The first time, from this one on, at which any listed key is in service."""
+        since, until = (each[:-1] for each in self._service)
+        return max(time, int(since[until > time].min(initial=FOREVER)))
+
     @cached_property
     def _service(self) -> tuple[Ints, Ints]:
         return np.r_[self.fleet.keys["since"].to_numpy(), NEVER], np.r_[self.fleet.keys["until"].to_numpy(), FOREVER]

@@ -1,11 +1,13 @@
 """A shard's incidents as the page lists them: the open and the memorable at hand, and older ones in the store."""
 
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
 
 from foreshock.connectors.checkpoints import encode
 from foreshock.connectors.store import Store
+from foreshock.errors import ForeshockError
 from foreshock.records import Records
 
 HISTORY = "overview/incidents/"
@@ -36,9 +38,12 @@ class IncidentHistory:
     def follow(self, alerts: pl.DataFrame) -> None:
         endings = alerts.filter(status="resolved").select("incident", "score", resolved="t")
         held = pl.concat([self.held, as_incidents(alerts.filter(status="firing"))]).update(endings, on="incident")
-        self.held = held.tail(2 * _MOST_HELD).rechunk()
+        self.held = held.rechunk()
+        with suppress(ForeshockError):  # They stay at hand, and publishing says what is wrong.
+            self._store_older()
+        self.held = self.held.tail(2 * _MOST_HELD + 2 * MOST_RESOLVED + _PART)
 
-    def store_older(self) -> None:
+    def _store_older(self) -> None:
         if self.held.height < _PART or (older := self.held.filter(~_wanted(_MOST_HELD))).height < _PART:
             return
         for part in older.iter_slices(older.height // (older.height // _PART) + 1):

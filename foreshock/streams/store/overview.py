@@ -7,7 +7,6 @@ import logging
 import time
 from collections import Counter, deque
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -18,7 +17,6 @@ from foreshock.compiled import Ints
 from foreshock.connectors.checkpoints import Tree, decode, encode
 from foreshock.connectors.store import Store
 from foreshock.durations import FOREVER, NEVER, SECOND, parse_duration, seconds
-from foreshock.errors import ForeshockError
 from foreshock.events import no_events
 from foreshock.records import Records
 from foreshock.streams.engine.fleet_stage import FleetStage
@@ -138,8 +136,6 @@ class Overview:
         if self._new_alerts:
             alerts = pl.concat(self._new_alerts, rechunk=True)
             self._history.follow(alerts)
-            with suppress(ForeshockError):  # They stay at hand, and publishing says what is wrong.
-                self._history.store_older()
             for kind, fired in alerts.filter(status="firing").group_by("kind").agg("t").iter_rows():
                 series[kind] = (np.sort(fired) * SECOND).astype(np.int64)
         if self._new_forecasts:

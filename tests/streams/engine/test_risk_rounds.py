@@ -10,11 +10,12 @@ from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.store import Store
 from foreshock.durations import SECOND
 from foreshock.errors import InputError
+from foreshock.fleet import SERVICE, Fleet
 from foreshock.mutes import Mute
 from foreshock.records import RISKS, merge
 from foreshock.settings import make_settings
 from foreshock.streams.engine import risk_rounds
-from foreshock.streams.engine.inputs import Mutes
+from foreshock.streams.engine.inputs import FleetChange, Mutes, Watermark
 from foreshock.streams.engine.processor import Processor
 from foreshock.streams.risk.accuracy import average_precision
 from foreshock.streams.risk.estimator import Estimator
@@ -75,6 +76,16 @@ def test_rounds_with_no_live_key_cost_nothing(machine_model):
     events = [("a", "tick", 0), ("b", "tick", 10**9)]
     risks = feed(watching(machine_model, key_ttl="5s", risk_every="4s"), events).risks
     assert risks["t"].to_list() == [0, 4, 10**9]
+
+
+@pytest.mark.parametrize("watermarks", [[], [50, 102, 500]])
+def test_rounds_begin_again_when_a_key_enters_service_in_an_empty_fleet(machine_model, watermarks):
+    table = pl.DataFrame({"key": ["a", "new"], "since": [0, 99 * SECOND], "until": [5 * SECOND, 110 * SECOND]}, SERVICE)
+    moves = [Watermark(time * SECOND) for time in [*watermarks, 1000]]
+    risks = play(
+        watching(machine_model, risk_every="4s"), FleetChange(Fleet(table)), *batches([("a", "tick", 0)]), *moves
+    )
+    assert risks.risks.select("key", "t").rows() == [("a", 0), ("a", 4), ("new", 100), ("new", 104), ("new", 108)]
 
 
 def test_a_conjunction_with_a_fixed_delay_is_learned_and_calibrated(machine_model):

@@ -1,6 +1,6 @@
 """The cost of learning and streaming the rule models, on simulated fleets.
 
-python -m benchmarks.graphical [fit] [kinds] [labels]
+python -m benchmarks.graphical [fit] [kinds] [labels] [sparse]
 """
 
 import time
@@ -8,7 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import chosen, cpu_seconds, report
+from benchmarks.graphical_accuracy import read
+from benchmarks.harness import DATA, chosen, cpu_seconds, report
 from foreshock.durations import DAY, HOUR, MINUTE, SECOND
 from foreshock.models.contract import FitOptions
 from foreshock.models.log import Batch, EventLog
@@ -125,7 +126,15 @@ def vocabularies():
         compare(f"1,000 labels{' with cycles' if cyclic else ''}", many, "50 labels", few)
 
 
-PARTS = {"fit": fitting, "kinds": kinds, "labels": vocabularies}
+def sparse():
+    """Keys that wait for weeks, beside the simulated ones that wait for minutes."""
+    log, dense = read("stackoverflow"), true_model(50)[0]
+    some = log.select(np.arange(log.sequences) % 20 == 0)
+    ours = streaming_costs(model_class("pgem").fit(log, FitOptions()), some)
+    compare("stackoverflow", ours, "simulated", streaming_costs(dense, draw(dense, 300_000, 10_000)))
+
+
+PARTS = {"fit": fitting, "kinds": kinds, "labels": vocabularies} | ({"sparse": sparse} if DATA else {})
 
 
 def main():

@@ -18,7 +18,7 @@ from foreshock.demo.fleet import simulate_fleet
 from foreshock.durations import DAY, HOUR, SECOND
 from foreshock.events import EVENTS
 from foreshock.feedback import SILENT
-from foreshock.fleet import Fleet
+from foreshock.fleet import SERVICE, Fleet
 from foreshock.models.log import Batch
 from foreshock.records import merge
 from foreshock.settings import make_settings
@@ -228,7 +228,7 @@ def analysts_risks(events, keys, settings, asked):
 def large_fleet(keys=100_000):
     rng, names = np.random.default_rng(0), pl.int_range(keys, eager=True).cast(pl.String)
     racks = {"group rack": "rack=" + (pl.int_range(keys, eager=True) // 50).cast(pl.String)}
-    table = pl.DataFrame({"key": names, "since": 0, "until": 2**61} | racks)
+    table = pl.DataFrame({"key": names, "since": 0, "until": 2**61} | racks).cast(SERVICE)
     fleet = Fleet(table, attributes=pl.DataFrame({"make": rng.integers(5, size=keys).astype(str)}))
     failing = (keys * rng.random(10_000) ** 2).astype(np.int64)
     labels, times = ["start"] * keys + ["fail"] * 10_000, np.sort(rng.integers(365 * DAY, size=10_000))

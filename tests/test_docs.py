@@ -8,9 +8,12 @@ from contextlib import closing
 from pathlib import Path
 from types import ModuleType
 
+import polars as pl
 import pytest
+import typer.main
 from pydantic import SecretStr
 
+from foreshock.cli.app import app
 from foreshock.connectors import sinks
 from foreshock.connectors.reading import write_events
 from foreshock.connectors.store import Store
@@ -21,6 +24,7 @@ from foreshock.streams.alerting import anomalies
 from tests.commands import command, written
 from tests.connectors.sinks.conftest import hook  # noqa: F401
 from tests.logs import chain_events
+from tests.machines import machine_events
 from tests.programs import eventually
 from tests.streaming import eventful, feed, firing, fit_on, serving, write_log
 
@@ -81,6 +85,31 @@ def test_the_tutorial(tmp_path, monkeypatch):
         [s for s in written(tmp_path / out, "situations") if s["status"] == "firing"] for out in ("out", "quieter")
     ]
     assert len(pages[0]) > len(pages[1]) and all(sum("Database" in s["message"] for s in each) == 1 for each in pages)
+
+
+def test_the_maintenance_guide(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    events = pl.DataFrame(machine_events(keys=12, hours=3_000), ["machineID", "label", "seconds"], orient="row")
+    events = events.with_columns(datetime=pl.from_epoch(pl.col("seconds") + 1_420_070_400).cast(pl.String))
+    tables = {"errors": ("errorID", "leak|knock"), "maint": ("comp", "tick|start"), "failures": ("failure", "fail")}
+    for name, (column, labels) in tables.items():
+        rows = events.filter(pl.col("label").str.contains(labels))
+        rows.select("datetime", "machineID", pl.col("label").alias(column)).write_csv(f"PdM_{name}.csv")
+    Path("foreshock.toml").write_text(examples("maintenance.md", "toml")[0])
+    Path("machines.csv").write_text("key,model,site\n" + "".join(f"machine-{n},m{n % 2},s{n % 3}\n" for n in range(12)))
+    for line in "".join(examples("maintenance.md", "sh")).splitlines():
+        command(*(word for pattern in shlex.split(line)[1:] for word in sorted(Path().glob(pattern)) or [pattern]))
+    assert pl.read_csv("foreshock-backtest/at-risk.csv").height == 12
+    assert {risk["target"] for risk in written(tmp_path / "out", "risks")} == {"failure_*"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_shown_has_the_options_shown(page):
+    text, commands = page.read_text(encoding="utf-8").replace("\\\n", ""), typer.main.get_command(app).commands
+    for name, rest in re.findall(r"^(?:\$ )?foreshock (\w+)([^#|\n]*)", text, re.MULTILINE):
+        shown = commands[name].commands[rest.split()[0]] if hasattr(commands[name], "commands") else commands[name]
+        known = {flag for option in shown.params for flag in (*option.opts, *option.secondary_opts)}
+        assert set(re.findall(r" (--[\w-]+)", rest)) <= known, name + rest
 
 
 def test_a_model_is_one_module_and_one_line(contributed, monkeypatch, tmp_path):

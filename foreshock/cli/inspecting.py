@@ -33,7 +33,7 @@ def inspect(context: typer.Context, sources: Sources, settings: Settings) -> Non
 
     notes: list[str] = []
     with open_files(sources) as files, terminal_feedback() as terminal:
-        guesses = guess(files, settings)
+        guesses = guess(files, settings, terminal)
         if any(guesses.values()):
             likely = dict.fromkeys(shlex.join(_flags(columns)) for columns in guesses.values() if columns)
             terminal.note(f"Likely options: {'; '.join(likely)}")

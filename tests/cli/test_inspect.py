@@ -1,4 +1,5 @@
 import shlex
+import subprocess
 import tomllib
 
 import pytest
@@ -6,6 +7,7 @@ from typer.testing import CliRunner
 
 from foreshock.cli.app import app
 from foreshock.errors import InputError
+from tests.commands import FORESHOCK
 
 
 @pytest.fixture
@@ -72,3 +74,12 @@ def test_text_cannot_steer_the_terminal(inspect):
 def test_it_points_out_labels_that_look_alike(inspect):
     text = inspect({"log.csv": "label,time\njam,1\njam,2\nJam.,3\nE-1,4\nE1,5\n"})
     assert "Alike       'jam' and 'Jam.'. These count" in text
+
+
+def test_numbered_columns_are_explained_even_if_the_table_is_then_refused(tmp_path):
+    (log := tmp_path / "log.txt").write_text("".join(f"03/0{n % 5 + 1}/2024 10:{n:02}|m{n % 3}|a\n" for n in range(60)))
+    done = subprocess.run([*FORESHOCK, "inspect", log], capture_output=True, text=True)
+    form, options, error = done.stderr.splitlines()
+    assert form == f"{log} looks like a table with bars, no header."
+    assert "--time column_1" in options
+    assert done.returncode == 2 and "--time-format" in error

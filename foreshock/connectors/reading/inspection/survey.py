@@ -50,7 +50,7 @@ class Survey:
         return [group for group in groups.values() if len(group) > 1]
 
 
-def guess(files: Sequence[Source], reading: Reading) -> Guesses:
+def guess(files: Sequence[Source], reading: Reading, feedback: Feedback) -> Guesses:
     """Files with the same columns get the same guess. One that the config maps gets none."""
     by_header: dict[tuple[str, ...], Options] = {}
     guesses: Guesses = {}
@@ -63,6 +63,9 @@ def guess(files: Sequence[Source], reading: Reading) -> Guesses:
             elif header := tuple((table := file.table(reading)).columns):
                 if header not in by_header:
                     by_header[header] = guess_columns(table, reading, file.modified)
+                    if by_header[header]:
+                        # Reading may yet fail, and a name like `column_2` needs explaining.
+                        feedback.note(f"{file.name} looks like {table.description}.")
                 guesses[file.name] = by_header[header]
     return guesses
 

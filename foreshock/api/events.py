@@ -63,7 +63,7 @@ class Events:
         return self._clock.parse(time.isoformat() if isinstance(time, date) else str(time), argument)
 
     def _fleet(self, files: FleetFiles) -> Fleet:
-        fleet = read_fleet(files, self._settings)
+        fleet = read_fleet(files, self._settings, self._clock.dated)
         if fleet.version:
             check_keys(fleet, self._table["key"].unique(), replace(SILENT, note=logging.getLogger(__name__).info))
         return fleet

@@ -19,11 +19,14 @@ from foreshock.settings.reading import Layout
 _ATTRIBUTE, _MOST_ATTRIBUTES = "attribute ", 100
 
 
-def read_fleet(files: FleetFiles, layout: Layout) -> Fleet:
-    """The layout is that of the events: names and times are read as theirs are."""
+def read_fleet(files: FleetFiles, layout: Layout, dated: bool = False) -> Fleet:
+    """The layout is that of the events: names and times are read as theirs are.
+
+    `dated` says that their times are known to be dates.
+    """
     keys, links = NO_FLEET.keys, NO_FLEET.links
     if files.key_table:
-        keys = _read(files.key_table, layout, lambda table: _key_table(table, files.group, layout))
+        keys = _read(files.key_table, layout, lambda table: _key_table(table, files.group, layout, dated))
     if files.topology:
         links = _read(files.topology, layout, _topology)
     attributes = [name for name in keys.columns if name.startswith(_ATTRIBUTE)]
@@ -66,7 +69,7 @@ def _read(path: Path, layout: Layout, make: Callable[[Table], pl.DataFrame]) -> 
         return make(table)
 
 
-def _key_table(table: Table, groups: tuple[str, ...], layout: Layout) -> pl.DataFrame:
+def _key_table(table: Table, groups: tuple[str, ...], layout: Layout, dated: bool) -> pl.DataFrame:
     columns = _by_plain_name(table)
     joined = [columns.get(name.strip().casefold(), "") for name in layout.key]
     key = ("key" in columns and (columns["key"],)) or (all(joined) and tuple(joined))
@@ -84,8 +87,8 @@ def _key_table(table: Table, groups: tuple[str, ...], layout: Layout) -> pl.Data
     found = pl.DataFrame(
         {
             "key": names_in(rows, key, "")[0],
-            "since": _times(rows, columns.get("since"), layout, NEVER),
-            "until": _times(rows, columns.get("until"), layout, FOREVER),
+            "since": _times(rows, columns.get("since"), layout, NEVER, dated),
+            "until": _times(rows, columns.get("until"), layout, FOREVER, dated),
         }
         | {f"group {name}": f"{name.strip()}=" + names_in(rows, (name,), "")[0].replace("", None) for name in grouping}
         | {_ATTRIBUTE + plain: names_in(rows, (name,), "")[0].replace("", None) for plain, name in others.items()}
@@ -123,7 +126,7 @@ def _whole(table: Table, columns: list[str]) -> Rows:
     return Rows(fields, [position for part in parts for position in part.positions], lambda _: [])
 
 
-def _times(rows: Rows, column: str | None, layout: Layout, blank: int) -> pl.Series:
+def _times(rows: Rows, column: str | None, layout: Layout, blank: int, dated: bool = False) -> pl.Series:
     times = pl.repeat(blank, len(rows.positions), dtype=pl.Int64, eager=True)
     if column is None:
         return times
@@ -135,4 +138,8 @@ def _times(rows: Rows, column: str | None, layout: Layout, blank: int) -> pl.Ser
     clock = settle_clock(written, layout, lambda: count_dates(written))
     if len(unread := (read := clock.read(written)).is_null().arg_true()):
         raise InputError(f"row {rows.positions[given[unread[0]]]}: {clock.complaints(written.gather(unread[:1]))[0]}")
+    # Such as a spreadsheet's day numbers, which would pass for 1970. A 0 may well mean "from the start".
+    if dated and not (clock.dated or clock.unit) and len(numbers := (read != 0).arg_true()):
+        row, value = rows.positions[given[numbers[0]]], written[numbers[0]]
+        raise InputError(f"row {row}: the log has dates, but {column} is {value!r}; write it as a date")
     return times.scatter(given, read)

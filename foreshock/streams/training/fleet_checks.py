@@ -14,7 +14,7 @@ _PART = 2**19
 
 
 def fleet_of(source: SortedLog, settings: Settings, feedback: Feedback) -> Fleet:
-    fleet = read_fleet(settings, settings)
+    fleet = read_fleet(settings, settings, source.clock.dated)
     if fleet.version:
         keys = pl.Series("key", [], pl.String)
         for start in range(0, source.count, _PART):

@@ -26,14 +26,14 @@ _Id = Annotated[str, typer.Argument(metavar="ID", help="Of an incident or a situ
 @mute.command()
 @with_options("mute add")
 def add(
-    key: Annotated[str, typer.Argument(metavar="KEY", help="A key, or a glob such as 'pump-*'.")],
+    key: Annotated[str, typer.Argument(metavar="KEY", help="A key, a glob such as 'pump-*', or a group.")],
     settings: Settings,
     label: Annotated[str, typer.Argument(metavar="[LABEL]", help="Mute only alerts about these labels.")] = "*",
 ) -> None:
     """Add a mute, and print its id. A live deployment takes it up within seconds."""
     from secrets import token_hex
 
-    from foreshock.connectors.mutes import write_mute
+    from foreshock.connectors.mutes import add_mutes
     from foreshock.streams.engine.processor import ALERT_KINDS
     from foreshock.streams.training.scheduling import parse_time
 
@@ -49,7 +49,7 @@ def add(
     start = parse_time(settings.starting, settings, "--starting") if settings.starting else time.time_ns()
     added = Mute(token_hex(4), start, length, key, label, every=settings.every, timezone=settings.timezone)
     added = replace(added, stops_alerts=stops != "learning", stops_learning=stops != "alerts", reason=settings.reason)
-    write_mute(store, added := replace(added, kind=settings.kind or "*"))
+    add_mutes(store, [added := replace(added, kind=settings.kind or "*")])
     note(f"Muted {_subject(added)} {_when(added)}. It stops {_stops(added)}.")
     print(added.id)
 
@@ -85,9 +85,11 @@ def list_mutes(settings: Settings) -> None:
     """Print the mutes in the store."""
     from foreshock.connectors.mutes import read_mutes
 
-    mutes = sorted(read_mutes(required_store(settings)), key=lambda each: each.start)
-    if mutes:
-        rows = [(each.id, _subject(each), _when(each), _stops(each), each.reason) for each in mutes]
+    listed: dict[str, list[Mute]] = {}
+    for each in sorted(read_mutes(required_store(settings)), key=lambda each: each.start):
+        listed.setdefault(each.action if each.about else each.id, []).append(each)
+    if listed:
+        rows = [(name, _subjects(its), _when(its[0]), _stops(its[0]), its[0].reason) for name, its in listed.items()]
         print_table(("Id", "Of", "When", "Stops", "Reason"), rows)
     else:
         note(f"There are no mutes in {settings.store}.")
@@ -96,15 +98,11 @@ def list_mutes(settings: Settings) -> None:
 @mute.command()
 @with_options("mute remove")
 def remove(mute_id: Annotated[str, typer.Argument(metavar="ID")], settings: Settings) -> None:
-    """End a mute."""
-    from foreshock.connectors.mutes import read_mutes, remove_mute
+    """End a mute, or undo an acknowledgement or a dismissal, by its id or by that of its incident or situation."""
+    from foreshock.streams.store.feedback import undo
 
-    store = required_store(settings)
-    found = next((each for each in read_mutes(store) if each.id == mute_id), None)
-    if found is None:
-        raise InputError(f"there is no mute {mute_id!r} in {store.place}; see `foreshock mute list`")
-    remove_mute(store, found)
-    note(f"Removed the mute of {_subject(found)}.")
+    removed = undo(required_store(settings), mute_id)
+    note(f"Removed {counted(len(removed), 'mute')} of {_subjects(removed)}.")
 
 
 @commands.command()
@@ -113,7 +111,8 @@ def ack(name: _Id, settings: Settings) -> None:
     """Say that a page was real, and that somebody has it in hand. Its like pages sooner from now on."""
     from foreshock.streams.store.feedback import acknowledge
 
-    note(f"Acknowledged: {acknowledge(required_store(settings), name, settings.reason)}")
+    message, mutes = acknowledge(required_store(settings), name, settings.reason)
+    note(f"Acknowledged: {message} To undo it: foreshock mute remove {mutes[0].action}")
 
 
 @commands.command()
@@ -122,8 +121,13 @@ def dismiss(name: _Id, settings: Settings) -> None:
     """Say that an incident or a situation was a false alarm. It ends, and its like needs more evidence from now on."""
     from foreshock.streams.store import feedback
 
-    for added in feedback.dismiss(required_store(settings), name, settings.reason):
-        note(f"Dismissed {_subject(added)}. To undo it: foreshock mute remove {added.id}")
+    mutes = feedback.dismiss(required_store(settings), name, settings.reason).mutes
+    note(f"Dismissed {_subjects(mutes)}. To undo it: foreshock mute remove {mutes[0].action}")
+
+
+def _subjects(mutes: list[Mute]) -> str:
+    first, *others = dict.fromkeys(map(_subject, mutes))
+    return f"{first}, and {len(others):,} more" if others else first
 
 
 def _subject(muted: Mute) -> str:
@@ -136,7 +140,7 @@ def _subject(muted: Mute) -> str:
 
 def _when(muted: Mute) -> str:
     if muted.about:
-        return "from now on"
+        return f"since {describe_time(muted.made, timezone=muted.timezone)}" if muted.made else "from now on"
     again = f", every {describe_duration(muted.every)}" if muted.every else ""
     return f"for {describe_duration(muted.length)} from {describe_time(muted.start, timezone=muted.timezone)}{again}"
 

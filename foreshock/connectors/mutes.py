@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -27,12 +28,18 @@ def write_mute(store: Store, mute: Mute) -> None:
     store.write(f"{_FOLDER}{mute.id}.json", as_json({"format": FORMAT} | asdict(mute)))
 
 
+def add_mutes(store: Store, mutes: Iterable[Mute]) -> None:
+    """What somebody has just done."""
+    made = time.time_ns()
+    for mute in mutes:
+        write_mute(store, replace(mute, made=made))
+
+
 def replace_mutes(store: Store, source: str, mutes: Iterable[Mute]) -> int:
     """Put these, with ids of their own, in place of those that this source gave before. Gives how many went."""
     prefix = f"{_digest(source)}-"
     named = [replace(mute, id=prefix + _digest(repr((mute.key, mute.start, mute.length)))) for mute in mutes]
-    for mute in named:
-        write_mute(store, mute)
+    add_mutes(store, named)
     kept = {mute.id for mute in named}
     gone = [mute for mute in read_mutes(store) if mute.id.startswith(prefix) and mute.id not in kept]
     for mute in gone:

@@ -6,6 +6,8 @@ from functools import cached_property
 
 import polars as pl
 
+from foreshock.basics.text import matches
+
 WHOLE_FLEET = "*"
 """The name of the group that every key is in."""
 SERVICE = pl.Schema({"key": pl.String, "since": pl.Int64, "until": pl.Int64})
@@ -34,6 +36,21 @@ class Fleet:
     @property
     def group_columns(self) -> list[str]:
         return self.keys.columns[len(SERVICE) :]
+
+    def members(self, glob: str) -> frozenset[str]:
+        """The keys of the groups that match. It must name their column, or `s*` would take in all of `site=`."""
+        if "=" not in glob:
+            return frozenset()
+        if glob not in self._members:
+            columns = [self.keys[name] for name in self.group_columns]
+            groups = [[group for group in column.drop_nulls().unique() if matches(group, glob)] for column in columns]
+            keys = (self.keys["key"].filter(column.is_in(its)) for column, its in zip(columns, groups, strict=True))
+            self._members[glob] = frozenset(key for some in keys for key in some)
+        return self._members[glob]
+
+    @cached_property
+    def _members(self) -> dict[str, frozenset[str]]:
+        return {}
 
     @cached_property
     def version(self) -> str:

@@ -1,12 +1,13 @@
 """An operator's word that some keys should not alert, or not be learned from, for a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from foreshock.basics.durations import DAY, HOUR, SECOND
 from foreshock.basics.text import matches
+from foreshock.domain.fleet import NO_FLEET, Fleet
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,25 @@ class Mute:
     """The incident or situation that was dismissed, or acknowledged. An acknowledgement stops nothing."""
     page: str | None = None
     """The situation of which that was a part. What is said of one page counts once."""
+    incident: str | None = None
+    """The one that this mute was made from: a situation has a mute for each."""
+    made: int | None = None
+    """By the wall clock."""
 
-    def matches_key(self, key: str) -> bool:
-        return matches(key, self.key)
+    @property
+    def action(self) -> str:
+        """What one command or one click adds is listed and undone together, and its ids begin alike."""
+        return self.id.partition("-")[0]
+
+    def matches_key(self, key: str, fleet: Fleet = NO_FLEET) -> bool:
+        """Given the fleet, a mute of a group is of its keys too."""
+        return matches(key, self.key) or key in fleet.members(self.key)
 
     def matches_label(self, label: str | None) -> bool:
         return self.label == "*" if label is None else matches(label, self.label)
 
-    def matches(self, key: str, label: str | None, kind: str) -> bool:
-        return self.matches_label(label) and self.kind in ("*", kind) and self.matches_key(key)
+    def matches(self, key: str, label: str | None, kind: str, fleet: Fleet) -> bool:
+        return self.matches_label(label) and self.kind in ("*", kind) and self.matches_key(key, fleet)
 
     def windows(self, since: int, until: int) -> Iterator[tuple[int, int]]:
         """The windows `[start, end)` that touch `[since, until]`."""
@@ -59,3 +70,26 @@ class Mute:
         seconds, fraction = divmod(self.start, SECOND)
         first = datetime.fromtimestamp(seconds, UTC).astimezone(ZoneInfo(self.timezone))
         return int((first + timedelta(days=turn * self.every // DAY)).timestamp()) * SECOND + fraction
+
+
+class Verdicts:
+    """What has been said of incidents and situations. It follows from the mutes alone, so removing them undoes it.
+
+    Each question gives the actions that say so. A situation is asked about with its incidents.
+    """
+
+    def __init__(self, mutes: Iterable[Mute]) -> None:
+        self._real, self._false = dict[str, str](), dict[str, str]()
+        for mute in mutes:
+            names = (mute.about, mute.incident, mute.page) if mute.below is None else (mute.about, mute.incident)
+            (self._real if mute.below is None else self._false).update({name: mute.action for name in names if name})
+
+    def acknowledging(self, name: str, incidents: Sequence[str] = ()) -> set[str]:
+        """Whoever has one incident of a page in hand has the page in hand."""
+        return {self._real[each] for each in (name, *incidents) if each in self._real} if self._real else set()
+
+    def dismissing(self, name: str, incidents: Sequence[str] = ()) -> set[str]:
+        """A page is false if that was said of it, or of all its incidents."""
+        if name in self._false:
+            return {self._false[name]}
+        return {self._false[each] for each in incidents} if all(each in self._false for each in incidents) else set()

@@ -43,11 +43,12 @@ def _key(deployment: DeploymentView, query: Mapping[str, str]) -> Document | Non
 
 
 def _acknowledge(deployment: DeploymentView, body: Mapping[str, Any]) -> Document:
-    return {"message": feedback.acknowledge(deployment.published.store, _text(body, "id"), _text(body, "reason", ""))}
+    said = feedback.acknowledge(deployment.published.store, _text(body, "id"), _text(body, "reason", ""))
+    return {"message": said.message}
 
 
 def _dismiss(deployment: DeploymentView, body: Mapping[str, Any]) -> Document:
-    mutes = feedback.dismiss(deployment.published.store, _text(body, "id"), _text(body, "reason", ""))
+    mutes = feedback.dismiss(deployment.published.store, _text(body, "id"), _text(body, "reason", "")).mutes
     return {"mutes": [mute.id for mute in mutes]}
 
 

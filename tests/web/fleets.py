@@ -1,9 +1,11 @@
 """A deployment that tests drive by hand."""
 
+from foreshock.connectors.fleets import Fleets
+from foreshock.connectors.mutes import read_mutes
 from foreshock.domain.fleet import NO_FLEET
 from foreshock.domain.records import merge
 from foreshock.settings import make_settings
-from foreshock.streams.engine.inputs import Activation
+from foreshock.streams.engine.inputs import Activation, FleetChange, Mutes
 from foreshock.streams.state.fleet_index import index_of, route
 from foreshock.streams.store.registry import Registry
 from foreshock.streams.store.shard import Shard
@@ -14,23 +16,32 @@ from tests.streaming import batches, burst, chain_model
 
 
 class Running:
-    def __init__(self, store, shards=2, **options):
+    def __init__(self, store, shards=2, fleet=NO_FLEET, **options):
         settings = make_settings(**{"snapshot_every": "1h", "forecast_every": "event"} | options)
-        self.store = store
+        self.store, self.fleet = store, fleet
         self.shards = [Shard(settings, live_schedule(settings), store, index, shards) for index in range(shards)]
 
     def activate(self, fitted=None):
         fitted = fitted or chain_model()
         Registry(self.store).start_with(fitted, "given")
+        Fleets(self.store).put_in_force(self.fleet)
         for shard in self.shards:
-            list(shard.apply(Activation(fitted, 1)))
+            list(shard.apply(FleetChange(self.fleet), Activation(fitted, 1)))
         return self
+
+    def take_mutes(self):
+        """As a live run does every few seconds. Gives the records."""
+        outputs = [output for shard in self.shards for output in shard.apply(Mutes(read_mutes(self.store)))]
+        parts = [part for records, report in outputs for part in (records, self.shards[0].gather(report))]
+        self.publish()
+        return merge(parts)
 
     def feed(self, events, until=None, batch=400):
         """Take the events, move time on to `until` seconds, publish, and give the records."""
         inputs, parts = batches(events, range(batch, len(events), batch), until), []
         for whole, watermark in zip(inputs[::2], inputs[1::2], strict=True):
-            for shard, own in zip(self.shards, route(whole.events, index_of(NO_FLEET), len(self.shards)), strict=True):
+            shares = route(whole.events, index_of(self.fleet), len(self.shards))
+            for shard, own in zip(self.shards, shares, strict=True):
                 for records, report in shard.apply(whole._replace(events=own), watermark):
                     parts += records, self.shards[0].gather(report)
         self.publish()

@@ -84,9 +84,7 @@ def _change(transition: Transition, name: str, severity: str) -> Change:
     status, time, each, remark, quote = transition
     message = f"{_subject(each)} {each.clause}.".lstrip()
     if status == RESOLVED:
-        message = after_lead(
-            f"Resolved after {describe_duration(time - each.opened)}{', as ' * bool(remark)}{remark}.", message
-        )
+        message = resolved_after(time - each.opened, remark, message)
     elif remark:
         message = f"Still open {remark}: {message}"
     # A key that is retired at an event resolves just before it, and so perhaps just behind the watermark.
@@ -96,8 +94,9 @@ def _change(transition: Transition, name: str, severity: str) -> Change:
     return Change(status, name, *what, severity, message, time, onset, round(min(each.score, _HIGHEST_SCORE), 3), *how)
 
 
-def after_lead(lead: str, message: str) -> str:
+def resolved_after(length: int, remark: str, message: str) -> str:
     """A record that ends something keeps its sentence, however long. The lead gives way if both do not fit."""
+    lead = f"Resolved after {describe_duration(length)}{', as ' * bool(remark)}{remark}."
     return f"{lead} {message}" if len(lead) + len(message) < LONGEST_MESSAGE else f"Resolved. {message}"
 
 

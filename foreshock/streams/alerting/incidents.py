@@ -1,17 +1,21 @@
 """The life of an incident: evidence opens it, more evidence keeps it open, and it resolves once."""
 
+import glob
 import heapq
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
 
 from foreshock.basics.declared import Derived, Part, Saved
 from foreshock.basics.durations import FOREVER, NEVER
+from foreshock.domain.fleet import NO_FLEET
 from foreshock.domain.mutes import Mute
 from foreshock.domain.quotes import Quote
 
 RETIRED, NEW_NORMAL, _AFTER_A_MUTE = "the key was retired", "it is the new normal", "after a mute"
+DISMISSED = "it was dismissed"
 FIRING, STRONGER, RESOLVED = "firing", "stronger", "resolved"
 """Only situations hear of the second. It makes no alert record."""
 VAGUE = "misfit"
@@ -91,7 +95,7 @@ class Incidents(Part):
 
     def __init__(self) -> None:
         self.muted, self.by_subject, self._timers, self._tie_breakers = 0, {}, [], count()
-        self.present = NEVER
+        self.present, self.fleet = NEVER, NO_FLEET
         self.mutes: tuple[Mute, ...] = ()
         self._transitions: list[Transition] = []
         self._ended: list[Incident] = []
@@ -121,7 +125,7 @@ class Incidents(Part):
                     evidence.observed,
                     evidence.expected,
                 )
-                if incident.fired is not None and evidence.threshold:
+                if incident.fired is not None and evidence.threshold and not self._muted_until(evidence, self.mutes):
                     incident.clause, incident.label = evidence.clause, evidence.label
                     self._transitions.append(
                         Transition(STRONGER, max(evidence.opened, self.present), replace(incident))
@@ -160,15 +164,27 @@ class Incidents(Part):
             self._plan(incident)
 
     def set_mutes(self, mutes: tuple[Mute, ...], now: int) -> None:
-        """A dismissed incident resolves. It stays here while its evidence goes on, or that would open another."""
-        dismissals, self.mutes = [m for m in mutes if m.below is not None and m not in self.mutes], mutes
-        for incident in self.unresolved if dismissals else ():
-            fresh = (mute for mute in dismissals if incident.fired is not None and incident.fired <= mute.start + 1_000)
-            if any(mute.matches(incident.key, incident.label, incident.kind) for mute in fresh):
-                self._transitions.append(
-                    Transition(RESOLVED, max(now, incident.opened), replace(incident), "it was dismissed")
-                )
-                incident.fired, incident.dismissed, incident.abnormal = None, True, False
+        """A dismissed incident resolves, but stays here while its evidence goes on, or that would open another.
+
+        One that is no longer dismissed, or whose mute is removed, fires.
+        """
+        if mutes == self.mutes:
+            return
+        removed, self.mutes, dismissals = set(self.mutes) - set(mutes), mutes, defaultdict(list)
+        for mute in (mute for mute in mutes if mute.below is not None):
+            dismissals[mute.key, mute.kind].append(mute)
+        for incident in self.unresolved:
+            was, time = incident.dismissed, max(now, incident.opened)
+            like = dismissals.get((glob.escape(incident.key), incident.kind), ())
+            incident.dismissed = any(_is_about(mute, incident) for mute in like)
+            if incident.dismissed and incident.fired is not None:
+                self._transitions.append(Transition(RESOLVED, time, replace(incident), DISMISSED))
+                incident.fired = None
+            elif incident.fired is None and not incident.dismissed:
+                anew = replace(incident, opened=time)
+                if was or self._muted_until(anew, removed):
+                    self._fire(incident, anew, "after a dismissal" if was else _AFTER_A_MUTE)
+                    self._plan(incident)
 
     def drain(self) -> tuple[list[Transition], list[Incident]]:
         """The transitions; and the incidents that ended, muted ones too, with `until` as their end."""
@@ -179,10 +195,14 @@ class Incidents(Part):
         self.by_subject.setdefault(incident.key_hash, []).append(incident)
         self._plan(incident)
 
+    def _muted_until(self, evidence: Incident, mutes: Iterable[Mute]) -> list[int]:
+        """The end of each window that holds it back."""
+        muting = (mute for mute in mutes if mute.stops_alerts and mute.below is None)
+        muting = (mute for mute in muting if mute.matches(evidence.key, evidence.label, evidence.kind, self.fleet))
+        return [end for mute in muting for _, end in mute.windows(evidence.opened, evidence.opened)]
+
     def _fire(self, incident: Incident, evidence: Incident, remark: str = "") -> Incident | None:
-        muting = (mute for mute in self.mutes if mute.stops_alerts and mute.below is None)
-        muting = (mute for mute in muting if mute.matches(evidence.key, evidence.label, evidence.kind))
-        if ends := [end for mute in muting for _, end in mute.windows(evidence.opened, evidence.opened)]:
+        if ends := self._muted_until(evidence, self.mutes):
             if incident.until == FOREVER:
                 incident.wake = min(max(ends) + incident.span, FOREVER)
             return None
@@ -194,6 +214,13 @@ class Incidents(Part):
     def _plan(self, incident: Incident) -> None:
         if (due := min(incident.until, incident.wake)) < FOREVER:
             heapq.heappush(self._timers, (due, next(self._tie_breakers), incident))
+
+
+def _is_about(dismissal: Mute, incident: Incident) -> bool:
+    """Given its key and kind. A record's time is rounded, and its label may since have changed unless it is a topic."""
+    fired = max(incident.opened, dismissal.start) if incident.dismissed else incident.fired
+    is_then = fired is not None and abs(fired - dismissal.start) <= 1_000
+    return is_then and (not incident.topic or dismissal.matches_label(incident.label))
 
 
 def _explains(incident: Incident, evidence: Incident, hold: int) -> bool:

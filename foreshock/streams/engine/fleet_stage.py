@@ -140,13 +140,12 @@ class FleetStage(Part):
         recounted, self._reached[shard] = setup[:2] != self._reached[shard][:2], setup
         if shard == 0:
             self._serve(setup)
-            self.situations.acknowledge({mute.about for mute in setup.mutes if mute.about and mute.below is None}, time)
+            self.situations.heed(time)
         if recounted:
             self.volumes.skip_until(time)
 
     def _serve(self, setup: Setup) -> None:
         former, self._setup = self._setup, setup
-        self.watch.incidents.set_mutes(setup.mutes, self._now)
         if setup.model and setup[:3] != former[:3]:
             fitted = self._fitted = self._models(setup.model)
             index, scales, baseline = (
@@ -162,7 +161,10 @@ class FleetStage(Part):
             self.situations.timing = Timing(fitted.close, max(scales.new_normal_after // 4, 12 * fitted.close))
             self.situations.index = index
             self._aim(self._now)
-        self.situations.importance = Importance(self._fitted.importance if self._fitted else {}, setup.mutes)
+        fleet = self.watch.incidents.fleet = self.situations.index.fleet
+        self.watch.incidents.set_mutes(setup.mutes, self._now)
+        learned = self._fitted.importance if self._fitted else {}
+        self.situations.importance = Importance(learned, setup.mutes, fleet, self.situations.timing.close)
 
     def _aim(self, time: int) -> None:
         if (baseline := self.watch.baseline) and not self._setup.quiet:

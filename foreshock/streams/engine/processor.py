@@ -166,6 +166,7 @@ class Processor(Part):
                     self._serve(fitted, quiet)
                 case FleetChange(fleet) if fleet.version != self.fleet.version:
                     self.in_service.serve(index_of(fleet), self.watermark)
+                    self.incidents.fleet = fleet
                     self._scorer.risks.begin(self.watermark)
                     self._count_volumes()
                 case Mutes(in_force):

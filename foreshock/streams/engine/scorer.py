@@ -272,6 +272,6 @@ class Scorer(Part):
             for start, end in mute.windows(int(times.min()), int(times.max())) if mute.stops_learning else ():
                 within = (times >= start) & (times < end)
                 keys = np.unique(rows[within])
-                matching = [mute.matches_key(name) for name in self._states.keys.names[keys]]
+                matching = [mute.matches_key(key, self._watch.incidents.fleet) for key in self._states.keys.names[keys]]
                 muted |= within & np.isin(rows, keys[np.array(matching, np.bool_)])
         return muted

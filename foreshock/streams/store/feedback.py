@@ -2,13 +2,13 @@
 
 import glob
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from foreshock.basics.durations import SECOND
 from foreshock.basics.errors import InputError
-from foreshock.connectors.mutes import read_mutes, remove_mute, write_mute
+from foreshock.connectors.mutes import add_mutes, read_mutes, remove_mute
 from foreshock.connectors.store import Store
 from foreshock.domain.mutes import Mute
 from foreshock.domain.records import ALERTS, SITUATIONS
@@ -21,76 +21,94 @@ _INCIDENT = ["incident", "key", "kind", "label", "t", "score", "message"]
 _SITUATION = ["situation", "status", "incidents", "message"]
 
 
-def acknowledge(store: Store, name: str, reason: str) -> str:
-    """Gives its message. A mute that stops nothing is kept for each kind and label, to say that they mattered."""
-    found, concerned = _concerned(store, name)
-    about = found.get("situation") or found["incident"]
-    alike = {(mute.kind, mute.label): mute for mute in reversed([_about(each, reason) for each in concerned])}
-    kept = sorted((mute for mute in read_mutes(store) if mute.about and mute.below is None), key=lambda m: -m.start)
-    added = list(alike.values())[-_MOST_KEPT // 10 :] or [Mute("", 0, 0, stops_learning=False, reason=reason)]
-    for mute in kept[_MOST_KEPT - len(added) :]:
-        remove_mute(store, mute)
-    for mute in added:
-        name = digest(f"ack {about} {mute.kind} {mute.label}")[:8]
-        write_mute(store, replace(mute, id=name, stops_alerts=False, about=about))
-    return str(found["message"])
+class Said(NamedTuple):
+    message: str
+    """Of the incident or situation."""
+    mutes: list[Mute]
 
 
-def dismiss(store: Store, name: str, reason: str) -> list[Mute]:
+def acknowledge(store: Store, name: str, reason: str) -> Said:
+    """A mute that stops nothing is kept for each kind and label, to say that they mattered."""
+    incidents, situations = _known(store)
+    message, mutes = _said("ack", name, reason, incidents, situations)
+    alike = {(mute.kind, mute.label): replace(mute, stops_alerts=False, below=None) for mute in reversed(mutes)}
+    added = list(alike.values())[-_MOST_KEPT // 10 :]
+    add_mutes(store, added)
+    in_hand = set(situations.filter(pl.col("status") != "resolved")["situation"])
+    kept = [mute for mute in read_mutes(store) if mute.about and mute.below is None]
+    for mute in sorted(kept, key=lambda mute: (-(mute.made or 0), -mute.start))[_MOST_KEPT:]:
+        if (mute.page or mute.about) not in in_hand:
+            remove_mute(store, mute)
+    return Said(message, added)
+
+
+def dismiss(store: Store, name: str, reason: str) -> Said:
     """A mute for each incident concerned."""
-    mutes = [replace(_about(each, reason), below=each["score"]) for each in _concerned(store, name)[1]]
-    for mute in mutes:
-        write_mute(store, mute)
-    return mutes
+    said = _said("dismiss", name, reason, *_known(store))
+    add_mutes(store, said.mutes)
+    return said
 
 
-def _about(incident: dict[str, Any], reason: str) -> Mute:
+def undo(store: Store, name: str) -> list[Mute]:
+    """Remove the mute or the action with this id; or else all that was said of this incident or situation."""
+    mutes = read_mutes(store)
+    found = [mute for mute in mutes if name in (mute.id, mute.action)]
+    about = {each for mute in mutes for each in (mute.about, mute.incident) if name and each and each.startswith(name)}
+    if not found and len(about) > 1:
+        raise InputError(f"more than one incident or situation has an id that starts with {name!r}")
+    if not (found := found or [mute for mute in mutes if about & {mute.about, mute.incident}]):
+        raise InputError(f"there is no mute {name!r} in {store.place}; see `foreshock mute list`")
+    for mute in found:
+        remove_mute(store, mute)
+    return found
+
+
+def _said(verb: str, name: str, reason: str, incidents: pl.DataFrame, situations: pl.DataFrame) -> Said:
+    """A dismissal for each incident that is concerned, in time order. Saying it again gives the same ids."""
+    found = _find(name, incidents, situations)
+    about = found.get("situation") or found["incident"]
+    page = next(iter(situations.filter(pl.col("incidents").list.contains(about)).reverse()["situation"]), None)
+    common = Mute(digest(f"{verb} {about}")[:8], 0, 0, "", stops_learning=False, reason=reason, below=0, about=about)
+    common = replace(common, page=found.get("situation") or page)
+    concerned = incidents.filter(pl.col("incident").is_in(found.get("incidents") or [about])).sort("t", "incident")
+    return Said(found["message"], [_of(each, common) for each in concerned.to_dicts()] or [common])
+
+
+def _of(incident: dict[str, Any], common: Mute) -> Mute:
     """A silence's label is only the likeliest of several, so it is left out."""
-    return Mute(
-        digest(f"dismiss {incident['incident']}")[:8],
-        round(incident["t"] * SECOND),
-        0,
-        glob.escape(incident["key"]),
-        glob.escape(incident["label"]) if incident["label"] and incident["kind"] != "silence" else "*",
-        stops_learning=False,
-        reason=reason,
+    return replace(
+        common,
+        id=f"{common.id}-{incident['incident'][:8]}",
+        start=round(incident["t"] * SECOND),
+        key=glob.escape(incident["key"]),
+        label=glob.escape(incident["label"]) if incident["label"] and incident["kind"] != "silence" else "*",
         kind=incident["kind"],
-        about=incident["incident"],
-        page=incident["page"],
+        below=incident["score"],
+        incident=incident["incident"],
     )
 
 
-def _concerned(store: Store, name: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """The incident or situation with this id; and its incidents in time order, each with its `page`."""
-    incidents, situations = _known(store)
-    found = _find(name, incidents, situations)
-    pages = {
-        incident: page for page, listed in situations.select("situation", "incidents").rows() for incident in listed
-    }
-    concerned = incidents.filter(pl.col("incident").is_in(found.get("incidents") or [found["incident"]]))
-    return found, [
-        each | {"page": found.get("situation") or pages.get(each["incident"])}
-        for each in concerned.sort("t", "incident").to_dicts()
-    ]
-
-
 def _known(store: Store) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Those that the shards show as open or recent, and all of a run whose folder is the store."""
+    """Those that the page can show, and all of a run whose folder is the store."""
     incidents, situations = [ALERTS.to_frame().select(_INCIDENT)], [SITUATIONS.to_frame().select(_SITUATION)]
     for kind, schema, tables in ("alerts", ALERTS, incidents), ("situations", SITUATIONS, situations):
         if store.is_file(f"{kind}.jsonl") and (lines := store.read(f"{kind}.jsonl").rpartition(b"\n")[0]):
             tables.append(pl.read_ndjson(lines, schema=schema).select(tables[0].columns))
     statuses = all_published(store, "status")
-    incidents += [tree["incidents"] for tree in (*statuses, *all_published(store, "details"))]
+    trees = *statuses, *all_published(store, "details"), *all_published(store, "incidents")
+    incidents += [tree["incidents"] for tree in trees]
     situations += [status["situations"] for status in statuses]
     peaks = pl.concat(incidents, how="diagonal").select(_INCIDENT).with_columns(pl.col("score").max().over("incident"))
-    latest = pl.concat(situations, how="diagonal").select(_SITUATION).unique("situation", keep="last")
+    latest = pl.concat(situations, how="diagonal").select(_SITUATION)
+    latest = latest.unique("situation", keep="last", maintain_order=True)
     return peaks.unique("incident", keep="first"), latest
 
 
 def _find(name: str, incidents: pl.DataFrame, situations: pl.DataFrame) -> dict[str, Any]:
     found = [
-        row for table in (incidents, situations) for row in table.filter(pl.nth(0).str.starts_with(name)).to_dicts()
+        row
+        for table in (incidents, situations)
+        for row in table.filter(pl.nth(0).str.starts_with(name)).head(2).to_dicts()
     ]
     if len(found) != 1:
         how_many = "more than one" if found else "no"

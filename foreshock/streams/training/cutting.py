@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from foreshock.basics.text import matches
+from foreshock.domain.fleet import NO_FLEET, Fleet
 from foreshock.domain.mutes import Mute
 from foreshock.models.log import EventLog
 
@@ -17,7 +18,11 @@ _Spans = dict[int, list[tuple[int, int]]]
 
 
 def without(
-    log: EventLog, targets: tuple[str, ...], mutes: Iterable[Mute], troubles: Iterable[tuple[str, int, int]] = ()
+    log: EventLog,
+    targets: tuple[str, ...],
+    mutes: Iterable[Mute],
+    troubles: Iterable[tuple[str, int, int]] = (),
+    fleet: Fleet = NO_FLEET,
 ) -> EventLog:
     """Without the times of the mutes that stop learning, and without each trouble: a key, a start and an end.
 
@@ -30,7 +35,7 @@ def without(
             spans[sequences[key]].append((start, end))
     for mute in mutes:
         windows = list(mute.windows(int(log.times.min()), int(log.ends.max()))) if mute.stops_learning else []
-        for key in filter(mute.matches_key, sequences if windows else ()):
+        for key in (key for key in (sequences if windows else ()) if mute.matches_key(key, fleet)):
             spans[sequences[key]] += windows
     kept = [code for code, name in enumerate(log.names[: log.own]) if matches(name, *targets)]
     return _pieces(log, spans, kept) if spans else log

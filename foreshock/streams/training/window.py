@@ -40,6 +40,7 @@ class Window:
     dated: bool
     alerting: list[tuple[str, int, int]]
     mutes: set[Mute]
+    fleet: Fleet = NO_FLEET
     merging: type[Merges] = Merges
 
     @classmethod
@@ -59,9 +60,8 @@ class Window:
         latest = {manifest.shard: manifest for manifest in manifests}.values()
         mutes = {mute for manifest in latest for mute in manifest.mutes}
         dismissed = [mute for manifest in latest for mute in manifest.mutes if mute.below is not None]
-        return cls(
-            *sample, until, all(manifest.dated for manifest in manifests), _still_abnormal(manifests, dismissed), mutes
-        )
+        dated = all(manifest.dated for manifest in manifests)
+        return cls(*sample, until, dated, _still_abnormal(manifests, dismissed), mutes, fleet)
 
     def as_seen_by(self, fitted: Fitted, settings: TrainingSettings) -> Self:
         """What it has merged stays merged, so that labels keep their names."""
@@ -93,7 +93,7 @@ class Window:
         """Without what was muted and, unless `incidents`, without the times when a key was alerting."""
         log = build_log(self.events, settings, self.dated, basis, self.until - 1, self.merging)
         log = replace(log, coverage=self.coverage)
-        return without(log, settings.target, self.mutes, () if incidents else self.alerting)
+        return without(log, settings.target, self.mutes, () if incidents else self.alerting, self.fleet)
 
 
 def _still_abnormal(manifests: list[Manifest], dismissed: list[Mute]) -> list[tuple[str, int, int]]:

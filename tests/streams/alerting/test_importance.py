@@ -111,7 +111,7 @@ def test_what_is_said_of_a_page_teaches_its_like_and_counts_once(tmp_path):
     assert {(mute.kind, mute.label, mute.key) for mute in read_mutes(store)} >= {("error", "disk", "web-0")}
 
     peaks = {alert["incident"]: alert["score"] for alert in written(tmp_path / "out", "alerts")}
-    assert all(mute.below == peaks[mute.about] for mute in feedback.dismiss(store, first, ""))
+    assert all(mute.below == peaks[mute.incident] for mute in feedback.dismiss(store, first, "").mutes)
     assert margins() == pytest.approx([-np.inf, usual, usual])
     feedback.dismiss(store, second, ""), feedback.dismiss(store, third, "")
     assert margins()[1] < 0 < margins()[2]

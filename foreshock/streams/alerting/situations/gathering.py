@@ -16,7 +16,7 @@ from foreshock.domain.records import SITUATIONS, Records
 from foreshock.streams.alerting.alert_records import Change
 from foreshock.streams.alerting.budget import FAR, Threshold
 from foreshock.streams.alerting.importance import Importance
-from foreshock.streams.alerting.incidents import RESOLVED
+from foreshock.streams.alerting.incidents import DISMISSED, RESOLVED
 from foreshock.streams.alerting.record_fields import RecordHeader
 from foreshock.streams.alerting.situations import relations
 from foreshock.streams.alerting.situations.situation import MOST_LISTED, Situation, digest
@@ -63,12 +63,16 @@ class Situations(Part):
     def open(self) -> list[Situation]:
         return [situation for situation in self._all.values() if situation.opened is not None]
 
-    def acknowledge(self, ids: Iterable[str], time: int) -> None:
-        """Of situations or their incidents. The page was real, so the budget gets it back."""
-        for situation in (self._all.get(each) or self._of_incident.get(each) for each in sorted(ids)):
-            if situation and situation.opened is not None and not situation.acknowledged:
-                self.threshold.pay(-situation.paid, time)
-                situation.acknowledged, situation.escalate_at, situation.paid = True, FOREVER, False
+    def heed(self, time: int, situations: Iterable[Situation] = ()) -> None:
+        """Bring these, or all, into line with what is said of them. The budget gets back a page that was real."""
+        verdicts = self.importance.verdicts
+        for situation in situations or self.open:
+            if verdicts.dismissing(situation.id, situation.incidents):
+                self._end(situation, time, DISMISSED)
+            elif situation.acknowledged != bool(verdicts.acknowledging(situation.id, situation.incidents)):
+                situation.acknowledged ^= True
+                self.threshold.pay(situation.paid * (-1 if situation.acknowledged else 1), time)
+                self._plan_escalation(situation, time)
                 self._announce(situation, "updated", time)
 
     def take(self, changes: pl.DataFrame) -> None:
@@ -130,6 +134,8 @@ class Situations(Part):
         self._keep(situation, change.incident, leads, time)
         if situation.id in before:
             self._grown(situation, *before[situation.id], time)
+        if situation.opened is not None:
+            self.heed(time, [situation])
 
     def _related(
         self, change: Change, position: Position, own: Situation | None, is_strong: bool
@@ -184,10 +190,10 @@ class Situations(Part):
             if other.opened == change.time:
                 # Its page has not gone out yet.
                 self._records = [record for record in self._records if record["situation"] != other.id]
-                self.threshold.pay(-other.paid, change.time)
+                self.threshold.pay(-(other.paid and not other.acknowledged), change.time)
                 self.fired -= 1
             elif other.opened is not None:
-                self._announce(other, "resolved", change.time, joined=first.id)
+                self._records.append(other.record("resolved", change.time, self.index, joined=first.id))
             self._remove(other)
             first.take_in(other)
             leads = first.opened is None or other.opened is not None
@@ -205,11 +211,15 @@ class Situations(Part):
             self._linger(situation, self._pause(relations.subject(change)[0], change.onset))
         situation.unresolved, situation.keeping = dict.fromkeys(situation.unresolved, False), 0
         self._let_go(situation, list(situation.things), time)
-        situation.escalate_at = FOREVER if situation.severity == "critical" else min(time + self.timing.long, FOREVER)
         self.fired += 1
         self.threshold.pay(paid, time)
-        self._plan(situation, situation.escalate_at)
+        self._plan_escalation(situation, time)
         self._announce(situation, "firing", time)
+
+    def _plan_escalation(self, situation: Situation, time: int) -> None:
+        due = min(max((situation.opened or 0) + self.timing.long, time), FOREVER)
+        situation.escalate_at = FOREVER if situation.acknowledged or situation.severity == "critical" else due
+        self._plan(situation, situation.escalate_at)
 
     def _grown(self, situation: Situation, severity: str, weight: int, time: int) -> None:
         """It is announced at once if it is worse or twice as large, and otherwise a little later."""
@@ -249,10 +259,10 @@ class Situations(Part):
             situation.things[thing] = max(until, situation.things.get(thing, until))
             self._holders.hold(thing, situation.id, situation.things[thing])
 
-    def _end(self, situation: Situation, time: int) -> None:
+    def _end(self, situation: Situation, time: int, remark: str = "") -> None:
         self._remove(situation)
         if situation.opened is not None:
-            self._announce(situation, "resolved", time)
+            self._announce(situation, "resolved", time, remark)
             ended = time - situation.linger
             until = ended + _RETURNS_WITHIN * max(
                 self.timing.close, min(ended - situation.opened, self.timing.long) // 4
@@ -266,8 +276,8 @@ class Situations(Part):
         for incident in situation.unresolved:
             del self._of_incident[incident]
 
-    def _announce(self, situation: Situation, status: str, time: int, joined: str | None = None) -> None:
-        self._records.append(situation.record(status, time, self.index, joined))
+    def _announce(self, situation: Situation, status: str, time: int, remark: str = "") -> None:
+        self._records.append(situation.record(status, time, self.index, remark))
 
     def _plan(self, situation: Situation, *times: int) -> None:
         for time in times:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
-from foreshock.basics.durations import FOREVER, describe_duration, seconds
+from foreshock.basics.durations import FOREVER, seconds
 from foreshock.basics.text import LONGEST_MESSAGE, counted, in_sentence
 from foreshock.domain.fleet import WHOLE_FLEET
 from foreshock.domain.quotes import MOST_QUOTED, Quote
 from foreshock.domain.rules import SEVERITIES
-from foreshock.streams.alerting.alert_records import Change, after_lead
+from foreshock.streams.alerting.alert_records import Change, resolved_after
 from foreshock.streams.alerting.detectors import KINDS
 from foreshock.streams.alerting.situations.origin import rank_origins
 from foreshock.streams.state.fleet_index import FleetIndex
@@ -109,14 +109,16 @@ class Situation:
         self._keep_quotes(self.quotes, other.quotes)
         self.kinds.update(other.kinds)
         self.labels.update(other.labels)
-        self.linger, self.acknowledged = max(self.linger, other.linger), self.acknowledged or other.acknowledged
+        self.linger = max(self.linger, other.linger)
         self._worsen(other.severity, other.peak)
 
     def _worsen(self, severity: str, score: float) -> None:
         self.peak = max(self.peak, score)
         self.severity = max(self.severity, "critical" if len(self.members) >= _WIDE else severity, key=SEVERITIES.index)
 
-    def record(self, status: str, time: int, index: FleetIndex, joined: str | None) -> dict[str, Any]:
+    def record(
+        self, status: str, time: int, index: FleetIndex, remark: str = "", joined: str | None = None
+    ) -> dict[str, Any]:
         self.records, self.announced, self.update_at = self.records + 1, self.weight, FOREVER
         origins, group = rank_origins(self.members, index), self._confined_to(index)
         labels = sorted(self.labels, key=lambda label: -self.labels[label])[:MOST_LISTED]
@@ -124,7 +126,7 @@ class Situation:
         if joined:
             message = f"Joined an earlier situation, {joined[:8]}. {message}"
         elif status == "resolved":
-            message = after_lead(f"Resolved after {describe_duration(time - (self.opened or 0))}.", message)
+            message = resolved_after(time - (self.opened or 0), remark, message)
         return {
             "id": digest(f"{self.id}\0{self.records}"),
             "at": time,

@@ -105,7 +105,7 @@ class _Run:
             pipeline.registry.start_with(given, "given")
         elif pipeline.registry.serving() is None:
             log = read_log(source, self._settings, source.position(self._cut), self._feedback, fleet)
-            log = without(log, self._settings.target, read_mutes(pipeline.store))
+            log = without(log, self._settings.target, read_mutes(pipeline.store), fleet=fleet)
             pipeline.registry.start_with(fitted := train(log, self._settings, self._feedback, fleet=fleet), "warm-up")
             note_rules(fitted.rules)
         pipeline.follow_store(quiet=source.position(self._cut) > 0)

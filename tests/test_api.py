@@ -90,6 +90,12 @@ def test_a_leap_is_believed_once_events_bear_it_out_and_late_ones_are_told_of(mo
         monitor.feed(read([("unit-0", "tick", 50)]))
 
 
+def test_a_pause_that_comes_every_night_is_no_leap(model):
+    days = [("unit-0", "tick", day * 86_400 + second) for day in range(30) for second in range(0, 100, 10)]
+    monitor = foreshock.Monitor(model, forecast_every="event")
+    assert monitor.feed(read(days)).forecasts.height + monitor.flush().forecasts.height == len(days)
+
+
 def test_a_model_is_used_only_in_the_time_zone_that_it_learned_in(tmp_path):
     table = frame(chain_events(keys=2)).rename({"machine": "key"})
     table.write_csv(log := tmp_path / "log.csv")
@@ -130,7 +136,8 @@ def test_a_monitor_gives_the_records_of_run(tmp_path):
     options = "--warmup", 5_000, "--forecast-every", "event", "--half-life", "never"
     command("run", log, "--out", tmp_path / "out", "--model", fitted, *options)
     for name in ("alerts", "forecasts"):
-        assert pl.concat(getattr(part, name) for part in parts).to_dicts() == written(tmp_path / "out", name) != []
+        expected = written(tmp_path / "out", name)
+        assert pl.concat(getattr(part, name) for part in parts).select(list(expected[0])).to_dicts() == expected
 
 
 def test_events_wait_for_stragglers_and_flushing_ahead_shows_silence(model):

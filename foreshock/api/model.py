@@ -3,10 +3,11 @@
 import os
 from dataclasses import fields
 
-from foreshock.api.events import Events, Time
+from foreshock.api.events import Events, Source, Time, as_events, events_for
 from foreshock.api.feedback import FEEDBACK
-from foreshock.api.options import settings_from
+from foreshock.api.options import Options, settings_from, split_reading
 from foreshock.basics.durations import SECOND
+from foreshock.basics.errors import InputError
 from foreshock.connectors.rules import as_toml
 from foreshock.models.derived.evaluation import Evaluation, evaluate
 from foreshock.models.discovery import discovery
@@ -16,14 +17,15 @@ from foreshock.streams.risk.estimator import Estimator
 from foreshock.streams.store.model_folders import load_model, save_model
 from foreshock.streams.training.fitting import fit_options, train
 from foreshock.streams.training.fleet_checks import known_beforehand
-from foreshock.streams.training.saved_models import check_fits, check_topology
+from foreshock.streams.training.saved_models import check_topology
 
 
 class Model:
     """A calibrated model. `fit` and `load` make one, and it never changes."""
 
-    def __init__(self, fitted: Fitted) -> None:
-        self._fitted = fitted
+    def __init__(self, fitted: Fitted, reading: Options | None = None) -> None:
+        self._fitted, self._reading = fitted, reading or {}
+        """Frames are read like the one that it learned from. A saved model does not keep that."""
 
     def __repr__(self) -> str:
         return f"<Model {self.name} {self.version}>"
@@ -56,12 +58,14 @@ class Model:
         """Write the folder that `load` and `--model` take."""
         save_model(self._fitted, os.fspath(folder))
 
-    def evaluate(self, events: Events, since: Time | None = None, **options: object) -> Evaluation:
+    def evaluate(self, events: Events | Source, since: Time | None = None, **options: object) -> Evaluation:
         """Its fit to these events, with no online learning. Those before `since` are history only.
 
-        The options are those of the fleet, such as `topology`.
+        The options are those of the fleet, such as `topology`, and for a frame those of reading.
         """
-        check_fits(self._fitted, events._settings, events._clock.dated)
+        reading, options = split_reading(options)
+        if not (events := events_for(self._fitted, events, self._reading | reading)):
+            raise InputError("there are no events to evaluate")
         check_topology(self._fitted, fleet := events._fleet(settings_from(options, "evaluate")))
         log = events._log(fleet, events._settings, self._fitted)
         log = log if since is None else log.since(events._parse(since, "since") - 1)
@@ -76,11 +80,12 @@ class Model:
         return graph_of_model(self._fitted.model)
 
 
-def fit(events: Events, model: str = "auto", **options: object) -> Model:
+def fit(events: Events | Source, model: str = "auto", **options: object) -> Model:
     """Learn and calibrate a model. The options are those of `foreshock fit`."""
+    events, options = as_events(events, options)
     settings = settings_from(options | {"model": model}, "fit", base=events._settings)
     fleet = known_beforehand(events._fleet(settings), [events._table], settings)
-    return Model(train(events._log(fleet, settings), settings, FEEDBACK, fleet=fleet))
+    return Model(train(events._log(fleet, settings), settings, FEEDBACK, fleet=fleet), events._reading)
 
 
 def load(folder: str | os.PathLike[str]) -> Model:
@@ -88,8 +93,9 @@ def load(folder: str | os.PathLike[str]) -> Model:
     return Model(load_model(os.fspath(folder)))
 
 
-def discover(events: Events, **options: object) -> Graph:
+def discover(events: Events | Source, **options: object) -> Graph:
     """The graph straight from a log. The options are those of `foreshock discover`."""
+    events, options = as_events(events, options)
     settings = settings_from(options, "discover", base=events._settings)
     log = events._log(events._fleet(settings), settings)
     plan = discovery.Plan(**{field.name: getattr(settings, field.name) for field in fields(discovery.Plan)})

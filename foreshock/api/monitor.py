@@ -3,22 +3,24 @@
 from collections import deque
 from collections.abc import Iterator
 
-from foreshock.api.events import Events, Time
+from foreshock.api.events import Events, Source, Time, events_for
 from foreshock.api.feedback import FEEDBACK
 from foreshock.api.model import Model
-from foreshock.api.options import settings_from
+from foreshock.api.options import keywords_of, settings_from, split_reading
 from foreshock.api.stream_time import StreamTime
 from foreshock.basics.durations import NEVER, SECOND, describe_time
+from foreshock.basics.errors import InputError
 from foreshock.basics.text import counted
 from foreshock.connectors.reading import read_fleet
 from foreshock.connectors.rules import read_rules
+from foreshock.domain.frames import as_frames
 from foreshock.domain.records import Records, merge
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.engine.fleet_stage import FleetStage
 from foreshock.streams.engine.inputs import Activation, EventBatch, FleetChange, Rules, Watermark
 from foreshock.streams.engine.processor import Output, Processor
 from foreshock.streams.state.fleet_index import with_context
-from foreshock.streams.training.saved_models import check_fits, check_risks, check_topology
+from foreshock.streams.training.saved_models import check_risks, check_topology
 
 _MOST_RISKS = 1_000_000
 _USUAL_GAPS, _SHORTEST_LEAP = 20, 600 * SECOND
@@ -28,10 +30,16 @@ class Monitor:
     """Turns batches of events into alerts, situations, forecasts and risks. How they are cut changes nothing.
 
     It keeps its state in memory and does no I/O. `history` builds each key's state and emits nothing.
+    Frames are read like the history, or else like the model's events, unless options of reading say otherwise.
     """
 
-    def __init__(self, model: Model, history: Events | None = None, **options: object) -> None:
-        self._fitted = model._fitted
+    def __init__(self, model: Model, history: Events | Source | None = None, **options: object) -> None:
+        if not isinstance(model, Model):
+            raise InputError(f"a monitor needs a model from `fit` or `load`, not a {type(model).__name__}")
+        self._fitted, (reading, others) = model._fitted, split_reading(options)
+        self._reading = (history._reading if isinstance(history, Events) else model._reading) | reading
+        history = None if history is None else events_for(self._fitted, history, self._reading)
+        options = others | {name: reading[name] for name in keywords_of("Monitor") if name in reading}
         origin, dated = self._fitted.origin, self._fitted.model.basis.dated
         self._settings = settings_from(options, "Monitor").changed(ties=origin.ties, timezone=origin.timezone or "UTC")
         self._processor, self._last_fed = Processor(self._settings), history
@@ -54,10 +62,10 @@ class Monitor:
         """Whether the last call stopped at about a million risks. The next goes on from there, so none is lost."""
         return bool(self._work)
 
-    def feed(self, events: Events) -> Records:
+    def feed(self, events: Events | Source) -> Records:
         """The records up to `lateness` before the latest event that is believed. Newer events wait for stragglers."""
-        if events:
-            check_fits(self._fitted, events._settings, events._clock.dated)
+        # As in a live run, bad rows are only warned of: in a small batch even one is a large share.
+        if events := events_for(self._fitted, events, {"max_rejected": 1} | self._reading):
             batch = EventBatch(with_context(events._table, self._processor.fleet), events._clock.dated)
             self._work.append(self._processor.apply(batch))
             self._time.see(events._table["time"].to_numpy())
@@ -98,7 +106,7 @@ class Monitor:
         if late := self._processor.counts["late"] - self._late:
             self._late += late
             FEEDBACK.warn(f"Late, so given no forecast: {counted(late, 'event')}. A longer `lateness` waits for such.")
-        return merge(parts)
+        return as_frames(merge(parts))
 
 
 def _longest_usual_gap(fitted: Fitted) -> int:

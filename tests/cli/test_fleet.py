@@ -95,7 +95,7 @@ def test_python_gives_the_situations_of_run(job, tmp_path):
     files = {"key_table": tmp_path / "keys.csv", "group": "site", "topology": tmp_path / "links.csv"}
     monitor = foreshock.Monitor(foreshock.load(tmp_path / "model"), false_alarms="0.0001", **files)
     found = pl.concat([monitor.feed(foreshock.read_events(job[1])).situations, monitor.flush().situations])
-    assert json.loads(found.write_json()) == written(tmp_path / "out", "situations")
+    assert json.loads(found.drop("datetime").write_json()) == written(tmp_path / "out", "situations")
     assert summary(tmp_path / "out")["situations"] == found.filter(status="firing").height >= 2
 
 

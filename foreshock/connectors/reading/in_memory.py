@@ -1,13 +1,14 @@
 """Events from polars and pandas frames."""
 
 from typing import Any
+from zoneinfo import available_timezones
 
 import numpy as np
 import polars as pl
 
 from foreshock.basics.errors import InputError
 from foreshock.basics.progress import SILENT, Feedback
-from foreshock.connectors.reading.columns import choose_columns
+from foreshock.connectors.reading.columns import choose_columns, find_column, named_columns
 from foreshock.connectors.reading.doubts import warn_of_reading
 from foreshock.connectors.reading.formats.frames import FrameTable
 from foreshock.connectors.reading.rows import nothing
@@ -22,8 +23,12 @@ def read_frame(frame: Any, reading: Reading, feedback: Feedback = SILENT) -> tup
     """The events of a polars or pandas frame, in its order."""
     source = "frame"
     layout = reading.layouts(source)[0]
-    if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        frame = _from_pandas(frame, layout)
+    if not (names := column_names(frame)):
+        # This is what a query with no results often gives.
+        frame = pl.DataFrame(schema=dict.fromkeys(named_columns(layout, names).used, pl.String))
+    elif _is_pandas(frame):
+        frame = _with_index(frame, layout)
+        frame = _from_pandas(frame, choose_columns(column_names(frame), layout).used)
 
     def read(screen: Screen | None) -> tuple[Decoded, TableReader, Tally]:
         reader, tally = TableReader(source, FrameTable(frame.lazy(), "a frame"), layout), Tally(reading.max_rejected)
@@ -40,15 +45,56 @@ def read_frame(frame: Any, reading: Reading, feedback: Feedback = SILENT) -> tup
     return decoded, reader.clock
 
 
-def _from_pandas(frame: Any, layout: Layout) -> pl.DataFrame:
-    """Only the columns in use, and without pyarrow, which the user may not have."""
-    if not hasattr(frame, "iloc") or not hasattr(frame, "columns"):
+def is_frame(given: object) -> bool:
+    return isinstance(given, pl.DataFrame | pl.LazyFrame) or _is_pandas(given)
+
+
+def column_names(frame: Any) -> list[str]:
+    if not is_frame(frame):
         raise InputError(f"events must come as a polars or pandas DataFrame, not as {type(frame).__name__}")
+    return [str(name) for name in frame.columns] if _is_pandas(frame) else frame.collect_schema().names()
+
+
+def zone_of(frame: Any, layout: Layout) -> str | None:
+    """The time zone that a frame's times are in, if they name one."""
+    frame = _with_index(frame.head(0), layout) if _is_pandas(frame) else frame
+    if not (column := find_column(_time_column(layout), names := column_names(frame))):
+        return None
+    if _is_pandas(frame):
+        zone = getattr(getattr(frame.iloc[:, names.index(column)], "dt", None), "tz", None)
+    else:
+        zone = getattr(frame.collect_schema()[column], "time_zone", None)
+    return str(zone) if zone and str(zone) in available_timezones() else None
+
+
+def as_polars(frame: Any) -> pl.DataFrame:
+    """All of a small frame."""
+    if not _is_pandas(frame):
+        return pl.DataFrame(frame.lazy().collect())
+    return _from_pandas(frame := _with_index(frame), column_names(frame))
+
+
+def _from_pandas(frame: Any, wanted: list[str]) -> pl.DataFrame:
+    """Without pyarrow, which the user may not have."""
+    names = column_names(frame)
+    return pl.DataFrame({name: _pandas_column(frame.iloc[:, names.index(name)]) for name in wanted})
+
+
+def _is_pandas(given: object) -> bool:
+    return hasattr(given, "iloc") and hasattr(given, "columns")
+
+
+def _time_column(layout: Layout) -> str:
+    return layout.time[0] if layout.time else "time"
+
+
+def _with_index(frame: Any, layout: Layout | None = None) -> Any:
+    """A named index counts as columns. One of datetimes needs no name, where no column holds the times."""
+    if layout and frame.index.names == [None] and frame.index.dtype.kind == "M":
+        frame = frame if find_column(time := _time_column(layout), column_names(frame)) else frame.rename_axis(time)
     if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
-    names = [str(name) for name in frame.columns]
-    used = choose_columns(names, layout).used
-    return pl.DataFrame({name: _pandas_column(frame.iloc[:, names.index(name)]) for name in used})
+        return frame.reset_index(allow_duplicates=True)
+    return frame
 
 
 def _pandas_column(column: Any) -> pl.Series:

@@ -24,7 +24,7 @@ _NAMES = (
         "discovery",
     ),
     *("graphical", "graphical_accuracy", "next_label", "drift", "templates", "hawkes", "neural", "lantern"),
-    "incidents",
+    *("incidents", "waits"),
 )
 
 

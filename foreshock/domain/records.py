@@ -70,6 +70,7 @@ FORECASTS = pl.Schema(
         **_COMMON,
         "next": pl.List(pl.Struct({"label": pl.String, "p": pl.Float64})),
         "wait": pl.Struct({"p10": pl.Float64, "p50": pl.Float64, "p90": pl.Float64}),
+        "p_end": pl.Float64,
     }
 )
 _COUNT = pl.Struct({"label": pl.String, "mean": pl.Float64, "p10": pl.Int64, "p50": pl.Int64, "p90": pl.Int64})

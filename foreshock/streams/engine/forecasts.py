@@ -1,32 +1,59 @@
 """Chooses the events after which a forecast is due, and writes forecast records."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from foreshock.basics.compiled import Flags, Floats, Ints, compiled
-from foreshock.basics.durations import NEVER
-from foreshock.models.contract import Forecast, PointProcess, State
+from foreshock.basics.declared import Part, Saved
+from foreshock.basics.durations import FOREVER, NEVER
+from foreshock.models.contract import QUANTILE_LEVELS, Forecast, PointProcess
 from foreshock.models.derived.markov import MarkovChain, states_at
 from foreshock.models.log import Batch
+from foreshock.streams.engine.waits import WaitCalibration
 from foreshock.streams.state.columns import Columns
 from foreshock.streams.state.labels import OTHER
+from foreshock.streams.state.scored_batch import ScoredBatch
 
 _TOP = 5
+_LIKELY_END = 0.01
 
 
-class Forecaster:
+class Learning(NamedTuple):
+    """What forecasts learn from the stream."""
+
+    waits: bool
+    ends: bool
+
+
+class Occasion(NamedTuple):
+    """Keys' own events, scored with the state kept after those that are due."""
+
+    scored: ScoredBatch
+    due: Flags
+    learnable: Flags
+    final: Flags
+    """Those with an `--end-label`."""
+    factors: Floats
+    """After each that is due."""
+
+
+class Forecaster(Part):
+    waits: Saved[WaitCalibration]
+
     def __init__(self, columns: Columns) -> None:
-        self._columns = columns
-        columns.add("forecasted", np.array(NEVER))
+        self._columns, self.waits = columns, WaitCalibration(columns)
+        self.start_over()
 
-    def serve(self, model: PointProcess, chain: MarkovChain | None, every: int) -> None:
-        self._chain, self._every, self._known = (
-            chain,
-            every,
-            pl.Series(model.basis.names[: model.basis.own], dtype=pl.String),
-        )
+    def start_over(self) -> None:
+        """Every key's next event is due."""
+        self._columns.add("forecasted", np.array(NEVER))
+
+    def serve(self, model: PointProcess, chain: MarkovChain | None, every: int, learning: Learning) -> None:
+        self._chain, self._every, self._learning = chain, every, learning
+        self._known = pl.Series(model.basis.names[: model.basis.own], dtype=pl.String)
 
     def expect_new(self, names: list[str], shares: Floats) -> None:
         """Take it that each label comes this many times for each event of a label that the model knows."""
@@ -39,12 +66,29 @@ class Forecaster:
         """The last event of each instant that comes long enough after its key's previous forecast."""
         return _due(self._columns["forecasted"], batch.rows, batch.times, batch.instant_ends(), self._every)
 
-    def columns(self, model: PointProcess, state: State, factors: Floats, batch: Batch, due: Flags) -> pl.DataFrame:
-        """For the batch's events that are due, given the state and the factor after each. Its labels are codes."""
-        forecast = model.forecast(state, factors * self._total, min(_TOP, len(self._known)))
+    def rehearse(self, occasion: Occasion) -> None:
+        """Learn from waits as if their forecasts were given."""
+        scored, factors = occasion.scored, occasion.factors * self._total
+        self._calibrated(occasion, scored.model.waits(scored.scores.kept, QUANTILE_LEVELS / factors[:, None]))
+
+    def columns(self, occasion: Occasion) -> pl.DataFrame | None:
+        """For the events that are due, if any are."""
+        scored, due, factors = occasion.scored, occasion.due, occasion.factors * self._total
+        if not due.any():
+            self._calibrated(occasion, np.zeros((0, len(QUANTILE_LEVELS))))
+            return None
+        model, state = scored.model, scored.scores.kept
+        forecast = model.forecast(state, factors, min(_TOP, len(self._known)))
+        waits, ends = self._calibrated(occasion, forecast.waits)
+        # Some models know of endings themselves, and have left room for them.
+        foreseen, asked = np.zeros(len(ends)), (ends > _LIKELY_END) | np.isinf(waits[:, -1])
+        if asked.any():
+            foreseen[asked] = np.exp(-factors[asked] * model.integral(state[asked], np.full(asked.sum(), FOREVER)))
+        ends = np.where(np.isnan(ends) & asked, foreseen, ends).round(4)
         if self._chain:
-            forecast = self._chain.correct(forecast, states_at(self._chain.marks, batch)[due])
-        (labels, chances, waits), top = forecast, min(_TOP, len(self._names))
+            forecast = self._chain.correct(forecast, states_at(self._chain.marks, scored.batch)[due])
+        going_on = (1 - np.nan_to_num(ends)) / np.maximum(1 - foreseen, 1e-9)
+        labels, chances, top = forecast.labels, forecast.chances * going_on[:, None], min(_TOP, len(self._names))
         if self._total > 1:
             new = np.tile(np.arange(len(self._known), len(self._names)), (len(state), 1))
             chances = np.hstack([chances, chances.any(axis=1, keepdims=True) * self._new_shares]) / self._total
@@ -57,7 +101,21 @@ class Forecaster:
             for name, column in zip(("p10", "p50", "p90"), waits.T, strict=True)
         }
         following = pl.DataFrame(options).to_struct().reshape((len(state), top)).arr.to_list()
-        return pl.DataFrame({"next": following, "wait": pl.DataFrame(quantiles).to_struct()})
+        wait, p_end = pl.DataFrame(quantiles).to_struct(), pl.Series(ends, nan_to_null=True)
+        return pl.DataFrame({"next": following, "wait": wait, "p_end": p_end})
+
+    def _calibrated(self, occasion: Occasion, waits: Floats) -> tuple[Floats, Floats]:
+        """The model's waits as corrected, and the chance of no next event: NaN where the stream does not tell."""
+        scored, due, ends = occasion.scored, np.flatnonzero(occasion.due), np.full(len(waits), np.nan)
+        if occasion.final.any():
+            finals = np.r_[0, np.cumsum(occasion.final)]
+            retired = finals[due + 1] > finals[scored.batch.instant_starts()[due]]
+            waits[retired], ends[retired] = np.inf, 1
+        if self._learning.waits:
+            events, finite = Batch(scored.rows, scored.labels, scored.times), np.isfinite(waits[:, -1])
+            waits[finite], learned = self.waits.correct(events, occasion.learnable, due[finite], waits[finite])
+            ends[finite] = learned if self._learning.ends else np.nan
+        return waits, ends
 
 
 def _six_figures(waits: Floats) -> Floats:

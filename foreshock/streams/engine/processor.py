@@ -312,6 +312,7 @@ class Processor(Part):
     def _settle(self, time: int) -> None:
         self._scorer.look(time)
         if len(retired := self.states.keys.expire(time)):
+            self._scorer.see_off(retired)
             self.states.keys.release(retired)
         self.incidents.settle(time)
 

@@ -21,7 +21,7 @@ from foreshock.streams.alerting.record_fields import RecordHeader
 from foreshock.streams.alerting.volumes.counting import VolumeCounter
 from foreshock.streams.alerting.watch import Watch
 from foreshock.streams.engine.fitted import Fitted
-from foreshock.streams.engine.forecasts import Forecaster
+from foreshock.streams.engine.forecasts import Forecaster, Learning, Occasion
 from foreshock.streams.engine.in_service import InService
 from foreshock.streams.engine.new_labels import NewLabels
 from foreshock.streams.engine.online_learning import OnlineLearner
@@ -44,6 +44,7 @@ class Scorer(Part):
     _epoch_end: Saved[int]
     _new_labels: Saved[NewLabels]
     _learner: Saved[OnlineLearner | None]
+    _forecaster: Saved[Forecaster]
     marks: Saved[Marks]
     risks: Saved[RiskRounds]
 
@@ -54,7 +55,9 @@ class Scorer(Part):
         self.risks = RiskRounds(states, watch, in_service, settings, settings.seed)
         self.fitted: Fitted | None = None
         self.header = RecordHeader(settings.name, "", dated=True)
-        self.quiet, self._epoch_end = True, NEVER
+        self.quiet, self._epoch_end, self._forecasting = True, NEVER, False
+        adapts = settings.half_life != "never"
+        self._forecasts_learn = Learning(waits=adapts, ends=adapts and settings.key_ends == "log-end")
         self._new_labels, self._learner = NewLabels(), None
         self.accepted: list[tuple[str, int, int]] = []
         """(key, start, end) of trouble that has just become a new normal."""
@@ -124,11 +127,15 @@ class Scorer(Part):
         factors = states.factors.learn(rows, scored.scores.integral, counted[own], scored.known)
         self._shifts.track(scored, in_incident & learnable, fitted.scales.new_normal_after)
         self._learning.correct(everything, provisional, counted)
-        if not due.any():
+        final = states.labels.matching(self._settings.end_label)[scored.labels]
+        occasion = Occasion(scored, due, learnable, final, factors[due]) if self._forecasting else None
+        if occasion and self.quiet:
+            self._forecaster.rehearse(occasion)
+        if self.quiet or not occasion or (columns := self._forecaster.columns(occasion)) is None:
             return Records().forecasts
         start = PathStart(scored.scores.kept, factors[due], states.keys.hashes[rows[due]], times[due])
         common = self.header.columns(["forecast"], states.keys.names[rows[due]].tolist(), start.keys, start.times)
-        forecasts = common.hstack(self._forecaster.columns(self.model, start.state, start.factors, scored.batch, due))
+        forecasts = common.hstack(columns)
         if horizon := self._settings.count_over:
             return forecasts.hstack(count_columns(self.model, start, horizon, self._settings.seed))
         return forecasts
@@ -156,6 +163,7 @@ class Scorer(Part):
         """Judge late events that are in order for their keys. Nothing learns from them, and they get no forecast."""
         states, codes = self._states, self._states.labels.codes[labels]
         scored = ScoredBatch(self.model, states, admission, labels, codes, self.model.advance)
+        self._forecaster.waits.drop(scored.rows)
         seen, places, marks = self._observe(scored, np.zeros(len(labels), np.bool_))
         # The fleet's past counts are closed. One that is only a little late belongs as well to the present count.
         recent = np.flatnonzero(scored.times > now - cast(Fitted, self.fitted).volumes.width)
@@ -171,6 +179,17 @@ class Scorer(Part):
         rows = keys.expire(time)
         retired = list(zip(keys.hashes[rows].tolist(), keys.retired_at[rows].tolist(), strict=True))
         return self._watch.look(*sights, *[Clock(time, self.model)] if self.fitted else (), retired=retired)
+
+    def see_off(self, rows: Ints) -> None:
+        """These keys have retired, and their rows are about to be freed."""
+        self._note_waiting(rows, self._states.keys.retired_at[rows])
+
+    def _note_waiting(self, rows: Ints, times: Ints) -> None:
+        """Tell the forecasts that these keys have had no event up to these times. Past `--key-ttl`, they never will."""
+        if self._forecasting and self._forecasts_learn.ends:
+            self._forecaster.waits.drop(rows[self._unlearnable(rows, times)])
+            over = times - self._states.keys.latest[rows] >= (self._settings.key_ttl or FOREVER)
+            self._forecaster.waits.still_waiting(rows, np.where(over, FOREVER, times))
 
     def _judge(self, everything: ScoredBatch, scored: ScoredBatch, learnable: Flags, arrived: Arrived) -> Flags:
         """Count and inspect a key's own events, and mark those that fall within an incident."""
@@ -205,17 +224,20 @@ class Scorer(Part):
         states, settings, model = self._states, self._settings, fitted.model
         if rebuild or quiet != self.quiet:
             self._learner = OnlineLearner(model, adapt=not quiet and settings.half_life != "never", since=now)
+        if self.quiet and not quiet:
+            self._forecaster.start_over()
         self.fitted, self.quiet = fitted, quiet
         self.header = RecordHeader(settings.name, fitted.version, model.basis.dated)
         if rebuild:
             states.columns.add("model", model.new_state(1)[0])
             states.labels.serve(model.basis, fitted.merging)
             states.carried[:] = 0
+            self._forecaster.waits.serve_new_model()
             self.marks.serve(len(model.basis.names), fitted.losses)
             states.factors.prior_shape, self._new_labels = fitted.prior_shape, NewLabels()
         every = settings.forecast_every or fitted.scales.forecast_every
-        self._forecasting = not quiet and every != "never"
-        self._forecaster.serve(model, fitted.chain, every if isinstance(every, int) else 1)
+        self._forecasting = every != "never" and (self._forecasts_learn.waits or not quiet)
+        self._forecaster.serve(model, fitted.chain, every if isinstance(every, int) else 1, self._forecasts_learn)
         hold = max(fitted.scales.resolve_after, fitted.volumes.width)
         self._watch.serve(fitted.baseline_for(settings), fitted.lessons.get("keys"), hold, quiet)
         self.resume()
@@ -241,6 +263,10 @@ class Scorer(Part):
         states.factors.turn(half_lives, forget=half_life != "never")
         self._new_labels.turn(0 if half_life == "never" else half_lives)
         self._forecaster.expect_new(states.labels.names, self._new_labels.shares)
+        if self._forecasting:
+            rows = np.flatnonzero(states.keys.retired_at == FOREVER)
+            self._note_waiting(rows, np.full(len(rows), time))
+            self._forecaster.waits.turn(half_lives)
         self._watch.turn(time, elapsed)
         self._accept_what_lasts(fitted.scales, time)
 

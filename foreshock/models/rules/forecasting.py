@@ -1,4 +1,4 @@
-"""Exact waits, forecasts and simulation for rates that are constant over stretches."""
+"""Waits, forecasts and simulation for rates that are constant over stretches."""
 
 import math
 from typing import NamedTuple
@@ -11,11 +11,13 @@ from foreshock.models.clocks.calendar import WEEK
 from foreshock.models.contract import Forecast
 from foreshock.models.log import Batch
 from foreshock.models.rules.forest import Rates
-from foreshock.models.rules.scoring import SECONDS, TREE, Walk, activate, excess, situation_of, stretch
+from foreshock.models.rules.scoring import SECONDS, TREE, Walk, activate, excess, rate_of, situation_of, stretch
 from foreshock.models.search.history import INSTANT, load, remember, store
 
 _NEGLIGIBLE = 1e-6
 """A forecast stops once the chance that nothing has come is below this."""
+_UNLIKELY = 1e-3
+"""Below this it goes by each situation's mean over a week. Following the clock that far would be most of its cost."""
 _TINY = 1e-300
 """The least weight, so that a phase met is never taken for one not met."""
 
@@ -28,7 +30,7 @@ def _wait(walk: Walk, level: float) -> tuple[float, int, float, int]:
     unseen = FOREVER
     activate(forest, history, active, now)
     while now < FOREVER:
-        until, total, phase = stretch(walk, now, unseen)
+        until, total, phase = stretch(walk, now, unseen, True)
         amount = total * (until - now) * SECONDS
         if amount >= level and phase == len(forest.shares):
             # It is reached within these weeks: skip only those before it.
@@ -72,16 +74,17 @@ def new_chance_sums(rates: Rates) -> ChanceSums:
 @step
 def _sum_chances(walk: Walk, sums: ChanceSums, factor: float, levels: Floats, seconds: Floats) -> int:
     """Walk on while an event may yet come, filling in the sums and the seconds to each level. Gives how many phases."""
-    forest, rates, history, active = walk
+    forest, _, history, active = walk
     start = now = history.head[INSTANT]
     survival, integral, reached, phases = 1.0, 0.0, 0, 0
     week_end, resume, resumed_integral = FOREVER, 0, 0.0
     while now < FOREVER and survival > _NEGLIGIBLE:
         unseen = FOREVER if week_end == FOREVER and now - start >= WEEK else now
-        until, total, phase = stretch(walk, now, unseen)
+        by_clock = survival > _UNLIKELY
+        until, total, phase = stretch(walk, now, unseen, by_clock)
         until = min(until, week_end)
         amount = factor * total * (until - now) * SECONDS
-        if phase == len(forest.shares):
+        if phase == len(forest.shares) and by_clock:
             # These weeks are all alike, so walk through the first and sum the geometric series.
             survival *= math.expm1(-amount) / math.expm1(-factor * total * WEEK * SECONDS)
             week_end, resume, resumed_integral = now + WEEK, until, integral + amount
@@ -96,7 +99,7 @@ def _sum_chances(walk: Walk, sums: ChanceSums, factor: float, levels: Floats, se
             sums.phases[phases], phases = phase, phases + 1
         sums.weights[phase] += weight
         for place in range(active.size[0]):
-            sums.extras[active.trees[place, TREE]] += weight * excess(rates, active, phase, place)
+            sums.extras[active.trees[place, TREE]] += weight * excess(walk, phase, place)
         now, survival, integral = until, survival - arrival, integral + amount
         if now == week_end and now < FOREVER:
             now, survival, integral, week_end = resume, math.exp(-resumed_integral), resumed_integral, FOREVER
@@ -166,7 +169,7 @@ def simulate(
             continue
         label, pick = 0, picks[draw] * (total - rates.resting[phase, unknown])
         while label < unknown - 1:
-            pick -= rates.situations[phase, situation_of(forest, active, label)]
+            pick -= rate_of(walk, phase, situation_of(forest, active, label))
             if pick < 0:
                 break
             label += 1

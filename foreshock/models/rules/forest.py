@@ -3,7 +3,8 @@
 A tree's tests of events lead to a situation, and the clock then picks the cell. The week is cut into
 phases, within which no clock test changes its answer. A label is at rest when none of the key's
 recent events bears on it, and the resting rates of each phase are summed once. So an event costs
-only the trees that are active.
+only the trees that are active. Running sums over the week give the time in each cell at once, so
+a wait of months costs no more than one of days.
 """
 
 from collections import defaultdict
@@ -13,7 +14,7 @@ import numpy as np
 
 from foreshock.basics.compiled import Floats, Ints
 from foreshock.models.clocks.calendar import Zone
-from foreshock.models.search.phases import cells_by_phase, cut_week
+from foreshock.models.search.phases import cells_by_phase, cut_week, running_sums
 from foreshock.models.search.trees import CLOCK, HIGH, KIND, LABEL, LEAF, NO, RECENT, YES, memory_needs
 
 
@@ -32,7 +33,13 @@ class Forest(NamedTuple):
     rest: Ints
     """Each tree's situation at rest."""
     cells: Ints
-    """[phases, situations]."""
+    """[phases + 1, situations]. In the extra phase, which is the mean over a week, they count from the end."""
+    visits: Ints
+    """Where each situation's run of `visited` begins. The run is empty where the clock does not matter."""
+    visited: Ints
+    """The cells that a situation passes through in a week."""
+    stays: Floats
+    """For each of those, the running sums of the slots in which the situation is in it."""
     shares: Floats
     """The part of the week that each phase takes."""
     slots: Ints
@@ -42,14 +49,16 @@ class Forest(NamedTuple):
 
 
 class Rates(NamedTuple):
-    situations: Floats
-    """[phases + 1, situations]. The extra phase is the mean over a week."""
+    cells: Floats
+    """And after them, each situation's mean over a week."""
     resting: Floats
     """[phases + 1, trees]."""
     totals: Floats
     """Of `resting`, over the trees."""
+    running: Floats
+    """The running sums of the total in each slot."""
     ranked: Ints
-    """[phases, labels]: the known labels by falling resting rate."""
+    """[phases + 1, labels]: the known labels by falling resting rate."""
 
 
 def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Forest:
@@ -67,6 +76,9 @@ def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Forest:
             pair = trees if test[KIND] == RECENT else test[LABEL], tree
             reaches[pair], resting[tree] = max(reaches[pair], test[HIGH]), test[NO]
     watchers = np.array([(*pair, reach) for pair, reach in sorted(reaches.items())], np.int64).reshape(-1, 3)
+    cells = cells_by_phase(nodes, tops, clock_of_phase)
+    clocked = np.flatnonzero((cells != cells[0]).any(axis=0))
+    owners, visited = np.divmod(np.unique(clocked * (size := cells.max() + 1) + cells[:, clocked]), size)
     return Forest(
         nodes=nodes,
         roots=roots,
@@ -75,7 +87,10 @@ def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Forest:
         watchers=watchers[:, 1:].copy(),
         situations=situations,
         rest=situations[resting],
-        cells=cells_by_phase(nodes, tops, clock_of_phase),
+        cells=np.vstack([cells, np.arange(-len(tops), 0)]),
+        visits=np.searchsorted(owners, np.arange(len(tops) + 1)),
+        visited=visited,
+        stays=running_sums((cells[:, owners] == visited)[slots[:, 0]].T),
         shares=np.bincount(slots[:, 0]) / len(slots),
         slots=slots,
         changes=zone.changes,
@@ -84,7 +99,10 @@ def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Forest:
 
 
 def rates_of(forest: Forest, cells: Floats) -> Rates:
-    situations = cells[forest.cells]
-    situations = np.vstack([situations, (forest.shares[:, None] * situations).sum(axis=0)])
-    resting = np.ascontiguousarray(situations[:, forest.rest])
-    return Rates(situations, resting, resting.sum(axis=1), np.argsort(-resting[:-1, :-1], kind="stable"))
+    means, clocked = cells[forest.cells[0]], np.flatnonzero(np.diff(forest.visits))
+    parts = cells[forest.visited] * forest.stays[:, -1] / len(forest.slots)
+    means[clocked] = np.add.reduceat(parts, forest.visits[clocked])
+    cells = np.concatenate([cells, means])
+    resting = cells.take(forest.cells.take(forest.rest, axis=1))
+    totals, ranked = resting.sum(axis=1), np.argsort(-resting[:, :-1], kind="stable")
+    return Rates(cells, resting, totals, running_sums(totals[forest.slots[:, 0]]), ranked)

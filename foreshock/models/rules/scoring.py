@@ -1,4 +1,4 @@
-"""Walks a key through time, one stretch of constant rates after another, to score and count its events."""
+"""Walks a key through time: tree by tree to score and count its events, and stretch by stretch to look ahead."""
 
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from foreshock.models.search.history import (
     remember,
     store,
 )
+from foreshock.models.search.phases import WEEK_SLOTS, mean_over
 from foreshock.models.search.trees import SLOT
 from foreshock.models.tallying import COUNTS, EXPOSURES, Tallying, add
 
@@ -71,6 +72,8 @@ def activate(forest: Forest, history: RecentEvents, active: ActiveTrees, now: in
         label, time = len(forest.roots), history.head[INSTANT]
         if i < history.head[SIZE]:
             label, time = history.events[i, CODE], history.events[i, TIME]
+            if history.newest[label] != i:
+                continue
         for watcher in range(forest.watched[label], forest.watched[label + 1]):
             tree, lapse = forest.watchers[watcher, 0], time + forest.watchers[watcher, 1]
             if lapse > now:
@@ -83,20 +86,29 @@ def activate(forest: Forest, history: RecentEvents, active: ActiveTrees, now: in
 
 
 @step
-def stretch(walk: Walk, now: int, unseen: int) -> tuple[int, float, int]:
+def _situation_after(walk: Walk, place: int, now: int) -> tuple[int, int]:
+    """Of an active tree, and until when that holds."""
+    forest, _, history, active = walk
+    tree = active.trees[place, TREE]
+    if active.trees[place, LAPSE] <= now:
+        return forest.rest[tree], FOREVER
+    node, until = descend(history, forest.nodes, forest.roots[tree], now, NO_CLOCK)
+    return forest.situations[node], until
+
+
+@step
+def stretch(walk: Walk, now: int, unseen: int, by_clock: bool) -> tuple[int, float, int]:
     """The end, total rate and phase of the stretch that follows `now`.
 
     Whole weeks that end by `unseen`, with no change of situation, pass as one stretch at their mean rates.
+    Unless `by_clock`, any time does.
     """
     forest, rates, history, active = walk
     trees, until, place, size = active.trees, FOREVER, 0, active.size[0]
     while place < size:
         tree = trees[place, TREE]
         if trees[place, UNTIL] <= now:
-            situation, end = forest.rest[tree], FOREVER
-            if trees[place, LAPSE] > now:
-                node, end = descend(history, forest.nodes, forest.roots[tree], now, NO_CLOCK)
-                situation = forest.situations[node]
+            situation, end = _situation_after(walk, place, now)
             if end == FOREVER and situation == forest.rest[tree]:
                 size -= 1
                 for column in range(4):
@@ -106,8 +118,8 @@ def stretch(walk: Walk, now: int, unseen: int) -> tuple[int, float, int]:
             trees[place, SITUATION], trees[place, UNTIL] = situation, end
         until = min(until, trees[place, UNTIL])
         place += 1
-    active.size[0], phase = size, 0
-    if len(forest.shares) > 1:
+    active.size[0], phase = size, 0 if by_clock else len(forest.shares)
+    if by_clock and len(forest.shares) > 1:
         clock, change = time_of_week(forest.changes, forest.offsets, now)
         steady = min(until, unseen, change if now - history.head[INSTANT] < _LONG_SILENCE else FOREVER) - now
         if steady >= WEEK:
@@ -117,16 +129,21 @@ def stretch(walk: Walk, now: int, unseen: int) -> tuple[int, float, int]:
             until = min(until, change, now + forest.slots[clock // SLOT, 1] - clock)
     total = rates.totals[phase]
     for place in range(size):
-        total += excess(rates, active, phase, place)
+        total += excess(walk, phase, place)
     return until, total, phase
 
 
 @step
-def excess(rates: Rates, active: ActiveTrees, phase: int, place: int) -> float:
+def rate_of(walk: Walk, phase: int, situation: int) -> float:
+    rate: float = walk.rates.cells[walk.forest.cells[phase, situation]]
+    return rate
+
+
+@step
+def excess(walk: Walk, phase: int, place: int) -> float:
     """The rate of a tree that is active, less its rate at rest."""
-    rate: float = (
-        rates.situations[phase, active.trees[place, SITUATION]] - rates.resting[phase, active.trees[place, TREE]]
-    )
+    trees = walk.active.trees
+    rate: float = rate_of(walk, phase, trees[place, SITUATION]) - walk.rates.resting[phase, trees[place, TREE]]
     return rate
 
 
@@ -138,45 +155,86 @@ def situation_of(forest: Forest, active: ActiveTrees, label: int) -> int:
 
 
 @step
-def _tally_exposure(forest: Forest, active: ActiveTrees, phase: int, seconds: float, sums: Ints) -> None:
-    """Time goes to the phase's column, which stands for every resting cell; an active tree takes its own back."""
-    add(sums, EXPOSURES, sums.shape[1] - len(forest.shares) + phase, seconds, 1)
+def _stay(walk: Walk, situation: int, clock: int, span: int, sign: int, sums: Ints) -> float:
+    """A situation's mean rate over a span from a time of the week. Unless the sign is 0, its cells are tallied."""
+    forest, rate = walk.forest, 0.0
+    first, end = forest.visits[situation], forest.visits[situation + 1]
+    for visit in range(first, max(end, first + 1)):
+        cell, share = forest.cells[0, situation], 1.0
+        if first < end:
+            cell, share = forest.visited[visit], mean_over(forest.stays[visit], clock, span)
+        rate += share * walk.rates.cells[cell]
+        if sign:
+            add(sums, EXPOSURES, cell, share * span * SECONDS, sign)
+    return rate
+
+
+@step
+def _tally_phases(forest: Forest, clock: int, span: int, sums: Ints) -> None:
+    """Time goes to each phase's column, which stands for every resting cell; an active tree takes its own back."""
+    columns, weeks = sums.shape[1] - len(forest.shares), 0
+    if len(forest.shares) > 1:
+        weeks, span = divmod(span, WEEK)
+    for phase in range(len(forest.shares) if weeks else 0):
+        add(sums, EXPOSURES, columns + phase, weeks * WEEK * SECONDS * forest.shares[phase], 1)
+    slot = clock // SLOT
+    part = (slot + 1) * SLOT - clock if len(forest.shares) > 1 else span
+    while span > 0:
+        add(sums, EXPOSURES, columns + forest.slots[slot, 0], min(part, span) * SECONDS, 1)
+        slot, span, part = slot + 1 if slot + 1 < WEEK_SLOTS else 0, span - part, SLOT
+
+
+@step
+def _pass(walk: Walk, now: int, end: int, clock: int, tallied: int, sums: Ints) -> float:
+    """Take each active tree through `(now, end]`, in which the clocks do not change. Gives rate times nanoseconds."""
+    forest, rates, _, active = walk
+    integral: float = mean_over(rates.running, clock, end - now) * (end - now)
+    if tallied:
+        _tally_phases(forest, clock, end - now, sums)
     for place in range(active.size[0]):
-        add(sums, EXPOSURES, forest.cells[phase, active.trees[place, SITUATION]], seconds, 1)
-        add(sums, EXPOSURES, forest.cells[phase, forest.rest[active.trees[place, TREE]]], seconds, -1)
+        start, rest = now, forest.rest[active.trees[place, TREE]]
+        while start < end:
+            situation, until = _situation_after(walk, place, start)
+            span = min(until, end) - start
+            if situation != rest:
+                begins = (clock + (start - now)) % WEEK
+                rate = _stay(walk, situation, begins, span, tallied, sums)
+                integral += (rate - _stay(walk, rest, begins, span, -tallied, sums)) * span
+            active.trees[place, SITUATION], start = situation, until
+    return integral
 
 
 @step
 def _integrate(walk: Walk, now: int, end: int, since: int, sums: Ints) -> tuple[float, float, int]:
     """The integral over `(now, end]`, and the total rate and phase at its end. The time after `since` is tallied."""
     forest, rates, history, active = walk
-    activate(forest, history, active, now)
-    integral, total, phase, phases = 0.0, rates.totals[0], 0, len(forest.shares)
+    integral, phase, active.size[0] = 0.0, 0, 0
+    if now < end:
+        activate(forest, history, active, now)
     while now < end:
-        # Weeks that pass as one stretch must not straddle `since`.
-        until, total, phase = stretch(walk, now, since if now < since < end else end - 1)
-        until = min(until, end)
-        integral += total * (until - now)
-        if until > since:
-            seconds = (until - max(now, since)) * SECONDS
-            for part in range(phase if phase < phases else 0, min(phase + 1, phases)):
-                spent = seconds if phase < phases else seconds * forest.shares[part]
-                _tally_exposure(forest, active, part, spent, sums)
+        clock, until = 0, min(since, end) if now < since else end
+        if len(forest.shares) > 1:
+            clock, change = time_of_week(forest.changes, forest.offsets, now)
+            until = min(until, change)
+            phase = forest.slots[(clock + (until - now - 1)) % WEEK // SLOT, 0]
+        integral += _pass(walk, now, until, clock, int(now >= since), sums)
         now = until
-    if integral == 0:
-        active.size[0] = 0
+    total = rates.totals[phase]
+    for place in range(active.size[0]):
+        total += excess(walk, phase, place)
     return integral * SECONDS, total, phase
 
 
 @kernel
 def advance(walk: Walk, state: Ints, batch: Batch, keep: Flags, tallying: Tallying, scores: Floats, kept: Ints) -> None:
     """Fill in `scores` (own, total, integral) and `kept`, which starts as zeros. `keep` may be empty."""
-    (forest, rates, history, active), (counted, since, sums) = walk, tallying
+    (forest, _, history, active), (counted, since, sums) = walk, tallying
     first, copies, unknown = 0, 0, len(forest.roots) - 1
     while first < len(batch.rows):
         row, time, end = batch.rows[first], batch.times[first], instant_end(batch, first)
         prefetch(state, batch.rows, first, _USUAL_BYTES)
-        load(history, state, row)
+        if first == 0 or batch.rows[first - 1] != row:
+            load(history, state, row)
         start = time if history.head[INSTANT] == NEVER else history.head[INSTANT]
         wanted = False
         for event in range(first, min(end, len(counted))):
@@ -185,12 +243,13 @@ def advance(walk: Walk, state: Ints, batch: Batch, keep: Flags, tallying: Tallyi
         for event in range(first, end):
             label = batch.labels[event]
             situation = situation_of(forest, active, label)
-            scores[0, event] = rates.situations[phase, situation]
+            scores[0, event] = rate_of(walk, phase, situation)
             scores[1, event], scores[2, event], integral = total, integral, 0.0
             if wanted and counted[event] and label != unknown:
                 add(sums, COUNTS, forest.cells[phase, situation], 1.0, 1)
             remember(history, forest.needs, label, time)
-        store(history, state, row)
+        if end == len(batch.rows) or batch.rows[end] != row:
+            store(history, state, row)
         for event in range(first, min(end, len(keep))):
             if keep[event]:
                 store(history, kept, copies)
@@ -211,4 +270,4 @@ def look_ahead(
         for label in range(intensities.shape[1]):
             intensities[row, label] = rates.resting[phase, label]
         for place in range(min(active.size[0], intensities.shape[1])):
-            intensities[row, active.trees[place, TREE]] = rates.situations[phase, active.trees[place, SITUATION]]
+            intensities[row, active.trees[place, TREE]] = rate_of(walk, phase, active.trees[place, SITUATION])

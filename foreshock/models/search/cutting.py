@@ -7,7 +7,8 @@ import numpy as np
 from foreshock.basics.compiled import Floats, Ints
 from foreshock.models.search import regions
 from foreshock.models.search.axis import Axis
-from foreshock.models.search.regions import HITS, MOST_PARTS, NO_SCALES, SHIFT, TO, WEEK_SLOTS, Ages, Cycle, Pieces
+from foreshock.models.search.phases import WEEK_SLOTS, running_sums
+from foreshock.models.search.regions import HITS, MOST_PARTS, NO_SCALES, SHIFT, TO, Ages, Cycle, Pieces
 from foreshock.models.search.timeline import BINS, ENDING, OLDEST, bin_windows
 from foreshock.models.search.trees import EVER, LAST_BEFORE, Condition, Split, Tree
 
@@ -54,7 +55,7 @@ class Cutter:
 
     def follow(self, weights: Floats | None) -> None:
         """Weigh time by a weight for each slot of the week, or not at all."""
-        self._cycle = self._flat if weights is None else Cycle(np.r_[0, weights.cumsum()], self.axis.tick)
+        self._cycle = self._flat if weights is None else Cycle(running_sums(weights), self.axis.tick)
 
     def tally(self, region: Ints, weighted: bool = True) -> Tally:
         return regions.tally(region, NO_SCALES, self._cycle if weighted else self._flat)

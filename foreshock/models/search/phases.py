@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from foreshock.basics.compiled import Flags, Ints
+from foreshock.basics.compiled import Flags, Floats, Ints, step
 from foreshock.models.clocks.calendar import WEEK
 from foreshock.models.search.trees import CLOCK, HIGH, KIND, LABEL, LEAF, LOW, NO, OTHER, SLOT, YES
+
+WEEK_SLOTS = WEEK // SLOT
 
 
 def clock_holds(tests: Ints, clock: Ints) -> Flags:
@@ -32,3 +34,24 @@ def cells_by_phase(nodes: Ints, tops: Ints, clock_of_phase: Ints) -> Ints:
         tests = nodes[reached[inner]]
         reached[inner] = np.where(clock_holds(tests, clock_of_phase[inner[0]]), tests[:, YES], tests[:, NO])
     return np.ascontiguousarray(nodes[reached, LABEL])
+
+
+def running_sums(values: Floats | Flags) -> Floats:
+    """Of a value for each slot of the week, along the last axis: those before each slot, and last of all."""
+    sums = np.zeros((*values.shape[:-1], WEEK_SLOTS + 1))
+    np.cumsum(values, axis=-1, out=sums[..., 1:])
+    return sums
+
+
+@step
+def mean_over(sums: Floats, clock: int, span: int) -> float:
+    """Of a value that follows the slots, from its running sums: over `span` nanoseconds from a time of the week."""
+    first = clock // SLOT
+    value: float = sums[first + 1] - sums[first]
+    if clock + span <= (first + 1) * SLOT:
+        return value
+    end = (clock + span) % WEEK
+    last = end // SLOT
+    total = ((clock + span) // WEEK * sums[WEEK_SLOTS] + sums[last] - sums[first]) * SLOT
+    mean: float = (total + (sums[last + 1] - sums[last]) * (end % SLOT) - value * (clock % SLOT)) / span
+    return mean

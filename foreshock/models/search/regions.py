@@ -11,6 +11,7 @@ import numpy as np
 from foreshock.basics.compiled import Floats, Ints, kernel, step
 from foreshock.basics.durations import HOUR
 from foreshock.models.clocks.calendar import WEEK
+from foreshock.models.search.phases import WEEK_SLOTS, mean_over
 from foreshock.models.search.timeline import BINS, ENDING, OLDEST, SEGMENT, YOUNGEST, age_bin, cell_fit
 from foreshock.models.search.trees import SLOT
 
@@ -18,7 +19,6 @@ from foreshock.models.search.trees import SLOT
 FROM, TO, HITS, SHIFT = range(4)
 ORIGIN = 4
 """A further column of a piece: the position from which its age counts."""
-WEEK_SLOTS = WEEK // SLOT
 MOST_PARTS = 5
 """Into which a cycle cuts one piece."""
 NO_SCALES = np.zeros(0)
@@ -52,16 +52,7 @@ class Pieces(NamedTuple):
 @step
 def _mean_weight(cycle: Cycle, start: int, length: int) -> float:
     """Over a stretch of local time, in ticks."""
-    sums, clock, span = cycle.sums, start * cycle.tick % WEEK, length * cycle.tick
-    first = clock // SLOT
-    weight: float = sums[first + 1] - sums[first]
-    if clock + span <= (first + 1) * SLOT:
-        return weight
-    end = (clock + span) % WEEK
-    last = end // SLOT
-    total = ((clock + span) // WEEK * sums[WEEK_SLOTS] + sums[last] - sums[first]) * SLOT
-    mean: float = (total + (sums[last + 1] - sums[last]) * (end % SLOT) - weight * (clock % SLOT)) / span
-    return mean
+    return mean_over(cycle.sums, start * cycle.tick % WEEK, length * cycle.tick)
 
 
 @step

@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from foreshock.basics.durations import SECOND
+from foreshock.basics.durations import NEVER, SECOND
 from foreshock.basics.errors import InputError
 from foreshock.models.clocks.calendar import zone_table
 from foreshock.models.contract import QUANTILE_LEVELS, PointProcess
+from foreshock.models.tallying import Tallying, as_tallies, new_sums
 from tests.models.rules.worlds import DAY, HOUR, after, explanation, fit, rate, selected, world
 
 ZONE, BUSY, IDLE = "Europe/Berlin", 1 / 600, 1 / 12_000
@@ -67,6 +68,34 @@ def test_a_weekend_with_a_clock_change_is_an_hour_shorter_or_longer(pgem, friday
     assert totals.max() < 2 * IDLE
     assert integral[0] == pytest.approx(1800 * totals.sum())
     assert pgem.waits(state, integral[None])[0, 0] == pytest.approx(hours * HOUR)
+
+
+def test_streaming_a_log_tallies_what_the_fit_counted():
+    """Keys wait from minutes to weeks, across a clock change, and a cause brings a cycle of its own."""
+
+    def draw(key):
+        key.draw("order", 1 / (4 * DAY))
+        key.draw("call", 1 / 20_000, lambda t: (key.age("order", t) <= 2 * DAY) * (t % DAY < 8 * HOUR))
+        key.draw("audit", 1 / (3 * DAY), lambda t: t % DAY > 20 * HOUR)
+
+    log = world(draw, keys=100, seconds=70 * DAY, start=second("2024-02-20"), dated=True)
+    model = fit("pcim", log, timezone=ZONE)
+    assert all("from" in " ".join(model.rules()[label]) for label in ("call", "audit"))
+    state, sums = model.new_state(log.sequences), new_sums(model.tallies)
+    integral = model.advance(state, log.batch, tallying=Tallying(log.scored, NEVER, sums)).integral.sum()
+    model.tally_waits(state, log.ends, Tallying(state[:, 0] < log.ends, NEVER, sums))
+    seen = model.tallies[1] > 0
+    np.testing.assert_allclose(model.with_tallies(as_tallies(sums)).tallies[:, seen], model.tallies[:, seen], rtol=1e-9)
+    assert integral + model.integral(state, log.ends).sum() == pytest.approx(log.counts.sum(), rel=0.01)
+
+
+def test_a_forecast_is_right_to_a_thousandth_where_the_clock_matters(pgem):
+    start = second("2024-05-03 16:00")  # The last hour of a working week, so that it may reach far into the weekend.
+    state, moments = after(pgem, [("login", start)]), start + 1800 * np.arange(1, 48 * 21)
+    rates = pgem.intensities(np.repeat(state, len(moments), axis=0), moments * SECOND)
+    arrivals = -np.diff(np.exp(-np.r_[0, np.cumsum(1800 * rates.sum(axis=1))]))
+    labels, chances, _ = pgem.forecast(state, np.ones(1), 2)
+    assert chances[0] == pytest.approx((arrivals / rates.sum(axis=1) @ rates)[labels[0]], abs=1e-3)
 
 
 def test_waits_and_forecasts_of_a_key_so_slow_that_months_pass(pgem):

@@ -1,5 +1,6 @@
 """The `foreshock` command: its subcommands, and how errors become exit statuses."""
 
+import atexit
 import gc
 import logging
 import os
@@ -50,6 +51,8 @@ def _foreshock(
 def main() -> None:
     # Imports make a million lasting objects, which the default threshold would scan again and again.
     gc.set_threshold(50_000)
+    # So would the interpreter as it ends, several times, only to free what the system is about to.
+    atexit.register(gc.freeze)
     # Our matrices are small, and on a busy machine spinning threads make them ten times slower.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     start_logging("text")

@@ -51,7 +51,10 @@ class Use:
 class Group(BaseModel):
     """Options that belong together. A group that declares any says what its `use` is."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True, coerce_numbers_to_str=True)
+    # A validator is built on first use, since most groups are only ever bases of others.
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, validate_default=True, coerce_numbers_to_str=True, defer_build=True
+    )
     use: ClassVar[Use]
 
 

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 import polars as pl
-from scipy.special import bdtrc
+import scipy
 
 from foreshock.domain.rules import Rule
 
@@ -86,7 +86,8 @@ class Record:
         tried = self.chances(pages).group_by("label").agg(pages=pl.len().cast(pl.Int64), chance=pl.sum("chance"))
         true = pl.min_horizontal(pl.n_unique("page"), pl.n_unique("window")).cast(pl.Int64)
         found = tried.join(hits.group_by("label").agg(true=true), "label").sort("label")
-        luck = bdtrc(found["true"] - 1, found["pages"].to_numpy(), (found["chance"] / found["pages"]).clip(0, 1))
+        chance = (found["chance"] / found["pages"]).clip(0, 1)
+        luck = scipy.special.bdtrc(found["true"] - 1, found["pages"].to_numpy(), chance)
         return found.filter(np.asarray(luck) * tried.height * len(COUNTS) < _LUCK)
 
     def rules(self) -> Iterator[Rule]:

@@ -7,9 +7,14 @@ from numpy.typing import NDArray
 from foreshock.basics.compiled import Floats, Hashes, Ints, compiled, step
 
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
+_FEW = 500
+"""Python joins so many texts in the time that polars takes to start."""
 
 
 def hash_texts(texts: pl.Series) -> Hashes:
+    if len(texts) <= _FEW:
+        encoded = [text.encode() for text in texts.to_list()]
+        return _hash_slices(np.frombuffer(b"".join(encoded), np.uint8), np.array([*map(len, encoded)], np.int64))
     joined = np.frombuffer(texts.str.join("").cast(pl.Binary).item(), np.uint8)
     return _hash_slices(joined, texts.str.len_bytes().to_numpy().astype(np.int64))
 

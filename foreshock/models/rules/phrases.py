@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cmp_to_key
+from functools import cmp_to_key, lru_cache
 
 import numpy as np
 
@@ -50,7 +50,7 @@ def describe(path: Path, names: Sequence[str]) -> str:
         if not most and not (subject.kind == LATEST and latest_is_known):
             absent[subject._replace(label=-1, high=above)].append(_name(subject, names))
     phrases += [_absence(test, " or ".join(group)) for test, group in absent.items()]
-    return ", ".join(phrases + _clock_phrases(path))
+    return ", ".join([*phrases, *_clock_phrases(tuple(answer for answer in path if answer[0].kind == CLOCK))])
 
 
 def describe_any(situations: Sequence[str]) -> str:
@@ -110,13 +110,15 @@ def _absence(subject: Condition, name: str) -> str:
     return f"{few} {_between(subject.low, window)} before" if subject.low else few + (_within(window) or " so far")
 
 
-def _clock_phrases(path: Path) -> list[str]:
+@lru_cache(maxsize=1024)
+def _clock_phrases(path: Path) -> tuple[str, ...]:
+    """Of a path of clock tests."""
     phrases = []
     for period, unit in [(DAY, SLOT), (WEEK, DAY)]:
         clocks = np.arange(0, period, unit)
         allowed = np.ones(len(clocks), np.bool_)
         for condition, holds in path:
-            if condition.kind == CLOCK and condition.other == period:
+            if condition.other == period:
                 allowed &= clock_holds(np.array(condition), clocks) == holds
         runs = []
         for first in np.flatnonzero(allowed & ~np.roll(allowed, 1)):
@@ -127,7 +129,7 @@ def _clock_phrases(path: Path) -> list[str]:
                 last = DAY_NAMES[end - 1]
                 runs.append(f"on {last}s" if last == DAY_NAMES[first] else f"from {DAY_NAMES[first]} to {last}")
         phrases += [" or ".join(runs)] if runs else []
-    return phrases
+    return tuple(phrases)
 
 
 def _time_of_day(clock: int) -> str:

@@ -49,6 +49,7 @@ def test_history_recalls_the_recent_events_and_every_labels_last_time(labels):
 def test_hashes_and_shards_never_change():
     names = pl.Series(["", "pump-01", "Größe"])
     assert hash_texts(names).tolist() == [17665956581633026203, 10418592705040241636, 3656002072048574569]
+    assert hash_texts(pl.concat([names] * 1_000)).tolist() == hash_texts(names).tolist() * 1_000
     assert shards_of(hash_texts(names), 4).tolist() == [1, 1, 3]
 
 

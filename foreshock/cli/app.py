@@ -25,6 +25,7 @@ for module in (
     "serving",
     "operating",
     "muting",
+    "handing_over",
     "outboxes",
     "scoring",
 ):

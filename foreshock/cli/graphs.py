@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 SavedGraph = Annotated[
-    str, typer.Argument(metavar="GRAPH", help="The folder of a saved model, or a file written by --format json.")
+    str, typer.Argument(metavar="GRAPH", help="A saved model, a run's folder, or a file written by --format json.")
 ]
 
 

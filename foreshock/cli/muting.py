@@ -12,7 +12,7 @@ from foreshock.basics.errors import InputError
 from foreshock.basics.text import counted
 from foreshock.cli.console import note, print_table
 from foreshock.cli.options import required, required_store, with_options
-from foreshock.domain.mutes import Mute
+from foreshock.domain.mutes import Mute, by_action, describe_subject
 from foreshock.settings import Settings
 
 commands = typer.Typer()
@@ -50,7 +50,7 @@ def add(
     added = Mute(token_hex(4), start, length, key, label, every=settings.every, timezone=settings.timezone)
     added = replace(added, stops_alerts=stops != "learning", stops_learning=stops != "alerts", reason=settings.reason)
     add_mutes(store, [added := replace(added, kind=settings.kind or "*")])
-    note(f"Muted {_subject(added)} {_when(added)}. It stops {_stops(added)}.")
+    note(f"Muted {describe_subject([added])} {_when(added)}. It stops {_stops(added)}.")
     print(added.id)
 
 
@@ -85,11 +85,10 @@ def list_mutes(settings: Settings) -> None:
     """Print the mutes in the store."""
     from foreshock.connectors.mutes import read_mutes
 
-    listed: dict[str, list[Mute]] = {}
-    for each in sorted(read_mutes(required_store(settings)), key=lambda each: each.start):
-        listed.setdefault(each.action if each.about else each.id, []).append(each)
-    if listed:
-        rows = [(name, _subjects(its), _when(its[0]), _stops(its[0]), its[0].reason) for name, its in listed.items()]
+    if listed := by_action(read_mutes(required_store(settings))):
+        rows = [
+            (name, describe_subject(its), _when(its[0]), _stops(its[0]), its[0].reason) for name, its in listed.items()
+        ]
         print_table(("Id", "Of", "When", "Stops", "Reason"), rows)
     else:
         note(f"There are no mutes in {settings.store}.")
@@ -102,7 +101,7 @@ def remove(mute_id: Annotated[str, typer.Argument(metavar="ID")], settings: Sett
     from foreshock.streams.store.feedback import undo
 
     removed = undo(required_store(settings), mute_id)
-    note(f"Removed {counted(len(removed), 'mute')} of {_subjects(removed)}.")
+    note(f"Removed {counted(len(removed), 'mute')} of {describe_subject(removed)}.")
 
 
 @commands.command()
@@ -122,20 +121,7 @@ def dismiss(name: _Id, settings: Settings) -> None:
     from foreshock.streams.store import feedback
 
     mutes = feedback.dismiss(required_store(settings), name, settings.reason).mutes
-    note(f"Dismissed {_subjects(mutes)}. To undo it: foreshock mute remove {mutes[0].action}")
-
-
-def _subjects(mutes: list[Mute]) -> str:
-    first, *others = dict.fromkeys(map(_subject, mutes))
-    return f"{first}, and {len(others):,} more" if others else first
-
-
-def _subject(muted: Mute) -> str:
-    if muted.about and muted.below is None:
-        return f"{muted.about} (acknowledged)"
-    kind = "" if muted.kind == "*" else f"{muted.kind} alerts of "
-    weak = "" if muted.below is None else f", up to a score of {muted.below:.1f}"
-    return kind + (muted.key if muted.label == "*" else f"{muted.label} on {muted.key}") + weak
+    note(f"Dismissed {describe_subject(mutes)}. To undo it: foreshock mute remove {mutes[0].action}")
 
 
 def _when(muted: Mute) -> str:

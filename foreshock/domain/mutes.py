@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from foreshock.basics.durations import DAY, HOUR, SECOND
 from foreshock.basics.text import matches
-from foreshock.domain.fleet import NO_FLEET, Fleet
+
+if TYPE_CHECKING:  # The help must not wait for polars.
+    from foreshock.domain.fleet import Fleet
 
 
 @dataclass(frozen=True)
@@ -39,17 +42,17 @@ class Mute:
 
     @property
     def action(self) -> str:
-        """What one command or one click adds is listed and undone together, and its ids begin alike."""
-        return self.id.partition("-")[0]
+        """The id by which it is listed and undone. The mutes of one acknowledgement or dismissal share it."""
+        return self.id.partition("-")[0] if self.about else self.id
 
-    def matches_key(self, key: str, fleet: Fleet = NO_FLEET) -> bool:
+    def matches_key(self, key: str, fleet: "Fleet | None" = None) -> bool:
         """Given the fleet, a mute of a group is of its keys too."""
-        return matches(key, self.key) or key in fleet.members(self.key)
+        return matches(key, self.key) or (fleet is not None and key in fleet.members(self.key))
 
     def matches_label(self, label: str | None) -> bool:
         return self.label == "*" if label is None else matches(label, self.label)
 
-    def matches(self, key: str, label: str | None, kind: str, fleet: Fleet) -> bool:
+    def matches(self, key: str, label: str | None, kind: str, fleet: "Fleet") -> bool:
         return self.matches_label(label) and self.kind in ("*", kind) and self.matches_key(key, fleet)
 
     def windows(self, since: int, until: int) -> Iterator[tuple[int, int]]:
@@ -93,3 +96,24 @@ class Verdicts:
         if name in self._false:
             return {self._false[name]}
         return {self._false[each] for each in incidents} if all(each in self._false for each in incidents) else set()
+
+
+def by_action(mutes: Iterable[Mute]) -> dict[str, list[Mute]]:
+    actions: dict[str, list[Mute]] = {}
+    for mute in sorted(mutes, key=lambda mute: mute.start):
+        actions.setdefault(mute.action, []).append(mute)
+    return actions
+
+
+def describe_subject(mutes: Iterable[Mute]) -> str:
+    """What they are of, in a few words."""
+    first, *others = dict.fromkeys(map(_subject, mutes))
+    return f"{first}, and {len(others):,} more" if others else first
+
+
+def _subject(mute: Mute) -> str:
+    if mute.about and mute.below is None:
+        return f"{mute.about} (acknowledged)"
+    kind = "" if mute.kind == "*" else f"{mute.kind} alerts of "
+    weak = "" if mute.below is None else f", up to a score of {mute.below:.1f}"
+    return kind + (mute.key if mute.label == "*" else f"{mute.label} on {mute.key}") + weak

@@ -62,6 +62,7 @@ SITUATIONS = pl.Schema(
         "labels": pl.List(pl.String),
         "runbook": pl.String,
         "joined": pl.String,
+        "dismissed": pl.Boolean,
         **QUOTED,
     }
 )

@@ -18,9 +18,9 @@ class CommandOptions(Group):
         None, "A table like --incidents, of times in which a page is not false.", "FILE", only=("score",)
     )
     follow: bool = option(False, "Keep reading as the files grow and rotate, and take up new ones.", only=("run",))
-    until: str | None = option(None, "Learn only from events before this.", "TIME", only=("fit",))
+    until: str | None = option(None, "Take only what came before this time.", "TIME", only=("fit", "handover"))
     since: str | None = option(
-        None, "Score events from this time on; earlier ones are history only.", "TIME", only=("evaluate",)
+        None, "Take what came from this time on; the rest is history only.", "TIME", only=("evaluate", "handover")
     )
     as_json: bool = option(
         False, "Print JSON.", alias="json", only=("evaluate", "backtest", "score", "independent", "equivalent")

@@ -82,7 +82,7 @@ class Layout(Group):
         "UTC",
         "Zone of times that name none, and of daily cycles.",
         "ZONE",
-        also=("trainer", "score", "mute add", "mute load"),
+        also=("trainer", "score", "mute add", "mute load", "handover"),
     )
     decimal_comma: bool = option(False, "A time such as 1,250 is one and a quarter.")
     encoding: Annotated[str, AfterValidator(_encoding)] = option(

@@ -49,7 +49,7 @@ class Running(KeyLimits, Scoring, Named):
         None,
         "Folder or s3:// address of models, snapshots and checkpoints.",
         "PLACE",
-        also=("trainer", "reshard", "serve", "models", "mute", "ack", "dismiss", "outbox", "score"),
+        also=("trainer", "reshard", "serve", "models", "mute", "ack", "dismiss", "handover", "outbox", "score"),
     )
     warmup: str | None = option(
         None,

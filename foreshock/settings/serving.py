@@ -41,7 +41,11 @@ class Serving(Group):
     serve_token: SecretStr | None = option(None, "What readers of the live page must present.", "CONFIG")
     serve_without_token: bool = option(False, "Let anyone who can reach --serve read the page.")
     page_url: str | None = option(
-        None, "Where people reach the live page, for the links in notifications.", "URL", pattern=r"^https?://[!-~]+$"
+        None,
+        "Where people reach the live page, for the links in notifications.",
+        "URL",
+        pattern=r"^https?://[!-~]+$",
+        also=("handover",),
     )
 
     @property

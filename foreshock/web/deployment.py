@@ -9,9 +9,8 @@ from functools import lru_cache
 import polars as pl
 
 from foreshock.basics.declared import Tree
-from foreshock.basics.durations import NEVER, SECOND, seconds
+from foreshock.basics.durations import FOREVER, NEVER, SECOND, seconds
 from foreshock.basics.errors import InputError
-from foreshock.connectors.mutes import read_mutes
 from foreshock.connectors.store import Store
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.store import rejected_rows
@@ -24,18 +23,22 @@ from foreshock.streams.store.overview import (
     add_counts,
     all_published,
 )
-from foreshock.streams.store.registry import KEPT, Registry
+from foreshock.streams.store.registry import KEPT, ModelChange, Registry
+from foreshock.web.actions import ActionsView
 from foreshock.web.fleet_view import FleetView
 from foreshock.web.graph import describe_graph
 from foreshock.web.key_lines import LineSearch, Stretch
-from foreshock.web.key_timeline import SnapshotSearch, describe_timeline
-from foreshock.web.published import Document, Published, folded
+from foreshock.web.key_timeline import Burst, SnapshotSearch, describe_timeline
+from foreshock.web.published import Document, Published, folded, optional_seconds
 
 STALE_AFTER = 60
 """Seconds without a word from a shard."""
 _MOST_KEYS, _MOST_RANGES = 100, 7
 _MOST_SORTED = 100_000
+_RISK_FIELDS = "t", "target", "horizon", "p", "because"
 _FORECAST_FIELDS = "t", "next", "wait", "horizon", "counts"
+_KIND = pl.concat_str("kind", pl.col("kind").str.replace("_", " "), separator=" ")
+"""To be searched: as records have it, and as the page does."""
 _TOTALS = ("events", "late", "rejected", "keys", "evicted", "open", "muted")
 _LOSSES = "missed_bytes", "missed_files", "dropped_datagrams"
 
@@ -45,7 +48,8 @@ class DeploymentView:
 
     def __init__(self, store: Store, reuse: float = 1.0) -> None:
         self.published, self._registry, self._archives = Published(store, reuse), Registry(store), SnapshotSearch(store)
-        self.fleet, self._lines = FleetView(self.published), LineSearch(store)
+        self.actions, self._lines = ActionsView(self.published), LineSearch(store)
+        self.fleet = FleetView(self.published, self.actions)
         self._load = lru_cache(maxsize=1)(self._load_model)
         self._graph = lru_cache(maxsize=1)(self._describe_graph)
         self._version = lru_cache(maxsize=KEPT)(self._describe_version)
@@ -70,8 +74,8 @@ class DeploymentView:
             "state": state,
             "warmup": shards[0]["warmup"] if shards else None,
             "dated": all(shard["dated"] for shard in begun),
-            "first": _seconds(first),
-            "now": _seconds(now),
+            "first": optional_seconds(first),
+            "now": optional_seconds(now),
             **{total: sum(shard[total] for shard in shards) for total in _TOTALS},
             **{loss: sum(shard["losses"].get(loss, 0) for shard in shards) for loss in _LOSSES},
             "wrong_clocks": sum(shard["clocks"].height for shard in shards),
@@ -87,43 +91,59 @@ class DeploymentView:
         """Of those resolved, the `most` strongest and as many of the latest. An exact key's come first."""
         table, wanted = self.published.incidents(), folded(pl.Series([containing]))[0]
         if wanted:
-            words = pl.concat_str(
-                "key",
-                "label",
-                pl.col("kind").str.replace("_", " "),
-                "message",
-                "incident",
-                separator=" ",
-                ignore_nulls=True,
-            )
+            words = pl.concat_str("key", "label", _KIND, "message", "incident", separator=" ", ignore_nulls=True)
             table = table.filter(folded(table.select(words).to_series()).str.contains(wanted, literal=True))
             table = table.sort(pl.lit(folded(table["key"]) != wanted), maintain_order=True)
         still_open, resolved = table.filter(pl.col("resolved").is_null()), table.drop_nulls("resolved")
         latest = pl.col("resolved").rank("ordinal", descending=True) <= most
         return {
-            "open": still_open.head(MOST_OPEN).to_dicts(),
-            "resolved": resolved.filter(latest | (pl.int_range(pl.len()) < most)).to_dicts(),
+            "open": self.actions.on_incidents(still_open.head(MOST_OPEN)),
+            "resolved": self.actions.on_incidents(resolved.filter(latest | (pl.int_range(pl.len()) < most))),
             "matching": {"open": still_open.height, "resolved": resolved.height},
             "kept": self.published.incidents().height,
         }
 
     def key_names(self, containing: str = "") -> pl.Series:
-        """An exact match first, then those most at risk, then those with the strongest open incident."""
+        """An exact match first, then those most at risk, then those with the strongest open incident.
+
+        The text may be in a key's name, or be the kind of one of its open incidents.
+        """
         if not self.published.details():
             return pl.Series("key", [], pl.String)
         ranked, wanted = self.published.recall("ranking", 3, self._rank_keys), folded(pl.Series([containing]))[0]
         if not wanted:
             return ranked["key"]
-        ranked = ranked.filter(pl.col("folded").str.contains(wanted, literal=True))
+        of_kind = self.alerting().filter(pl.col("kind") == wanted.replace(" ", "_"))["key"].implode()
+        ranked = ranked.filter(pl.col("folded").str.contains(wanted, literal=True) | pl.col("key").is_in(of_kind))
         exact = ranked.filter(folded=wanted).sort(pl.col("key") != containing.strip())
         return pl.concat([exact["key"], ranked.filter(pl.col("folded") != wanted)["key"]])
 
     def keys(self, containing: str = "") -> Document:
         names = self.key_names(containing)
-        return {
-            "matching": len(names),
-            "keys": [self._latest(row) for row in self._rows(names.head(_MOST_KEYS).to_frame())],
-        }
+        return {"matching": len(names), "keys": self.describe_keys(names.head(_MOST_KEYS).to_list())}
+
+    def describe_keys(self, keys: list[str]) -> list[Document]:
+        """Each one's open incidents, its mutes, and its latest risks and forecast."""
+        tables = self.published.table("risks").sort("p", descending=True), self.published.table("forecasts")
+        risks, forecasts, alerting = (
+            table.filter(pl.col("key").is_in(keys)).rows_by_key("key", named=True)
+            for table in (*tables, self.alerting().select("key", "kind"))
+        )
+        return [
+            {
+                "key": key,
+                "open": [incident["kind"] for incident in alerting.get(key, ())],
+                "mutes": self.actions.on_key(key),
+                "risks": [{name: risk[name] for name in _RISK_FIELDS} for risk in risks.get(key, ())],
+                "forecast": next(({n: each.get(n) for n in _FORECAST_FIELDS} for each in forecasts.get(key, ())), None),
+            }
+            for key in keys
+        ]
+
+    def alerting(self) -> pl.DataFrame:
+        """The open incidents of keys."""
+        is_own = pl.col("key") != "", pl.col("group").is_null()
+        return self.published.incidents().filter(pl.col("resolved").is_null(), *is_own)
 
     def timelines(
         self, wanted: Sequence[tuple[str, float | None]], window: tuple[int, int] | None = None, containing: str = ""
@@ -132,18 +152,17 @@ class DeploymentView:
         shards, details = self.published.shards(), self.published.details()
         if not shards:
             return []
-        now, fitted = max(shard["now"] for shard in shards), self._model()
-        keys = pl.DataFrame({"key": [key for key, _ in wanted]}, {"key": pl.String})
+        now, fitted, rows = self.published.now(), self._model(), self.describe_keys([key for key, _ in wanted])
         moments = [(key, window[1] if window else now if t is None else min(int(t * SECOND), now)) for key, t in wanted]
         found = self._archives.around(moments, shards[0]["shards"], details, window and window[0])
         timelines: list[Document] = []
-        for (key, t), (_, moment), events, row in zip(wanted, moments, found, self._rows(keys), strict=True):
+        for (key, t), (_, moment), events, row in zip(wanted, moments, found, rows, strict=True):
             incidents = self.published.incidents().filter(key=key)
             nearest = incidents.filter((pl.col("t") - seconds(moment)).abs().rank("ordinal") <= MOST_RESOLVED)
             timelines.append(
-                self._latest(row)
-                | {"t": t, "incidents": nearest.to_dicts(), "total_incidents": incidents.height}
-                | describe_timeline(events, None if t is None else moment, fitted, window)
+                row
+                | {"t": t, "incidents": self.actions.on_incidents(nearest), "total_incidents": incidents.height}
+                | describe_timeline(events, None if t is None else moment, fitted, window, _bursts(nearest))
             )
         stretches = [Stretch(each["key"], *(window or _span(each)), containing) for each in timelines]
         return [
@@ -170,14 +189,6 @@ class DeploymentView:
         latest = sorted(rows, key=lambda row: -row["last"])[:MOST_LATE]
         return [{name: v if name in ("key", "events") else seconds(v) for name, v in row.items()} for row in latest]
 
-    def mutes(self) -> Document:
-        return {
-            "mutes": [
-                asdict(m) | {"start": seconds(m.start), "length": seconds(m.length), "every": _seconds(m.every)}
-                for m in read_mutes(self.published.store)
-            ]
-        }
-
     def graph(self) -> Document:
         return self._graph(self._serving())
 
@@ -188,36 +199,12 @@ class DeploymentView:
     def _rank_keys(self) -> pl.DataFrame:
         """Only the few that are at risk or alerting need sorting."""
         risks = self.published.table("risks").select("key", "p")
-        alerting = self.published.incidents().filter(
-            pl.col("resolved").is_null(), pl.col("key") != "", pl.col("group").is_null()
-        )
-        known = pl.concat([risks, alerting.select("key", "score")], how="diagonal").group_by("key").max()
+        known = pl.concat([risks, self.alerting().select("key", "score")], how="diagonal").group_by("key").max()
         first = known.sort("p", "score", "key", descending=[True, True, False], nulls_last=True)["key"]
         others = pl.concat(tree["keys"] for tree in self.published.details().values())["key"]
         others = others.filter(~others.is_in(first.implode()))
         keys = pl.concat([first, others.sort() if len(others) <= _MOST_SORTED else others])
         return pl.DataFrame({"key": keys, "folded": folded(keys)})
-
-    def _rows(self, keys: pl.DataFrame) -> list[Document]:
-        wanted = pl.col("key").is_in(keys["key"].implode())
-        tables = {
-            "forecasts": self.published.table("forecasts"),
-            "risks": self.published.table("risks").sort("p", descending=True),
-            "open": self.published.incidents().filter(pl.col("resolved").is_null()).select("key", "kind"),
-        }
-        found = {name: table.filter(wanted).rows_by_key("key", named=True) for name, table in tables.items()}
-        return [{"key": key} | {name: rows.get(key, []) for name, rows in found.items()} for key in keys["key"]]
-
-    @staticmethod
-    def _latest(row: Document) -> Document:
-        return {
-            "key": row["key"],
-            "open": [incident["kind"] for incident in row["open"]],
-            "risks": [
-                {name: risk[name] for name in ("t", "target", "horizon", "p", "because")} for risk in row["risks"]
-            ],
-            "forecast": next(({name: f.get(name) for name in _FORECAST_FIELDS} for f in row["forecasts"]), None),
-        }
 
     def _serving(self) -> str | None:
         serving = self.published.recall("serving", 3, self._registry.serving)
@@ -241,29 +228,47 @@ class DeploymentView:
     def _list_models(self) -> Document:
         changes, attempts = self._registry.history()[-KEPT:], self._registry.attempts(KEPT)
         versions = {change.version for change in changes} | {a.version for a in attempts if a.version}
+        began = self._began(changes)
+
+        def described(change: ModelChange) -> Document:
+            times = {"judged_until": change.judged_until, "since": began.get(change.serial)}
+            return asdict(change) | {name: optional_seconds(time) for name, time in times.items()}
+
         return {
             "serving": changes[-1].version if changes else None,
-            "changes": [asdict(c) | {"judged_until": _seconds(c.judged_until)} for c in reversed(changes)],
+            "changes": list(map(described, reversed(changes))),
             "attempts": [asdict(attempt) | {"until": seconds(attempt.until)} for attempt in reversed(attempts)],
             "versions": {version: self._version(version) for version in sorted(versions)},
         }
+
+    def _began(self, changes: list[ModelChange]) -> dict[int, int | None]:
+        """When each took effect, by its serial. Where an earlier release did not note that, the gate's time will do."""
+        shard = next((shard for shard in self.published.shards() if shard["events"]), {})
+        noted = {serial: max(time, shard["first"]) for serial, time in shard.get("served", ())}
+        judged = {change.judged_until: change.serial for change in reversed(changes)}
+        return {serial: time for time, serial in judged.items() if serial < min(noted, default=FOREVER)} | noted
 
     def _describe_version(self, version: str) -> Document:
         description, decision = self._registry.description(version), self._registry.decision(version)
         origin = description["origin"]
         return {
             "name": description["model"]["name"],
-            "labels": len(description["model"]["labels"]),
+            "labels": len(description["model"]["labels"]) - description["model"].get("context", 0),
             "events": origin["events"],
             "since": seconds(origin["since"]),
             "until": seconds(origin["until"]),
             "log_likelihood": origin["log_likelihood"],
+            "passed": decision.get("passed") if decision else None,
             "graph_changes": decision["graph"] if decision else None,
         }
 
 
-def _seconds(nanoseconds: int | None) -> float | None:
-    return None if nanoseconds is None or nanoseconds == NEVER else seconds(nanoseconds)
+def _bursts(incidents: pl.DataFrame) -> list[Burst]:
+    """A little wider, since their seconds are rounded."""
+    return [
+        Burst(int(t * SECOND) + 1_000, int(observed), FOREVER if resolved is None else int(resolved * SECOND))
+        for t, observed, resolved in incidents.filter(kind="burst").select("t", "observed", "resolved").rows()
+    ]
 
 
 def _span(timeline: Document) -> tuple[int, int]:
@@ -278,9 +283,9 @@ def _health(shard: Tree) -> Document:
     figures = {name: shard[name] for name in ("shard", "model", "events", "late", "keys", "bytes")}
     figures["stopped"] = shard["stopped"]
     if shard["finished"]:
-        return figures | {"watermark": _seconds(shard["watermark"]), "rate": 0, "age": None, "stale": False}
+        return figures | {"watermark": optional_seconds(shard["watermark"]), "rate": 0, "age": None, "stale": False}
     live = {"rate": round(shard["rate"], 2), "age": round(age, 1), "stale": age > STALE_AFTER}
-    return figures | {"watermark": _seconds(shard["watermark"])} | live
+    return figures | {"watermark": optional_seconds(shard["watermark"])} | live
 
 
 def _timelines(shards: list[Tree], first: int, now: int) -> list[Document]:

@@ -1,12 +1,15 @@
 """The documents of the JSON API about situations and groups."""
 
+import math
+
 import numpy as np
 import polars as pl
 
 from foreshock.basics.durations import seconds
 from foreshock.basics.links import fill_link
-from foreshock.connectors.fleets import Fleets
-from foreshock.domain.records import Records
+from foreshock.streams.store.incident_history import MOST_RESOLVED
+from foreshock.streams.store.overview import NO_SITUATIONS, latest_situations, written_in
+from foreshock.web.actions import ActionsView
 from foreshock.web.published import Document, Published, folded
 
 _MOST_GROUPS, _MOST_KEYS, _MOST_NEIGHBOURS, _LATELY = 100, 100, 40, 4
@@ -15,36 +18,56 @@ _IS_OPEN = pl.col("status") != "resolved"
 
 
 class FleetView:
-    def __init__(self, published: Published) -> None:
-        self._published, self._fleets = published, Fleets(published.store)
+    def __init__(self, published: Published, actions: ActionsView) -> None:
+        self._published, self._actions = published, actions
 
     def open_situations(self) -> int:
-        return self._situations().filter(_IS_OPEN).height
+        return self._published.situations().filter(_IS_OPEN).height
 
     def situations(self) -> Document:
         """Open ones first, the worst and widest on top; then the latest to resolve; and pages against the budget."""
-        table = self._situations()
-        onsets = self._published.incidents().select(incidents="incident", fired="t")
-        began = table.select("situation", "incidents").explode("incidents").join(onsets, "incidents")
-        table = table.join(began.group_by("situation").agg(since=pl.min("fired")), "situation", "left")
-        table = table.with_columns(pl.col("since").fill_null(pl.col("t")), pl.col("keys", "labels").list.head(5))
-        table = table.drop("incidents")
+        table = self._published.situations()
         return {
-            "open": table.filter(_IS_OPEN).sort(_SEVERITY, "size", "t", descending=True).to_dicts(),
-            "resolved": table.filter(~_IS_OPEN).sort("t", descending=True).to_dicts(),
+            "open": self.briefly(table.filter(_IS_OPEN).sort(_SEVERITY, "size", "t", descending=True)),
+            "resolved": self.briefly(table.filter(~_IS_OPEN).sort("t", descending=True)),
             "budget": next((shard["paging"] for shard in self._published.shards() if shard["paging"]), None),
         }
 
+    def briefly(self, table: pl.DataFrame) -> list[Document]:
+        """Situations as a list shows them."""
+        onsets = self._published.incidents().select(incidents="incident", fired="t")
+        began = table.select("situation", "incidents").explode("incidents").join(onsets, "incidents")
+        began = began.group_by("situation").agg(since=pl.min("fired"))
+        table = table.join(began, "situation", "left", maintain_order="left")
+        table = table.with_columns(pl.col("keys", "labels").list.head(5), since=pl.coalesce("since", "paged", "t"))
+        listed = map(self._actions.on_situation, table.to_dicts())
+        return [{name: value for name, value in each.items() if name != "incidents"} for each in listed]
+
+    def history(self, since: float) -> tuple[pl.DataFrame, float | None]:
+        """Situations, with when they `ended`; and if some that ended after `since` are not at hand, until when."""
+        table, published = self._published.situations(), self._published
+        ends = table.filter(~_IS_OPEN)["t"].to_list()
+        known_since = min(ends) if len(ends) >= MOST_RESOLVED and min(ends) > since else None
+        if known_since and (written := published.recall("written", 3, self._written)).height:
+            older = written.filter(~_IS_OPEN).join(table, "situation", "anti")
+            table, known_since = pl.concat([older, table], how="diagonal"), None
+        ended = pl.when(~_IS_OPEN).then("t")
+        return table.with_columns(ended=ended, paged=pl.coalesce("paged", "t")), known_since
+
     def situation(self, name: str) -> Document | None:
         """With its keys in order of onset, their incidents, and their part of the topology."""
-        if not (found := self._situations().filter(situation=name).to_dicts()):
+        found = self._published.situations().filter(situation=name)
+        if not (found := found if found.height else self.history(-math.inf)[0].filter(situation=name)).height:
             return None
-        record, own = found[0], pl.col("group").is_null() & (pl.col("key") != "")
+        record, own = (
+            self._actions.on_situation(found.row(0, named=True)),
+            pl.col("group").is_null() & (pl.col("key") != ""),
+        )
         incidents = self._published.incidents().filter(pl.col("incident").is_in(record["incidents"])).sort("t")
         onsets = dict(incidents.filter(own).group_by("key").agg(pl.min("t")).rows())
         onsets |= {origin["key"]: origin["t"] for origin in record["origin"]}
         keys = sorted(onsets, key=lambda key: (onsets[key], key))[:_MOST_KEYS]
-        links = self._published.recall("fleet", 3, self._fleets.in_force).links.filter(pl.col("key").is_in(keys))
+        links = self._published.fleet().links.filter(pl.col("key").is_in(keys))
         inner = links.filter(pl.col("other").is_in(keys), pl.col("key") < pl.col("other"))
         outer = links.filter(~pl.col("other").is_in(record["keys"] + keys)).head(_MOST_NEIGHBOURS)
         template, dated = self._published.shards()[0].get("link"), bool(record["time"])
@@ -53,7 +76,7 @@ class FleetView:
             "logs": template and fill_link(template, next(iter(record["keys"]), ""), start, record["t"], dated),
             "since": incidents["t"].min() if incidents.height else record["t"],
             "members": [{"key": key, "onset": onsets[key]} for key in keys],
-            "incidents": incidents.filter(~own | pl.col("key").is_in(keys)).to_dicts(),
+            "incidents": self._actions.on_incidents(incidents.filter(~own | pl.col("key").is_in(keys))),
             "links": pl.concat([inner, outer]).rows(),
         }
 
@@ -83,6 +106,7 @@ class FleetView:
         observed, expected = (
             pl.Series(c, nan_to_null=True).cast(pl.Float64).round(2) for c in lately["counts"][rows[name]].T
         )
+        incidents = self._published.incidents().filter(group=name)
         return {
             "name": name,
             "keys": lately["subjects"][rows[name]][1],
@@ -90,13 +114,14 @@ class FleetView:
             "times": [seconds(bucket * lately["width"]) for bucket in lately["buckets"].tolist()],
             "observed": observed.to_list(),
             "expected": expected.to_list(),
-            "incidents": self._published.incidents().filter(group=name).sort("t").tail(_MOST_KEYS).to_dicts(),
+            "incidents": self._actions.on_incidents(incidents.sort("t").tail(_MOST_KEYS)),
+            "total_incidents": incidents.height,
+            "mutes": self._actions.on_key(name),
         }
 
-    def _situations(self) -> pl.DataFrame:
-        """Those of an earlier release have no labels."""
-        tables = Records().situations, *(shard["situations"] for shard in self._published.shards())
-        return pl.concat(tables, how="diagonal").with_columns(pl.col("labels").fill_null([]))
+    def _written(self) -> pl.DataFrame:
+        records = written_in(self._published.store, "situations").with_columns(pl.col("labels").fill_null([]))
+        return latest_situations(NO_SITUATIONS, records)
 
     def _lately(self) -> Document | None:
         lately = self._published.details().get(0, {}).get("groups")

@@ -42,6 +42,13 @@ class KeyEvents(NamedTuple):
     until: int
 
 
+class Burst(NamedTuple):
+    fired: int
+    events: int
+    """By then."""
+    ended: int
+
+
 class SnapshotSearch:
     def __init__(self, store: Store) -> None:
         self._snapshots = Snapshots(store)
@@ -108,9 +115,12 @@ class SnapshotSearch:
 
 
 def describe_timeline(
-    stretch: KeyEvents, moment: int | None, fitted: Fitted | None, window: tuple[int, int] | None = None
+    stretch: KeyEvents, moment: int | None, fitted: Fitted | None, window: tuple[int, int] | None, bursts: list[Burst]
 ) -> dict[str, Any]:
-    """Lanes for the labels nearest the moment and the commonest, each with its events and expected rates."""
+    """Lanes for the labels nearest the moment and the commonest, each with its events and expected rates.
+
+    The model is not shown the bursts. One whose events excite each other would come to expect them.
+    """
     times = stretch.events["time"].to_numpy()
     at = len(times) if moment is None else int(np.searchsorted(times, moment, "right"))
     start, stop = max(at - BEFORE, 0), min(at + AFTER, len(times))
@@ -118,7 +128,7 @@ def describe_timeline(
         at = stop = int(times.searchsorted(window[1], "right"))
         start = max(int(times.searchsorted(window[0])), stop - MOST_IN_WINDOW)
     if stop == 0:
-        return {"since": None, "until": None, "lanes": [], "others": [], "rates": None}
+        return {"since": None, "until": None, "known_until": None, "lanes": [], "others": [], "rates": None}
     labels = (fitted.merging(fitted.model.basis.names) if fitted else Merges()).apply(stretch.events["label"]).to_list()
     if window:
         since, until = window if start == times.searchsorted(window[0]) else (int(times[start]), window[1])
@@ -137,12 +147,18 @@ def describe_timeline(
     total = None
     by_label: dict[str, list[float]] = {}
     if fitted:
-        replayed = slice(max(start - _UNSEEN, 0), stop)
+        usual = np.ones(len(times), np.bool_)
+        for fired, events, ended in bursts:
+            if by_then := int(times.searchsorted(fired, "right")):
+                usual[(times >= times[max(by_then - max(events, 1), 0)]) & (times <= ended)] = False
+        first = max(start - _UNSEEN, 0)
+        replayed = np.union1d([first], first + np.flatnonzero(usual[first:stop]))
         edges = since + np.linspace(0, until - since, STEPS + 1).astype(np.int64)
-        total, by_label = _rates(fitted.model, labels[replayed], times[replayed], edges, lanes)
+        total, by_label = _rates(fitted.model, [labels[event] for event in replayed], times[replayed], edges, lanes)
     return {
         "since": seconds(since),
         "until": seconds(until),
+        "known_until": seconds(max(stretch.until, int(times[-1]))),
         "lanes": [{"label": label, "events": shown[label], "rates": by_label.get(label)} for label in lanes],
         "others": shown[None],
         "rates": total,
@@ -153,7 +169,7 @@ def _rates(
     model: PointProcess, labels: list[str], times: Ints, edges: Ints, lanes: list[str]
 ) -> tuple[list[float], dict[str, list[float]]]:
     """Mean rates per second between the edges. The total is exact; a label's is sampled, densely after events."""
-    names, present = model.basis.names, set(labels)
+    names, present = model.basis.names, {*labels, *lanes}
     code_of = {label: code for code, label in enumerate(names) if label in present}
     codes = np.array([code_of.get(label, model.basis.unknown) for label in labels])
     batch = Batch(np.zeros(len(times), np.int64), codes, times.copy())

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from foreshock.basics.durations import parse_duration
 from foreshock.connectors.store import Store
 from foreshock.web.deployment import DeploymentView
+from foreshock.web.handover import handover, with_markdown
 from foreshock.web.page import render
 
 _INCIDENT_TIMELINES, _KEY_TIMELINES = 16, 8
-_SITUATIONS, _GROUPS, _RESOLVED, _NAMES = 20, 12, 500, 50_000
+_SITUATIONS, _GROUPS, _RESOLVED, _NAMES, _KEYS = 20, 12, 500, 50_000, 1_000
+_HANDOVERS = "8h", "12h", "1d", "7d"
 
 
 def write_report(out: Path, store: Store, summary: dict[str, Any], planted: Sequence[dict[str, Any]] = ()) -> None:
@@ -24,17 +27,22 @@ def write_report(out: Path, store: Store, summary: dict[str, Any], planted: Sequ
     ]
     moments += [(plant["key"], plant["t"] + (plant["caught_after"] or 0)) for plant in planted]
     moments += [(row["key"], None) for row in keys["keys"][:_KEY_TIMELINES]]
+    names = deployment.key_names().head(_NAMES).to_list()
+    described = dict.fromkeys([*names[:_KEYS], *deployment.alerting()["key"].head(_KEYS)])
     data = {
         "status": deployment.status(),
         "incidents": incidents,
-        "keys": keys,
-        "names": deployment.key_names().head(_NAMES).to_list(),
+        "keys": {"matching": keys["matching"], "keys": deployment.describe_keys(list(described))},
+        "names": names,
         "situations": situations,
         "situation": [deployment.fleet.situation(each["situation"]) for each in widest[:_SITUATIONS]],
         "groups": groups,
         "group": [deployment.fleet.group(each["name"]) for each in groups["groups"][:_GROUPS]],
         "data": deployment.data_health(),
-        "mutes": deployment.mutes(),
+        "actions": {"actions": deployment.actions.listed()},
+        "handover": {
+            over: with_markdown(handover(deployment, None, None, parse_duration(over))) for over in _HANDOVERS
+        },
         "graph": deployment.graph(),
         "models": deployment.models(),
         "timelines": [timeline for timeline in deployment.timelines(list(dict.fromkeys(moments))) if timeline["lanes"]],

@@ -5,15 +5,21 @@ from collections.abc import Callable, Mapping
 from secrets import token_hex
 from typing import Any
 
-from foreshock.basics.durations import FOREVER, SECOND, parse_duration
+from foreshock.basics.durations import FOREVER, NEVER, SECOND, parse_duration
 from foreshock.basics.errors import InputError
-from foreshock.connectors.mutes import write_mute
+from foreshock.connectors.mutes import add_mutes
+from foreshock.domain.fleet import WHOLE_FLEET
 from foreshock.domain.mutes import Mute
 from foreshock.streams.store import feedback
 from foreshock.web.deployment import DeploymentView
+from foreshock.web.handover import SHIFT, handover, with_markdown
 from foreshock.web.published import Document
 
 Route = Callable[[DeploymentView, Mapping[str, Any]], Document | None]
+
+
+_LONGEST_REASON = 1_000
+"""Every shard is sent it, with each of its mutes."""
 
 
 def _text(given: Mapping[str, Any], name: str, default: str | None = None) -> str:
@@ -32,6 +38,21 @@ def _time(query: Mapping[str, str], name: str) -> float | None:
     return t
 
 
+def _duration(given: Mapping[str, Any], name: str) -> int:
+    try:
+        if (length := parse_duration(_text(given, name))) <= 0:
+            raise ValueError("it must be longer than nothing")
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from None
+    return length
+
+
+def _reason(body: Mapping[str, Any]) -> str:
+    if len(reason := _text(body, "reason", "").strip()) > _LONGEST_REASON:
+        raise InputError(f"a reason can have {_LONGEST_REASON:,} characters")
+    return reason
+
+
 def _key(deployment: DeploymentView, query: Mapping[str, str]) -> Document | None:
     name, (t, since, until) = _text(query, "name"), (_time(query, each) for each in ("t", "since", "until"))
     window = None if since is None or until is None else (round(since * SECOND), round(until * SECOND))
@@ -42,26 +63,38 @@ def _key(deployment: DeploymentView, query: Mapping[str, str]) -> Document | Non
     return next((story for story in found if any(story[part] for part in parts)), None)
 
 
+def _handover(deployment: DeploymentView, query: Mapping[str, str]) -> Document | None:
+    since, until = (None if t is None else round(t * SECOND) for t in (_time(query, "since"), _time(query, "until")))
+    return with_markdown(handover(deployment, since, until, _duration(query, "over") if "over" in query else SHIFT))
+
+
+def _done(mutes: list[Mute]) -> Document:
+    return {"action": mutes[0].action, "mutes": [mute.id for mute in mutes]}
+
+
 def _acknowledge(deployment: DeploymentView, body: Mapping[str, Any]) -> Document:
-    said = feedback.acknowledge(deployment.published.store, _text(body, "id"), _text(body, "reason", ""))
-    return {"message": said.message}
+    message, mutes = feedback.acknowledge(deployment.published.store, _text(body, "id"), _reason(body))
+    return {"message": message} | _done(mutes)
 
 
 def _dismiss(deployment: DeploymentView, body: Mapping[str, Any]) -> Document:
-    mutes = feedback.dismiss(deployment.published.store, _text(body, "id"), _text(body, "reason", "")).mutes
-    return {"mutes": [mute.id for mute in mutes]}
+    return _done(feedback.dismiss(deployment.published.store, _text(body, "id"), _reason(body)).mutes)
 
 
 def _mute(deployment: DeploymentView, body: Mapping[str, Any]) -> Document:
-    """From the stream's present time, which on a replay is not the wall clock's."""
-    try:
-        length = parse_duration(_text(body, "lasting"))
-    except ValueError as error:
-        raise InputError(f"lasting: {error}") from None
-    now = max((shard["watermark"] for shard in deployment.published.shards()), default=0)
-    mute = Mute(token_hex(4), now, length, glob.escape(_text(body, "key")), reason=_text(body, "reason", ""))
-    write_mute(deployment.published.store, mute)
-    return {"mutes": [mute.id]}
+    """From the stream's present time, or from where a shard that lags is."""
+    key, length, now = _text(body, "key"), _duration(body, "lasting"), deployment.published.now()
+    if now == NEVER:
+        raise InputError("no event has come yet, so the stream has no present time; use `foreshock mute add`")
+    start = min([now, *(shard["watermark"] for shard in deployment.published.shards() if shard["watermark"] != NEVER)])
+    pattern = key if key == WHOLE_FLEET else glob.escape(key)
+    mutes = [Mute(token_hex(4), start, now - start + length, pattern, reason=_reason(body))]
+    add_mutes(deployment.published.store, mutes)
+    return _done(mutes)
+
+
+def _undo(deployment: DeploymentView, body: Mapping[str, Any]) -> Document:
+    return _done(feedback.undo(deployment.published.store, _text(body, "id")))
 
 
 QUESTIONS: dict[str, Route] = {
@@ -76,6 +109,8 @@ QUESTIONS: dict[str, Route] = {
     "graph": lambda deployment, _: deployment.graph(),
     "models": lambda deployment, _: deployment.models(),
     "data": lambda deployment, _: deployment.data_health(),
-    "mutes": lambda deployment, _: deployment.mutes(),
+    "mutes": lambda deployment, _: deployment.actions.mutes(),
+    "actions": lambda deployment, _: {"actions": deployment.actions.listed()},
+    "handover": _handover,
 }
-ACTIONS: dict[str, Route] = {"ack": _acknowledge, "dismiss": _dismiss, "mute": _mute}
+ACTIONS: dict[str, Route] = {"ack": _acknowledge, "dismiss": _dismiss, "mute": _mute, "undo": _undo}

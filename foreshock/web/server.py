@@ -105,9 +105,16 @@ def _application(deployment: DeploymentView, settings: Serving, reader: ThreadPo
                 return await carry_out(ACTIONS[request.match_info["route"]], body, "subject")
         return reply(400, {"error": "the body must be a JSON object"})
 
+    def take_turn(route: Route, given: Mapping[str, Any]) -> Document | None:
+        deployment.published.turn()
+        document = route(deployment, given)
+        if route in ACTIONS.values():
+            deployment.published.forget()
+        return document
+
     async def carry_out(route: Route, given: Mapping[str, Any], subject: str) -> web.Response:
         try:
-            document = await asyncio.wrap_future(reader.submit(route, deployment, given))
+            document = await asyncio.wrap_future(reader.submit(take_turn, route, given))
         except InputError as error:
             return reply(400, {"error": str(error)})
         except Exception as error:  # The store may be down; the page says so and tries again.

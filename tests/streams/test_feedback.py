@@ -1,49 +1,19 @@
 """What acknowledging, dismissing and muting do to the records, and that removing their mutes undoes it."""
 
-import numpy as np
 import polars as pl
 import pytest
 
 from foreshock.basics.durations import DAY, SECOND
 from foreshock.basics.errors import InputError
 from foreshock.connectors.mutes import add_mutes, read_mutes
-from foreshock.connectors.store import Store
 from foreshock.domain.mutes import Mute
-from foreshock.domain.records import merge
 from foreshock.settings import make_settings
 from foreshock.streams.store import feedback
 from foreshock.streams.training.cutting import without as cut
 from foreshock.streams.training.logs import build_log
 from tests.commands import command
-from tests.logs import chain_events
-from tests.streaming import burst, coded, firing, fleet_of, without
-from tests.web.fleets import Running
-
-SITES = fleet_of(site={f"unit-{number}": "north" if number < 4 else "south" for number in range(8)})
-CALM, START = chain_events(seed=2), 15_000
-
-
-class Shift(Running):
-    """A log that is played a stretch at a time."""
-
-    def __init__(self, folder, events, **options):
-        super().__init__(Store(folder), fleet=SITES, forecast_every="never", **options)
-        self.activate()
-        self._events, self._now = events, 0
-
-    def until(self, time):
-        taken, due = self.take_mutes(), [event for event in self._events if self._now <= event[2] < time]
-        self._now = time
-        return merge([taken, self.feed(due, time, batch=200)])
-
-    def page(self):
-        """The latest record, a minute after trouble has begun."""
-        return self.until(START + 60).situations.filter(pl.col("t") >= START).row(-1, named=True)
-
-
-def flood(key="unit-1", labels=("tick",), gap=2, lasting=3_000):
-    rng = np.random.default_rng(0)
-    return [(key, rng.choice(labels), t) for t in START + rng.exponential(gap, int(lasting / gap)).cumsum()]
+from tests.streaming import burst, coded, firing, without
+from tests.web.fleets import CALM, SITES, START, Shift, flood
 
 
 @pytest.mark.parametrize("by", ["situation", "incident"])

@@ -12,6 +12,8 @@ from foreshock.web.server import serving
 from tests.programs import free_port, need
 from tests.web.fleets import Running
 
+TOKEN = "correct-horse-battery"
+
 
 @pytest.fixture
 def store(tmp_path):
@@ -74,3 +76,10 @@ def page(browser):
     yield page
     page.close()
     assert faults == []
+
+
+@pytest.fixture
+def on_call(page):
+    """A page that has the token."""
+    page.add_init_script(f"sessionStorage.setItem('foreshock token', '{TOKEN}')")
+    return page

@@ -1,7 +1,11 @@
 """A deployment that tests drive by hand."""
 
+import numpy as np
+import polars as pl
+
 from foreshock.connectors.fleets import Fleets
 from foreshock.connectors.mutes import read_mutes
+from foreshock.connectors.store import Store
 from foreshock.domain.fleet import NO_FLEET
 from foreshock.domain.records import merge
 from foreshock.settings import make_settings
@@ -12,7 +16,10 @@ from foreshock.streams.store.shard import Shard
 from foreshock.streams.training.scheduling import live_schedule
 from foreshock.web.deployment import DeploymentView
 from tests.logs import chain_events
-from tests.streaming import batches, burst, chain_model
+from tests.streaming import batches, burst, chain_model, fleet_of
+
+SITES = fleet_of(site={f"unit-{number}": "north" if number < 4 else "south" for number in range(8)})
+CALM, START = chain_events(seed=2), 15_000
 
 
 class Running:
@@ -57,3 +64,26 @@ class Running:
 
 def ending_in_a_burst(key="unit-1", label="tick"):
     return chain_events(seed=2) + burst(key, 20_000, label)
+
+
+class Shift(Running):
+    """A log that is played a stretch at a time."""
+
+    def __init__(self, folder, events, **options):
+        super().__init__(Store(folder), fleet=SITES, forecast_every="never", **options)
+        self.activate()
+        self._events, self._now = events, 0
+
+    def until(self, time):
+        taken, due = self.take_mutes(), [event for event in self._events if self._now <= event[2] < time]
+        self._now = time
+        return merge([taken, self.feed(due, time, batch=200)])
+
+    def page(self):
+        """The latest record, a minute after trouble has begun."""
+        return self.until(START + 60).situations.filter(pl.col("t") >= START).row(-1, named=True)
+
+
+def flood(key="unit-1", labels=("tick",), gap=2, lasting=3_000):
+    rng = np.random.default_rng(0)
+    return [(key, rng.choice(labels), t) for t in START + rng.exponential(gap, int(lasting / gap)).cumsum()]

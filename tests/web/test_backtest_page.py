@@ -19,5 +19,9 @@ def test_the_page_has_its_plots_and_shows_a_key_as_text_even_where_no_failure_ca
     page.goto((tmp_path / "backtest.html").as_uri())
     expect(page.locator(".verdict").first).to_contain_text("Caught 0 of 0 failures")
     expect(page.locator("svg.plot")).to_have_count(8)
+    choosing = page.locator(".card", has_text="Choosing --risk-threshold")
+    expect(choosing.locator("tr[aria-current]")).to_contain_text(["in use", "in use"])
+    failures = page.locator(".verdict").last.inner_text().split("Caught ")[1].split()[2]
+    expect(choosing.locator(".aside")).to_have_text(["0 failures in all", f"{failures} failures in all"])
     expect(page.locator(".key", has_text=name).first).to_be_visible()
     assert "NaN" not in page.locator("main").inner_html()

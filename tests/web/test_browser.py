@@ -108,8 +108,8 @@ def test_the_graph_shows_every_label_and_none_covers_another(page, running, tmp_
     pairs = [(cause, effect) for effect in names for cause in rng.sample(names, 2)]
     rng.shuffle(pairs)
     edges = [{"cause": a, "effect": b, "score": 1, "sign": 1, "lag": 5, "ratio": 2} for a, b in pairs]
-    graph = {"total_labels": labels, "total_edges": len(edges), "edges": edges}
-    graph["labels"] = [{"label": name, "events": 1, "rules": [f"The rule of {name}."]} for name in names]
+    graph = {"total_labels": labels, "linked_labels": 0, "total_edges": len(edges), "edges": edges}
+    graph["labels"] = [{"label": n, "events": 1, "rules": [f"The rule of {n}."], "total_rules": 55} for n in names]
     running.publish()
     data = {"status": running.seen().status(), "models": running.seen().models(), "graph": graph}
     (tmp_path / "graph.html").write_text(render("A graph", "report", data))
@@ -121,5 +121,7 @@ def test_the_graph_shows_every_label_and_none_covers_another(page, running, tmp_
     for a, b in combinations(boxes, 2):
         assert a["right"] < b["left"] or b["right"] < a["left"] or a["bottom"] < b["top"] or b["bottom"] < a["top"]
     page.locator(".node", has=page.get_by_text(names[0], exact=True)).click()
-    expect(page.locator(".rules p")).to_have_text([f"The rule of {names[0]}."])
+    expect(page.locator(".rules p")).to_contain_text([f"The rule of {names[0]}.", "1 of 55 are shown"])
     expect(page.locator(".edge")).to_have_count(sum(names[0] in pair for pair in pairs))
+    page.get_by_role("searchbox").fill(names[4].upper())
+    expect(page.locator(".rules li").first).to_contain_text(f"The rule of {names[4]}.")

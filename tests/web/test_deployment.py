@@ -198,7 +198,7 @@ def test_models_come_with_the_gates_decisions(running):
 def test_a_huge_graph_is_cut_to_its_strongest_edges():
     names = tuple(f"label-{number}" for number in range(100_000))
     edges = [Edge(names[n - 1], names[n], float(n), n % 2 == 1, ratio=float("inf")) for n in range(len(names))]
-    basis = SimpleNamespace(names=names, counts=np.ones(len(names), np.int64))
+    basis = SimpleNamespace(names=names, context=0, counts=np.ones(len(names), np.int64))
     described = graph.describe_graph(SimpleNamespace(basis=basis, edges=lambda: edges, rules=dict))
     assert (described["total_edges"], len(described["edges"])) == (50_000, graph.MOST_EDGES)
     assert described["edges"][0]["effect"] == names[-1]

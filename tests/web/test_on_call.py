@@ -1,18 +1,15 @@
 """The jobs of an engineer on call, in a real browser."""
 
-import json
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
-from urllib.error import HTTPError
 from urllib.parse import quote
-from urllib.request import Request, urlopen
+from urllib.request import urlopen
 
 import polars as pl
 import pytest
 from playwright.sync_api import expect
 
-from foreshock.connectors.mutes import read_mutes
 from foreshock.connectors.sinks.links import link_to
 from foreshock.connectors.store import Store
 from foreshock.domain.rules import Rule
@@ -26,7 +23,6 @@ from tests.streaming import burst, fit_on, write_log
 from tests.web.fleets import Running, ending_in_a_burst
 
 pytestmark = pytest.mark.ops
-TOKEN = "correct-horse-battery"
 LEAST_CONTRAST = """() => {
   const canvas = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
   const light = (colours) => {
@@ -86,11 +82,13 @@ def test_a_link_leads_to_the_outage_its_origin_and_the_events_of_its_burst(page,
 def test_text_can_be_read_and_nothing_overflows_on_a_phone(page, outage, scheme):
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme=scheme)
-    for view in "overview", f"situation?id={widest(outage)['situation']}", "incidents", "keys", "models", "health":
+    views = "overview", "incidents", "keys", "handover", "actions", "models", "health"
+    for view in *views, f"situation?id={widest(outage)['situation']}":
         page.goto(f"{(outage / 'report.html').as_uri()}#{view}")
         expect(page.locator("nav [data-current]")).to_contain_text(view[:3].title())
         assert page.evaluate(LEAST_CONTRAST) >= 4.5
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.evaluate("[...document.querySelectorAll('table')].every((each) => each.offsetWidth < 360)")
     assert page.locator("nav a").last.bounding_box()["x"] < 320
 
 
@@ -115,49 +113,29 @@ def test_dragging_zooms_into_a_burst_and_a_refresh_keeps_the_focus(page, running
     expect(page.get_by_text("This view could not be loaded")).to_be_visible()
 
 
-def test_acknowledging_dismissing_and_muting(page, running, serve):
-    running.feed(ending_in_a_burst())
-    page.add_init_script(f"sessionStorage.setItem('foreshock token', '{TOKEN}')")
-    page.on("dialog", lambda question: question.accept())
-    page.goto(serve(serve_token=TOKEN))
-    page.locator(".situation").get_by_role("button", name="Acknowledge").click()
-    expect(page.locator(".situation")).to_contain_text("acknowledged")
-    page.get_by_role("link", name="unit-1", exact=True).first.click()
-    page.get_by_label("Mute").select_option("8h")
-    expect(page.locator(".title")).to_contain_text("muted")
-    page.get_by_role("button", name="Dismiss").first.click()
-    expect(page.get_by_text("dismissed")).to_be_visible()
-    kinds = {(mute.key, mute.length, mute.below is not None) for mute in read_mutes(running.store)}
-    assert kinds == {("unit-1", 0, False), ("unit-1", 0, True), ("unit-1", 8 * 3600 * 10**9, False)}
-
-
-@pytest.mark.parametrize(("options", "status"), [({}, 403), ({"serve_token": TOKEN}, 401)])
-def test_no_action_is_taken_without_the_token(running, serve, options, status):
-    body = json.dumps({"key": "*", "lasting": "1h"}).encode()
-    with pytest.raises(HTTPError) as refused:
-        urlopen(Request(serve(**options) + "api/mute", body, {"Cookie": f"token={TOKEN}"}), timeout=60)
-    assert (refused.value.code, read_mutes(running.store)) == (status, ())
-
-
 def test_search_finds_old_incidents_and_any_key_however_it_is_typed(page, store, serve, ask, monkeypatch, tmp_path):
     monkeypatch.setattr(incident_history, "_PART", 20)
     running, long = Running(store, shards=1, alert_on="boom").activate(), "é" * 2_000
-    names = ["Zürich 2", "Zürich", long, *(f"k{number}" for number in range(400))]
+    names = ["Zürich 2", "Zürich", "Łódź", long, *(f"k{number}" for number in range(400))]
     running.feed(
         [(key, "boom", 1_000 * place) for place, key in enumerate(names[:300])]
         + [(key, "tick", 400_000) for key in names]
+        + [("k399", "boom", 400_000)]
     )
     assert store.list(incident_history.HISTORY)
     address = serve()
     assert ask(f"{address}api/key?name={quote(long)}")[0] == 200
     assert [
         each["t"] for each in ask(f"{address}api/incidents?q=k150+had")[1]["resolved"] if each["kind"] == "alert_on"
-    ] == [153_000]
-    write_report(tmp_path, store, {"keys": 403, "labels": 2})
+    ] == [154_000]
+    write_report(tmp_path, store, {"keys": 404, "labels": 2})
     for base in address, (tmp_path / "report.html").as_uri():
         page.goto(base + "#keys")
-        page.get_by_role("searchbox").fill(" ZURICH ")
-        expect(page.locator(".key")).to_have_text(["Zürich", "Zürich 2"])
+        for typed, found in (" ZURICH ", ["Zürich", "Zürich 2"]), ("lodz", ["Łódź"]), ("alert on", ["k399"]):
+            page.get_by_role("searchbox").fill(typed)
+            expect(page.locator("td .key")).to_have_text(found)
+        page.goto(base + "#incidents?q=alert_on")
+        expect(page.locator(".incident").first).to_contain_text("k399")
 
 
 def test_a_rollback_and_a_stop_are_shown_as_they_are(page, running, serve):
@@ -170,10 +148,13 @@ def test_a_rollback_and_a_stop_are_shown_as_they_are(page, running, serve):
     running.publish()
     page.goto(serve())
     expect(page.locator(".verdict h1")).to_have_text("Stopped")
-    expect(page.locator(".tile", has_text="Model")).to_contain_text("pgem")
+    expect(page.locator(".tile", has_text="Model")).to_contain_text(f"poisson{other.version}, not yet in use")
     page.locator("nav").get_by_text("Models").click()
-    expect(page.get_by_role("row", name="rollback")).to_contain_text("not yet in use")
-    expect(page.get_by_role("row", name="pgem")).to_contain_text("serving")
+    expect(page.get_by_role("row", name="rollback").locator(".badge")).to_have_text(["serving", "not yet in use"])
+    expect(page.get_by_role("row", name="pgem").locator(".badge")).to_have_text(["used last"])
+    listed = command("models", "list", "--store", running.store.place).splitlines()
+    assert [line.split()[0] for line in listed if "serving" in line] == [other.version]
+    assert command("graph", running.store.place) == command("graph", f"{running.store.place}/models/{other.version}")
 
 
 def test_a_neural_model_on_s3_behind_a_proxy_on_a_sub_path(page, place, serve, request):

@@ -91,6 +91,13 @@ class SortedLog:
         level = pl.col("level") if "level" in events else pl.lit(0, pl.Int8).alias("level")
         return events.select(*EVENTS, *[level] * self.parts.has_levels)
 
+    def count_keys(self) -> int:
+        hashes = pl.Series([], dtype=pl.UInt64)
+        for block in self.parts.blocks:
+            hashes = hashes.append(self.parts.events.read(block.place)["key"].unique().hash())
+            hashes = hashes.unique() if hashes.n_chunks() >= 64 else hashes
+        return hashes.n_unique()
+
     def time_at(self, position: int) -> int:
         return int(self.slice(position, 1)["time"][0])
 

@@ -49,10 +49,13 @@ class Alertmanager(Receiver):
         for alert in alerts:
             known = changed.get(subject_of(alert)) or self._shown.get(subject_of(alert))
             if alert["status"] != "resolved":
-                changed[subject_of(alert)] = _Shown(alert, known.since if known else now)
+                # Another severity is another alert, and so a new notice for somebody who has this one in hand.
+                kept = {"severity": known.firing["severity"]} if known and alert.get("acknowledged") else {}
+                changed[subject_of(alert)] = _Shown(alert | kept, known.since if known else now)
             else:
-                # If it is not known, an earlier process showed it, and it needs no holding.
-                changed[subject_of(alert)] = (known or _Shown(alert, now - self._hold))._replace(resolved=alert)
+                # It needs no holding if an earlier process showed it, or if somebody has seen it.
+                since = known.since if known and not alert.get("dismissed") else now - self._hold
+                changed[subject_of(alert)] = _Shown(known.firing if known else alert, since, alert)
         await self._show(session, [(shown, shown.resolved is not None) for shown in changed.values()], now)
 
     async def renew(self, session: aiohttp.ClientSession, firing: Mapping[str, Alert]) -> None:
@@ -91,6 +94,7 @@ class Alertmanager(Receiver):
             labels |= {"key": next(iter(first["keys"]), None), "kind": first["kinds"][0]}
             labels["label"] = next(iter(first.get("labels") or ()), None)
             annotations |= {name: latest[name] for name in ("size", "group")} | {"kinds": ", ".join(latest["kinds"])}
+            annotations["acknowledged"] = "true" if latest["acknowledged"] else None
             annotations["origin"] = ", ".join(origin["key"] for origin in latest["origin"])
         else:
             labels |= {"alertname": "Foreshock" + alert["kind"].title().replace("_", "")}

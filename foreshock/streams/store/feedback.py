@@ -11,9 +11,8 @@ from foreshock.basics.errors import InputError
 from foreshock.connectors.mutes import add_mutes, read_mutes, remove_mute
 from foreshock.connectors.store import Store
 from foreshock.domain.mutes import Mute
-from foreshock.domain.records import ALERTS, SITUATIONS
 from foreshock.streams.alerting.situations.situation import digest
-from foreshock.streams.store.overview import all_published
+from foreshock.streams.store.overview import all_published, written_in
 
 _MOST_KEPT = 200
 """Mutes of acknowledgements. Every shard is sent them all, so the oldest go."""
@@ -90,10 +89,7 @@ def _of(incident: dict[str, Any], common: Mute) -> Mute:
 
 def _known(store: Store) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Those that the page can show, and all of a run whose folder is the store."""
-    incidents, situations = [ALERTS.to_frame().select(_INCIDENT)], [SITUATIONS.to_frame().select(_SITUATION)]
-    for kind, schema, tables in ("alerts", ALERTS, incidents), ("situations", SITUATIONS, situations):
-        if store.is_file(f"{kind}.jsonl") and (lines := store.read(f"{kind}.jsonl").rpartition(b"\n")[0]):
-            tables.append(pl.read_ndjson(lines, schema=schema).select(tables[0].columns))
+    incidents, situations = [written_in(store, "alerts").select(_INCIDENT)], [written_in(store, "situations")]
     statuses = all_published(store, "status")
     trees = *statuses, *all_published(store, "details"), *all_published(store, "incidents")
     incidents += [tree["incidents"] for tree in trees]

@@ -1,5 +1,6 @@
 """Where a fitted model is kept: a folder of its own, or one in a store."""
 
+import re
 from pathlib import Path
 
 from foreshock.basics.errors import InputError
@@ -23,7 +24,18 @@ def read_model(store: Store, folder: str = "") -> Fitted:
 
 
 def load_model(place: str | Path) -> Fitted:
-    return read_model(Store(place))
+    """A saved model; or of a store, such as a run's folder, the one that serves."""
+    store = Store(place)
+    if store.is_file(DESCRIPTION) or not (changes := store.list("serving")):
+        return read_model(store)
+    return read_model(store, folder_of(store.read_json(f"serving/{changes[-1]}")["version"]))
+
+
+def folder_of(version: str) -> str:
+    """In a store."""
+    if not re.fullmatch(r"[0-9a-f]+", version):
+        raise InputError(f"{version!r} is not a model version")
+    return f"models/{version}/"
 
 
 def save_model(fitted: Fitted, place: str | Path) -> None:

@@ -8,7 +8,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 from itertools import islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -27,6 +27,7 @@ from foreshock.streams.engine.fleet_stage import FleetStage
 from foreshock.streams.engine.processor import Processor
 from foreshock.streams.store.archive import Archive
 from foreshock.streams.store.incident_history import MOST_OPEN, MOST_RESOLVED, IncidentHistory
+from foreshock.streams.store.registry import KEPT
 from foreshock.streams.store.timeliness import Timeliness
 
 _STATUS, _DETAILS = "overview/status/{:04}", "overview/details/{:04}"
@@ -38,6 +39,8 @@ WIDTHS = np.array([parse_duration(text) for text in _WIDTHS])
 """The timeline keeps the latest `BUCKETS` at each of these widths."""
 EVENTS_SERIES = "events"
 COUNTS = pl.Schema({"width": pl.Int64, "bucket": pl.Int64, "series": pl.String, "count": pl.Int64})
+
+NO_SITUATIONS = Records().situations.with_columns(paged=pl.lit(None, pl.Float64))
 
 MOST_KEYS = 20_000
 """Of a shard, in the tables of forecasts and risks."""
@@ -70,6 +73,7 @@ class Overview(Part):
     _forecasts: Saved[pl.DataFrame]
     _risks: Saved[pl.DataFrame]
     _situations: Saved[pl.DataFrame]
+    _served: Saved[list[tuple[int, int]]]
     _readings: Derived[deque[tuple[float, int]]]
     _publications: Derived[list["_Publication"]]
 
@@ -94,8 +98,10 @@ class Overview(Part):
         self._counts, self._history = COUNTS.to_frame(), IncidentHistory(store, identity.shard)
         self._late = no_events().with_columns(watermark=pl.lit(0, pl.Int64))
         self._forecasts, self._risks = Records().forecasts, Records().risks
-        self._situations = Records().situations
+        self._situations = NO_SITUATIONS
         """The latest record of each."""
+        self._served = []
+        """The serial of each of the registry's latest changes, and the time from which it held here."""
         self._new_times: list[Ints] = []
         self._new_alerts: list[pl.DataFrame] = []
         self._new_forecasts: list[pl.DataFrame] = []
@@ -129,12 +135,16 @@ class Overview(Part):
                 waiting.append(table)
                 self._wait(table.height * _RECORD_BYTES)
         if records.situations.height:
-            latest = pl.concat([self._situations, records.situations]).filter(pl.col("situation").is_last_distinct())
+            latest = latest_situations(self._situations, records.situations)
             newest = pl.int_range(pl.len()).reverse().over(pl.col("status") == "resolved") < MOST_RESOLVED
             self._situations = latest.filter(newest).rechunk()
         if (risks := records.risks).height:
             last_round = risks.slice(int(risks["t"].search_sorted(risks["t"][-1], "left")))
             self._risks = last_round.top_k(MOST_KEYS, by="p") if last_round.height > MOST_KEYS else last_round
+
+    def see_activation(self, serial: int) -> None:
+        """Of a model that alerts from now on."""
+        self._served = [*self._served[-KEPT:], (serial, self._processor.watermark)]
 
     def publish(self, force: bool = False) -> None:
         """Live runners call this several times a second; a finite run also forces it at the end."""
@@ -189,6 +199,7 @@ class Overview(Part):
             "clocks": self.timeliness.clocks,
             "losses": self.losses,
             "model": processor.fitted.version if processor.fitted else None,
+            "served": self._served,
             "dated": self._archive.dated,
             "first": self._span[0],
             "now": self._now(),
@@ -241,6 +252,20 @@ def read_published(store: Store, kind: Kind, name: str) -> Tree | None:
 
 def all_published(store: Store, kind: Kind) -> list[Tree]:
     return [tree for name in store.list(f"overview/{kind}") if (tree := read_published(store, kind, name))]
+
+
+def written_in(store: Store, kind: Literal["alerts", "situations"]) -> pl.DataFrame:
+    """All the records of a run whose folder is the store. Any other store has none."""
+    blank: pl.DataFrame = getattr(Records(), kind)
+    lines = store.read(f"{kind}.jsonl").rpartition(b"\n")[0] if store.is_file(f"{kind}.jsonl") else b""
+    return pl.read_ndjson(lines, schema=blank.schema) if lines else blank
+
+
+def latest_situations(known: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
+    """The latest record of each, with the time at which it `paged`."""
+    news = records.with_columns(paged=pl.when(pl.col("status") == "firing").then("t"))
+    both = pl.concat([known, news], how="diagonal").with_columns(pl.col("paged").min().over("situation"))
+    return both.filter(pl.col("situation").is_last_distinct())
 
 
 def add_counts(tables: list[pl.DataFrame]) -> pl.DataFrame:

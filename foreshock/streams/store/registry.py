@@ -1,6 +1,5 @@
 """The registry: a deployment's models by version, which of them serves, and how each training ended."""
 
-import re
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -10,7 +9,7 @@ from foreshock.basics.errors import InputError
 from foreshock.basics.text import as_json
 from foreshock.connectors.store import Store
 from foreshock.streams.engine.fitted import DESCRIPTION, Fitted
-from foreshock.streams.store.model_folders import read_model, write_model
+from foreshock.streams.store.model_folders import folder_of, read_model, write_model
 
 ROLLBACK = "rollback"
 KEPT = 30
@@ -51,7 +50,7 @@ class Registry:
         self._loaded: Fitted | None = None
 
     def add(self, fitted: Fitted, decision: dict[str, Any] | None = None) -> None:
-        folder = f"models/{fitted.version}/"
+        folder = folder_of(fitted.version)
         if decision:
             self.store.write(folder + _DECISION, as_json(decision))
         write_model(fitted, self.store, folder)
@@ -80,11 +79,9 @@ class Registry:
         return matching[0]
 
     def load(self, version: str) -> Fitted:
-        if not re.fullmatch(r"[0-9a-f]+", version):
-            raise InputError(f"{version!r} is not a model version")
         # The latest is kept, since runners ask for the serving model again and again.
         if not self._loaded or self._loaded.version != version:
-            self._loaded = read_model(self.store, f"models/{version}/")
+            self._loaded = read_model(self.store, folder_of(version))
         return self._loaded
 
     def description(self, version: str) -> dict[str, Any]:

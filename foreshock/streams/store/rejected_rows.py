@@ -9,7 +9,7 @@ import polars as pl
 from foreshock.basics.errors import ForeshockError
 from foreshock.connectors.checkpoints import encode
 from foreshock.connectors.store import Store
-from foreshock.domain.events import REJECTED
+from foreshock.streams.store.overview import read_published
 
 FOLDER = "overview/rejected/"
 MOST = 100
@@ -21,19 +21,21 @@ _REST_SECONDS = 5
 class RejectedRows:
     def __init__(self, store: Store) -> None:
         self._store, self._due = store, 0.0
-        self._latest: dict[str, pl.DataFrame] = {}
-        self._changed: set[str] = set()
+        self._new: dict[str, pl.DataFrame] = {}
 
     def add(self, source: str, rows: pl.DataFrame) -> None:
-        earlier = self._latest.get(source, REJECTED.to_frame().select(SHOWN))
-        self._latest[source] = pl.concat([earlier, rows.select(SHOWN).tail(MOST)]).tail(MOST)
-        self._changed.add(source)
+        rows = rows.select(SHOWN).tail(MOST)
+        self._new[source] = pl.concat([self._new.get(source, rows.clear()), rows]).tail(MOST)
 
     def publish(self, force: bool = False) -> None:
-        if self._changed and (force or time.monotonic() >= self._due):
+        if self._new and (force or time.monotonic() >= self._due):
             self._due = time.monotonic() + _REST_SECONDS
-            while self._changed:
-                source = self._changed.pop()
-                name = hashlib.sha256(source.encode()).hexdigest()[:16]
+            for source in list(self._new):
                 with suppress(ForeshockError):  # No page is worth stopping alerts for.
-                    self._store.write(FOLDER + name, encode({"rows": self._latest[source]}))
+                    self._append(hashlib.sha256(source.encode()).hexdigest()[:16], self._new.pop(source))
+
+    def _append(self, name: str, rows: pl.DataFrame) -> None:
+        """Another process may have read this source before, and a restart reads some of its rows again."""
+        if (earlier := read_published(self._store, "rejected", name)) is not None:
+            rows = pl.concat([earlier["rows"].join(rows, SHOWN, "anti", maintain_order="left"), rows])
+        self._store.write(FOLDER + name, encode({"rows": rows.tail(MOST)}))

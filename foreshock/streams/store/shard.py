@@ -74,9 +74,11 @@ class Shard(Part):
                     if serial < self.fleet_serial:
                         continue
                     self.fleet_serial = serial
-                case Activation(fitted, serial):
+                case Activation(fitted, serial, quiet):
                     if serial < self.serial:
                         continue
+                    if not quiet and (serial > self.serial or self.setup.quiet):
+                        self.overview.see_activation(serial)
                     self.serial = serial
                     if self.versions[-1:] != [fitted.version]:
                         self.versions.append(fitted.version)

@@ -1,9 +1,11 @@
 // The frame that the report and the live page share: tabs, a search box, and the view that the address names.
 
+import { actionsView } from "action_list";
 import { address, card, empty, h, masthead, show } from "dom";
 import { sentence } from "format";
 import { graphView } from "graph";
 import { groupsView, groupView } from "groups";
+import { handoverView } from "handover";
 import { incidentsView } from "incidents";
 import { keyView } from "key";
 import { keysView } from "keys";
@@ -11,7 +13,7 @@ import { healthView, modelsView, troubles } from "operations";
 import { overviewView } from "overview";
 import { situationsView, situationView } from "situations";
 
-// A view has `needs(parameters)`, the API's documents beyond status, models and mutes, and `draw(page, parameters)`.
+// A view has `needs(parameters)`, the API's documents beyond status and models, and `draw(page, parameters)`.
 const VIEWS = new Map(
   Object.entries({
     overview: overviewView,
@@ -22,15 +24,17 @@ const VIEWS = new Map(
     group: groupView,
     keys: keysView,
     key: keyView,
+    handover: handoverView,
+    actions: actionsView,
     graph: graphView,
     models: modelsView,
     health: healthView,
   }),
 );
 
-// Drawing again would take away what the reader is selecting or pointing at, so it waits for a while.
+// Drawing again would take away what the reader is selecting or pointing at, so it waits for a while. It waits for typing.
 const HOLD = 10000;
-const inUse = (content) => !getSelection().isCollapsed || content.querySelector("a:hover, svg:hover, select:focus");
+const inUse = (content) => !getSelection().isCollapsed || content.querySelector("a:hover, button:hover, svg:hover, select:focus");
 
 function current() {
   const [name, query] = location.hash.slice(1).split("?");
@@ -66,7 +70,7 @@ export function mount(source) {
     search.hidden ||= !view.search;
     search.placeholder = view.search ?? "";
     search.value = parameters.q ?? "";
-    const needs = Object.entries({ status: {}, models: {}, mutes: {}, ...view.needs(parameters) });
+    const needs = Object.entries({ status: {}, models: {}, ...view.needs(parameters) });
     let documents;
     try {
       documents = Object.fromEntries(
@@ -88,11 +92,8 @@ export function mount(source) {
     caption.replaceChildren(...source.caption(page.status));
     notices.replaceChildren(...troubles(page).map((text) => h("p", {}, text)));
     const signature = `${location.hash}\n${JSON.stringify(documents)}`;
-    if (
-      signature === drawn ||
-      (drawn.startsWith(`${location.hash}\n`) && inUse(content) && Date.now() < drawnAt + HOLD)
-    )
-      return;
+    const held = (inUse(content) && Date.now() < drawnAt + HOLD) || content.querySelector("input:focus");
+    if (signature === drawn || (drawn.startsWith(`${location.hash}\n`) && held)) return;
     [drawn, drawnAt] = [signature, Date.now()];
     show(
       content,

@@ -76,9 +76,19 @@ function leads({ foreshock: { leads: counts }, horizon }) {
     "How much time there was to act.");
 }
 
-const thresholdCard = ({ thresholds }) =>
-  card("Choosing --risk-threshold", null, table(["#Threshold", "#Caught", "#False", "#Median lead"],
-    thresholds.map((at) => [figure(at.threshold), count(at.caught), count(at.false_callouts), at.median_lead === null ? "" : duration(at.median_lead)])));
+function thresholdCard({ thresholds, threshold, threshold_by_origin: byTraining, failures }) {
+  const inUse = (index) => thresholds[index].threshold === threshold;
+  const rows = thresholds.map((at, index) => [
+    [inUse(index) && h("span.badge.info", {}, "in use"), figure(at.threshold)],
+    count(at.caught),
+    count(at.false_callouts),
+    at.median_lead !== null && duration(at.median_lead),
+  ]);
+  return card("Choosing --risk-threshold", `${plural(failures, "failure")} in all`,
+    table(["#Threshold", `#Caught of ${count(failures)}`, "#False", "#Median lead"], rows, inUse),
+    new Set(byTraining).size > 1 &&
+      h("p.note", {}, `Each row holds for the whole time. The total above goes by the threshold of each training in turn: ${byTraining.map((each) => figure(each)).join(", ")}.`));
+}
 
 const atRiskCard = (result, data) =>
   card("At risk now", `as of ${moment(data.until, data.dated)}`,

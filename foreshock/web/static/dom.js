@@ -38,22 +38,36 @@ export const tile = (name, value, remark) =>
 
 export const empty = (...text) => h("p.empty", {}, ...text);
 
-/** A heading that starts with "#" is of a column of numbers. */
-export function table(headings, rows) {
+/** A heading that starts with "#" is of a column of numbers. On a phone, a wide table has a block for each row. */
+export function table(headings, rows, isMarked = () => false) {
+  const names = headings.map((heading) => heading.replace(/^#/, ""));
   const align = (column) => ({ class: headings[column].startsWith("#") ? "number" : null });
-  const head = h(
-    "tr",
-    {},
-    headings.map((heading, column) => h("th", align(column), heading.replace(/^#/, ""))),
-  );
-  const body = rows.map((row) =>
-    h(
-      "tr",
-      {},
-      row.map((cell, column) => h("td", align(column), cell)),
-    ),
-  );
-  return h("div.scroll", {}, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
+  const head = h("tr", {}, names.map((name, column) => h("th", align(column), name)));
+  const body = rows.map((row, index) =>
+    h("tr", { "aria-current": isMarked(index) }, row.map((cell, column) => h("td", { ...align(column), "data-name": names[column] }, cell))));
+  const room = headings.reduce((sum, heading) => sum + (heading.startsWith("#") ? 1 : 2), 0);
+  return h("div.scroll", {}, h("table", { class: room > 5 && "wide" }, h("thead", {}, head), h("tbody", {}, body)));
+}
+
+/** It stands outside the view, which is drawn again and again. Gives its fields if `verb` is pressed, and otherwise null. */
+export function dialog(title, verb, ...content) {
+  let given = null;
+  const onsubmit = (event) => {
+    event.preventDefault();
+    given = Object.fromEntries(new FormData(event.target));
+    box.close();
+  };
+  const cancel = h("button.plain", { type: "button", onclick: () => box.close() }, verb ? "Cancel" : "Close");
+  const box = h("dialog", { "aria-label": title }, h("form", { onsubmit }, h("h2", {}, title), content, h("div.controls", {}, verb && h("button", {}, verb), cancel)));
+  document.body.appendChild(box).showModal();
+  return new Promise((resolve) => (box.onclose = () => (box.remove(), resolve(given))));
+}
+
+/** How an action went, as a `status` or an `alert`. It stays until it is closed, or the next one comes. */
+export function tell(role, ...content) {
+  document.querySelector(".outcome")?.remove();
+  const box = h("div.outcome", { role }, content, h("button.plain", { onclick: () => box.remove() }, "Close"));
+  document.body.append(box);
 }
 
 const redraw = new ResizeObserver((entries) => entries.forEach(({ target }) => requestAnimationFrame(target.fit)));

@@ -8,7 +8,22 @@ export const percent = (p) =>
   p > 0 && p < 0.001 ? "<0.1%" : p > 0.99 && p < 1 ? ">99%" : `${(100 * p).toFixed(p < 0.0995 && p > 0 ? 1 : 0)}%`;
 export const bytes = (n) => (n < 1e6 ? `${figure(n / 1e3)} kB` : `${figure(n / 1e6)} MB`);
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1);
-export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+
+/** Gives a function that cuts each of these names to `most` letters, at whichever places leave most of them different. */
+export function shortener(names, most) {
+  const longest = names.reduce((a, b) => (b.length > a.length ? b : a), "");
+  const shared = (at) => [...Array(longest.length).keys()].find((place) => names.some((name) => at(name, place) !== at(longest, place))) ?? 0;
+  const [prefix, suffix] = [shared((name, place) => name[place]), shared((name, place) => name.at(-1 - place))];
+  const cut = (from, to, head) => (name) => {
+    if (name.length <= most) return name;
+    const text = `${from ? "…" : ""}${name.slice(from, name.length - to)}${to ? "…" : ""}`;
+    return text.length <= most ? text : `${text.slice(0, head)}…${text.slice(text.length - (most - 1 - head))}`;
+  };
+  const cuts = [[0, 0], [prefix, 0], [0, suffix], [prefix, suffix]].flatMap((ends) =>
+    [...Array(Math.max(most, 1)).keys()].sort((a, b) => Math.abs(a - most / 2) - Math.abs(b - most / 2)).map((head) => cut(...ends, head)));
+  const distinct = cuts.map((each) => new Set(names.map(each)).size);
+  return cuts[distinct.indexOf(Math.max(...distinct))];
+}
 
 const UNITS = [
   [86400, "d"],
@@ -56,8 +71,11 @@ export function tickTime(t, step, dated) {
   return t % 86400 === 0 ? day : clock.slice(0, step >= 60 ? 5 : step >= 1 ? 8 : 12);
 }
 
-/** For searching: without letter case, accents, or spaces at the ends. */
-export const folded = (text) => text.trim().toLowerCase().normalize("NFKD").replace(/\p{M}/gu, "").replaceAll("ß", "ss");
+const LETTERS = { ß: "ss", ł: "l", ø: "o", đ: "d", ð: "d", ħ: "h", ı: "i", ŧ: "t", þ: "th", æ: "ae", œ: "oe" };
+
+/** For searching: without letter case, accents, or spaces at the ends. The server folds alike. */
+export const folded = (text) =>
+  text.trim().toLowerCase().normalize("NFKD").replace(/\p{M}/gu, "").replace(/\P{ASCII}/gu, (letter) => LETTERS[letter] ?? letter);
 
 /** When something was worked out, and how long ago that is on the stream's clock. */
 export const asOf = (t, { now, dated }) => `as of ${moment(t, dated)}${now - t >= 1 ? `, ${duration(now - t)} ago` : ""}`;

@@ -1,7 +1,7 @@
 // The dependency graph and its rules.
 
-import { address, card, empty, fitted, h, svg, table } from "dom";
-import { count, duration, figure, plural, sentence, shorten } from "format";
+import { address, card, cutNote, empty, fitted, h, svg, table } from "dom";
+import { count, duration, figure, folded, plural, sentence, shortener } from "format";
 import { forest, neighbourhood } from "layout";
 import { legend } from "plot";
 
@@ -65,7 +65,7 @@ function draw(edges, focus, room) {
   ruler.font = `12px ${getComputedStyle(document.body).fontFamily}`;
   const labels = [...new Set(edges.flatMap((edge) => [edge.cause, edge.effect]))];
   const few = focus !== undefined || edges.length <= FEW_EDGES;
-  const name = (label) => shorten(label, few ? 32 : 20);
+  const name = shortener([...new Set([...labels, ...(focus === undefined ? [] : [focus])])], few ? 32 : 20);
   const widthOf = (label) => Math.max(ruler.measureText(name(label)).width + 20, 36);
   const { nodes, trunks, height } =
     focus === undefined
@@ -178,8 +178,9 @@ export function graphCard(graph) {
       "p.note",
       {},
       edges.length < graph.total_edges ? `The strongest ${count(edges.length)} of ` : "",
-      `${plural(graph.total_edges, "dependency", "dependencies")} among ${plural(graph.total_labels, "label")}. `,
-      edges.length > FEW_EDGES ? "Each label hangs from its strongest cause; point at one to see the rest. " : "",
+      `${plural(graph.total_edges, "dependency", "dependencies")} among ${plural(graph.total_labels - graph.linked_labels, "label")}`,
+      graph.linked_labels ? `, and ${count(graph.linked_labels)} of linked keys. ` : ". ",
+      edges.length > FEW_EDGES ? "A label hangs from its strongest other cause, or from none where that would close a loop or lacks room. Point at one to see the rest. " : "",
       "The time beside an arrow is how long the cause acts. ",
       "They show what predicts what, and are no proof of cause.",
     ),
@@ -198,19 +199,24 @@ const edgeTable = (edges) =>
     ]),
   );
 
-function rulesCard(labels, most) {
-  const rows = labels.slice(0, MOST_ROWS).map(({ label, events, rules }) =>
+function rulesCard(graph, labels, most) {
+  const rows = labels.slice(0, MOST_ROWS).map(({ label, events, rules, total_rules: total }) =>
     h(
       "li",
       {},
       labelLink(label),
       h("span.muted", {}, ` ${plural(events, "event")} in training`),
       rules.slice(0, most).map((rule) => h("p", {}, rule)),
-      rules.length > most &&
-        h("small", {}, h("a", { href: address("graph", { label }) }, `${rules.length - most} more`)),
+      total > most
+        ? h("small", {}, h("a", { href: address("graph", { label }) }, `${count(total - most)} more`))
+        : cutNote(rules.length, total, "`foreshock models show` prints them all."),
     ),
   );
-  return card("Rules", firstOf(labels), rows.length ? h("ul.rules", {}, rows) : empty("The model has no such label. One that came after its training appears here once it is retrained."));
+  const none =
+    graph.labels.length < graph.total_labels
+      ? `No such label is among the ${count(graph.labels.length)} of ${count(graph.total_labels)} that the page has.`
+      : "The model has no such label. One that came after its training appears here once it is retrained.";
+  return card("Rules", firstOf(labels), rows.length ? h("ul.rules", {}, rows) : empty(none));
 }
 
 const firstOf = (rows) => rows.length > MOST_ROWS && `${MOST_ROWS} of ${count(rows.length)}`;
@@ -218,11 +224,13 @@ const firstOf = (rows) => rows.length > MOST_ROWS && `${MOST_ROWS} of ${count(ro
 export const graphView = {
   needs: () => ({ graph: {} }),
   search: "Find a label",
-  draw({ graph }, { label, q = "" }) {
+  draw({ graph }, { q = "", ...chosen }) {
+    const label = q ? undefined : chosen.label;
     if (!graph.labels.length) return graphCard(graph);
-    const wanted = (name) => (label === undefined ? name.toLowerCase().includes(q.toLowerCase()) : name === label);
+    const wanted = (name) => (label === undefined ? folded(name).includes(folded(q)) : name === label);
     const edges = graph.edges.filter((edge) => wanted(edge.cause) || wanted(edge.effect));
     const labels = graph.labels.filter((entry) => wanted(entry.label));
+    const leftOut = graph.edges.length < graph.total_edges;
     const picture =
       label === undefined
         ? !q && graphCard(graph)
@@ -230,17 +238,19 @@ export const graphView = {
             label,
             h("a", { href: address("graph") }, "Back to the whole graph"),
             fitted((width) => draw(edges.slice(0, MOST_NEIGHBOURS), label, width)),
+            cutNote(Math.min(edges.length, MOST_NEIGHBOURS), edges.length, "These are the strongest."),
           );
     return [
       picture,
       h(
         "div.columns.even",
         {},
-        rulesCard(labels, label === undefined ? 2 : Infinity),
+        rulesCard(graph, labels, label === undefined ? 2 : Infinity),
         card(
           "Strongest dependencies",
           firstOf(edges),
-          edges.length ? edgeTable(edges.slice(0, MOST_ROWS)) : empty("None."),
+          edges.length ? edgeTable(edges.slice(0, MOST_ROWS)) : empty(leftOut ? "None among those at hand." : "None."),
+          leftOut && h("p.note", {}, `The page has the strongest ${count(graph.edges.length)} of ${count(graph.total_edges)}. \`foreshock graph\` prints them all.`),
         ),
       ),
     ];

@@ -9,6 +9,7 @@ const LIKELY_ROOT = 0.3;
 
 export const kindName = (kind) => kind.replace("_", " ");
 export const kindBadge = (kind) => h("span.badge", { class: kind }, kindName(kind));
+export const kindBadges = (kinds) => [...new Set(kinds)].map(kindBadge);
 
 /** A report holds the timelines of some keys only. */
 export const keyLink = (page, key, t, incident) =>
@@ -19,7 +20,9 @@ export const groupLink = (page, name) =>
   h(page.has("group", name) ? "a.key" : "span.key", { href: address("group", { name }) }, groupName(name));
 export const severityBadge = (severity) => severity && h("span.badge", { class: severity }, severity);
 
-const earlier = (event, t) => (t > event.t ? ` · ${duration(t - event.t)} before` : " · at that instant");
+/** What the key table says of a key has no age. */
+const earlier = (event, t) =>
+  event.label.endsWith(" in the key table") ? "" : t > event.t ? ` · ${duration(t - event.t)} before` : " · at that instant";
 
 export const causes = (because, t) =>
   because
@@ -64,7 +67,9 @@ function incidentRow(page, incident, unfolded) {
           : `lasted ${duration(resolved - t)}`,
         ` · ${moment(t, dated)} `,
         incident.group && [groupLink(page, incident.group), " "],
-        verdictControls(page, incident.incident, resolved === null),
+        incident.situation && incident.situation !== page.situation?.situation && page.has("situation", incident.situation) &&
+          ["· ", h("a", { href: address("situation", { id: incident.situation }) }, "its situation"), " "],
+        verdictControls(page, incident, resolved === null),
       ),
     ),
     strength(incident),

@@ -1,10 +1,10 @@
 // One key's story: its timeline, the events in view, its incidents, its risk and its forecast.
 
-import { muteControl } from "actions";
+import { muteControls } from "actions";
 import { address, card, cutNote, empty, fitted, h, table } from "dom";
 import { asOf, count, duration, figure, moment, plural } from "format";
-import { causes, incidentList, kindBadge, latestFirst } from "incidents";
-import { drawStory } from "key_plot";
+import { causes, incidentList, kindBadges, latestFirst } from "incidents";
+import { drawStory, expectedIn } from "key_plot";
 import { chance, riskName } from "keys";
 import { linesCard } from "lines";
 import { legend } from "plot";
@@ -58,32 +58,48 @@ function eventsCard(page, events) {
     cutNote(rows.length, events.length, "Zoom in to see the rest."));
 }
 
+const stretchOf = (story, parameters) => [Number(parameters.since ?? story.since), Number(parameters.until ?? story.until)];
+
+const addressOf = (parameters, from, until) =>
+  address("key", { ...parameters, since: from?.toFixed(4), until: from === undefined ? null : Math.max(until, from + SHORTEST).toFixed(4) });
+
+/** No step leads further past the present than a tenth of the view. */
+function moves({ status: { now } }, parameters, [since, until], marked) {
+  const span = until - since;
+  const centre = marked && since < marked.t && marked.t < until ? marked.t : since + span / 2;
+  const to = (from, length) => {
+    const start = Math.min(from, now - 0.9 * length);
+    return addressOf(parameters, start, start + length);
+  };
+  const places = {
+    Earlier: to(since - span / 2, span),
+    "Zoom in": to(centre - span / 8, span / 4),
+    "Zoom out": to(since - 1.5 * span, 4 * span),
+    Later: to(since + span / 2, span),
+    Reset: addressOf(parameters),
+  };
+  return h("div.choices", {}, Object.entries(places).map(([text, href]) => h("a", { href, "data-id": text }, text)));
+}
+
 function timelineCards(page, story, parameters) {
-  const [since, until] = [Number(parameters.since ?? story.since), Number(parameters.until ?? story.until)];
+  const [since, until] = stretchOf(story, parameters);
   const lanes = [...story.lanes, ...(story.others.length ? [{ label: "(others)", events: story.others }] : [])]
     .map((lane) => ({ ...lane, events: lane.events.filter((t) => since <= t && t <= until) }));
   const events = lanes.flatMap(({ label, events }) => events.map((t) => ({ t, label }))).sort((a, b) => a.t - b.t);
-  const to = (from, until) => address("key", { ...parameters, since: from?.toFixed(4), until: until && Math.max(until, from + SHORTEST).toFixed(4) });
-  const span = until - since;
   const marked = story.incidents.find((each) => each.incident === parameters.incident);
-  const centre = marked && since < marked.t && marked.t < until ? marked.t : since + span / 2;
-  const moves = {
-    Earlier: to(since - span / 2, until - span / 2),
-    "Zoom in": to(centre - span / 8, centre + span / 8),
-    "Zoom out": to(since - 1.5 * span, until + 1.5 * span),
-    Later: to(since + span / 2, until + span / 2),
-    Reset: to(),
-  };
-  const partial = story.since > since + SHORTEST && (page.live ? "Only the latest events of so long a time are shown." : "The report holds nothing earlier.");
+  const expected = story.rates ? `; the model expected ${figure(expectedIn(story, since, Math.min(until, story.known_until)), 2)}` : "";
+  const zoom = (...range) => (location.hash = addressOf(parameters, ...range));
   return [
     card(
-      `${plural(events.length, "event")} in ${duration(span)} from ${moment(since, page.status.dated)}`,
+      `${plural(events.length, "event")} in ${duration(until - since)} from ${moment(since, page.status.dated)}${expected}`,
       [
         legend([["events", "event"], ...(story.rates ? [["expected, 19 times in 20", "expected"]] : [])]),
-        h("div.choices", {}, Object.entries(moves).map(([text, href]) => h("a", { href, "data-id": text }, text))),
+        moves(page, parameters, [since, until], marked),
       ],
-      fitted((width) => drawStory(page, story, { since, until, lanes, events, marked, width, zoom: (...range) => (location.hash = to(...range)) })),
-      h("p.note", {}, "Drag across the plot to zoom in. ", partial),
+      fitted((width) => drawStory(page, story, { since, until, lanes, events, marked, width, zoom })),
+      h("p.note", {}, "Drag across the plot to zoom in. ",
+        story.rates && story.incidents.some((each) => each.kind === "burst") && "What is expected leaves out what a burst itself would bring about. ",
+        story.since > since + SHORTEST && page.live && "Only the latest events of so long a time are shown."),
     ),
     eventsCard(page, events),
     linesCard(page, story, since, until, parameters.q),
@@ -98,14 +114,15 @@ export const keyView = {
   draw(page, parameters) {
     const [story, { name = "", t, since }] = [page.key, parameters];
     const latest = (t ?? since) !== undefined && page.hasStory(name) && h("a", { href: address("key", { name }) }, "Go to its latest events");
+    const back = since !== undefined && moves(page, parameters, stretchOf(story, parameters));
     if (!story)
-      return card(name, latest, empty(page.live ? "Nothing is known of this key." : "The report does not hold this key. `foreshock serve` shows any key."));
+      return card(name, [latest, back], empty(page.live ? "Nothing is known of this key." : "The report does not hold this key. `foreshock serve` shows any key."));
     const [timeline, events, lines] =
-      story.until === null ? [card("Events", null, empty("The snapshots hold no events of this key up to that time."))] : timelineCards(page, story, parameters);
+      story.until === null ? [card("Events", back, empty("The snapshots hold no events of this key up to that time."))] : timelineCards(page, story, parameters);
     const clicked = (each) => each.incident === parameters.incident;
     const incidents = latestFirst(story.incidents).sort((a, b) => clicked(b) - clicked(a)).slice(0, LISTED_INCIDENTS);
     return [
-      h("div.title", {}, h("h1", {}, name), story.open.map(kindBadge), muteControl(page, name), latest),
+      h("div.title", {}, h("h1", {}, name), kindBadges(story.open), muteControls(page, name, story.mutes, name), latest),
       timeline,
       parameters.q && lines,
       h("div.columns", {},

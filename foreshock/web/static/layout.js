@@ -2,13 +2,15 @@
 
 const ROW = 40;
 
-/** For each label, the edge that it hangs from. Edges come strongest first; none is taken that closes a loop. */
+/** For each label, the edge from its strongest other cause, unless that closes a loop. Edges come strongest first. */
 function branches(edges) {
-  const parents = new Map();
+  const [parents, met] = [new Map(), new Set()];
   for (const edge of edges) {
+    if (edge.cause === edge.effect || met.has(edge.effect)) continue;
+    met.add(edge.effect);
     let above = edge.cause;
     while (above !== edge.effect && parents.has(above)) above = parents.get(above).cause;
-    if (above !== edge.effect && !parents.has(edge.effect)) parents.set(edge.effect, edge);
+    if (above !== edge.effect) parents.set(edge.effect, edge);
   }
   return parents;
 }

@@ -2,13 +2,14 @@
 
 import { mount } from "app";
 import { card, empty, h } from "dom";
-import { moment } from "format";
+import { moment, sentence } from "format";
 
 const EVERY = 2000;
 const PATIENCE = 60000;
 const TOKEN = "foreshock token";
 
 class Unauthorized extends Error {}
+class Refused extends Error {}
 
 let [serving, graph] = [null, null];
 
@@ -22,7 +23,7 @@ async function request(path, options = {}) {
   if (response.status === 401) throw new Unauthorized("a valid token is required");
   const answer = await response.json().catch(() => ({ error: `the server answered with status ${response.status}` }));
   if (response.status === 404 && answer.error.startsWith("nothing is known")) return null;
-  if (answer.error) throw new Error(answer.error);
+  if (answer.error) throw new (response.status === 400 ? Refused : Error)(answer.error);
   return answer;
 }
 
@@ -68,6 +69,8 @@ function signIn(refresh) {
 }
 
 function failed(error, frame) {
+  if (error instanceof Refused)
+    return frame.content.replaceChildren(card("This cannot be shown", null, empty(`${sentence(error.message)}. Go back to choose again.`)));
   const locked = error instanceof Unauthorized;
   const wrong = locked && sessionStorage.getItem(TOKEN) !== null;
   frame.caption.replaceChildren(...(locked ? [] : light("bad", "Not updating")));
@@ -76,11 +79,11 @@ function failed(error, frame) {
   if (locked) frame.content.classList.remove("outdated");
   if (wrong) frame.notices.replaceChildren(h("p", {}, "That token was not accepted."));
   if (wrong) sessionStorage.removeItem(TOKEN);
-  if (locked && !frame.content.querySelector("form")) frame.content.replaceChildren(signIn(frame.refresh));
+  if (locked && !frame.content.querySelector("[type=password]")) frame.content.replaceChildren(signIn(frame.refresh));
 }
 
 export async function start({ actions }) {
-  const refresh = mount({ live: true, actions, hasStory: () => true, has: () => true, get, post, caption, failed });
+  const refresh = mount({ live: true, canAct: actions, hasStory: () => true, has: () => true, get, post, caption, failed });
   for (;;) {
     await refresh().catch(reportError);
     await new Promise((resolve) => setTimeout(resolve, EVERY));

@@ -1,6 +1,6 @@
 // Model versions with the gate's decisions, and the health of the pipeline.
 
-import { card, cutNote, empty, h, table, tile } from "dom";
+import { address, card, cutNote, empty, h, table, tile } from "dom";
 import { bytes, count, duration, figure, moment, plural, sentence } from "format";
 
 const OUTCOMES = { promoted: "good", refused: "quiet", failed: "bad" };
@@ -15,49 +15,54 @@ function graphChanges(changes) {
 
 export const modelsView = {
   needs: () => ({}),
-  draw({ models: { changes, attempts, versions }, status: { dated, shards } }) {
-    const at = (change) => moment(Date.parse(change.at) / 1000);
+  draw({ models: { changes, attempts, versions }, status: { dated, shards, state } }) {
+    const at = (t) => t !== null && moment(t, dated);
     const inUse = changes.findIndex((change) => shards.some((shard) => shard.model === change.version));
     const version = (id) => id && [h("code", {}, id), h("span.muted", {}, ` ${versions[id].name}`)];
     const served = changes.map((change, index) => {
       const { events, labels, until, log_likelihood: fit } = versions[change.version];
       const badges = [
-        index === inUse && h("span.badge.good", {}, "serving"),
-        index === 0 && inUse !== 0 && h("span.badge.warn", {}, "chosen, not yet in use"),
+        index === 0 && h("span.badge.good", {}, "serving"),
+        index === 0 && inUse !== 0 && h("span.badge.warn", {}, "not yet in use"),
+        index > 0 && index === inUse && h("span.badge.quiet", {}, ["finished", "stopped"].includes(state) ? "used last" : "still in use"),
         index === 0 && change.held && h("span.badge.warn", {}, "held"),
       ];
       return [
         version(change.version),
         badges,
-        change.reason,
-        at(change),
-        index > 0 && at(changes[index - 1]),
+        h("span", { title: `Chosen at ${moment(Date.parse(change.at) / 1000)} UTC, by the wall clock` }, change.reason),
+        at(change.since),
+        change.since !== null && at(changes.slice(0, index).findLast((later) => later.since !== null)?.since ?? null),
         moment(until, dated),
         count(events),
         count(labels),
         fit.toFixed(3),
       ];
     });
+    // Where a challenger lost, the champion may go on as a new version with newer risks. No gate has passed that one.
+    const isRenewal = ({ outcome, version }) =>
+      outcome === "promoted" && !versions[version].passed && !changes.some((change) => change.serial === 1 && change.version === version);
     const tried = attempts.map((attempt) => [
       moment(attempt.until, dated),
       attempt.trigger,
-      version(attempt.version),
-      h("span.badge", { class: OUTCOMES[attempt.outcome] }, attempt.outcome),
+      ...(isRenewal(attempt)
+        ? [h("span.badge.quiet", {}, "refused"), [version(attempt.version), h("small.when", {}, "the champion, renewed")]]
+        : [h("span.badge", { class: OUTCOMES[attempt.outcome] }, attempt.outcome), version(attempt.version)]),
       [attempt.detail, graphChanges(versions[attempt.version]?.graph_changes)],
     ]);
     return [
       card(
         "Models that served",
-        "latest first",
+        `latest first, by the log's ${dated ? "time (UTC)" : "own clock"}`,
         served.length
-          ? table(["Version", "", "Why", "From (UTC)", "Until", "Learned up to", "#Events", "#Labels", "#Held-out log-likelihood"], served)
+          ? table(["Version", "", "Why", "From", "Until", "Learned up to", "#Events", "#Labels", "#Held-out log-likelihood"], served)
           : empty("None yet. The first is trained when the warm-up ends."),
       ),
       card(
         "Retraining",
         "a challenger serves only if it beats the champion by more than noise",
         tried.length
-          ? table(["Events up to", "Trigger", "Challenger", "Outcome", "The gate's decision"], tried)
+          ? table(["Events up to", "Trigger", "Challenger", "Version", "The gate's decision"], tried)
           : empty("No retraining so far. See --retrain-every."),
       ),
     ];
@@ -80,10 +85,9 @@ export function troubles({ status, models }) {
   ].filter(Boolean);
 }
 
-function dataCards({ data: { rejected, late, late_keys: lateKeys, clocks }, mutes: { mutes }, status }) {
+function dataCards({ data: { rejected, late, late_keys: lateKeys, clocks }, status }) {
   const span = (row) => [moment(row.first, status.dated), moment(row.last, status.dated)];
   const tall = (...contents) => h("div.tall", {}, table(...contents));
-  const lasting = mutes.filter((mute) => !mute.about);
   return [
     clocks.length > 0 &&
       card("Wrong clocks", "told by the lines around their own; the offset is taken off",
@@ -91,19 +95,15 @@ function dataCards({ data: { rejected, late, late_keys: lateKeys, clocks }, mute
           [row.key, `${duration(Math.abs(row.offset))} ${row.offset > 0 ? "fast" : "slow"}`, ...span(row)])),
         cutNote(clocks.length, status.wrong_clocks, "The log names them all.")),
     card("Rejected rows", "latest first; the rejected records hold the rows themselves",
-      rejected.length ? tall(["Source", "#Position", "Reason"], rejected.map((row) => [row.source, row.position, row.reason])) : empty("None at hand."),
+      rejected.length ? tall(["Source", "#Position", "Reason"], rejected.map((row) => [row.source, row.position, row.reason])) : empty(status.rejected ? "None at hand." : "None."),
       cutNote(rejected.length, status.rejected, "The rejected records have them all.")),
     lateKeys.length > 0 &&
       card("Keys with late events", "latest first",
         tall(["Key", "#Events", "#Late by up to", "From", "Until"], lateKeys.map((row) =>
           [row.key, count(row.events), duration(row.behind), ...span(row)]))),
     card("Late events", "latest first",
-      late.length ? tall(["Key", "Label", "Time", "#Late by"], late.map((row) => [row.key, row.label, moment(row.t, status.dated), duration(row.behind)])) : empty("None."),
+      late.length ? tall(["Key", "Label", "Time", "#Late by"], late.map((row) => [row.key, row.label, moment(row.t, status.dated), duration(row.behind)])) : empty(status.late ? "None at hand." : "None."),
       cutNote(late.length, status.late, "A longer --lateness would wait for such events.")),
-    lasting.length > 0 &&
-      card("Mutes", "`foreshock mute remove ID` ends one",
-        table(["Id", "Key", "Label", "From", "For", "Reason"], lasting.map((mute) =>
-          [h("code", {}, mute.id), mute.key, mute.label, moment(mute.start, status.dated), duration(mute.length) + (mute.every ? `, every ${duration(mute.every)}` : ""), mute.reason]))),
   ];
 }
 
@@ -148,7 +148,7 @@ export const healthView = {
         status.missed_files + status.missed_bytes > 0 &&
           tile("Missed", bytes(status.missed_bytes), `at least; ${plural(status.missed_files, "file")} went unfinished`),
         status.dropped_datagrams > 0 && tile("Dropped over UDP", count(status.dropped_datagrams), "no room; TCP would wait"),
-        tile("Muted incidents", count(status.muted), "raised no alert"),
+        tile("Muted incidents", count(status.muted), h("a", { href: address("actions") }, "raised no alert")),
         tile("Keys dropped", count(status.evicted), "to make room; see --max-keys"),
       ),
       card(
@@ -164,7 +164,7 @@ export const healthView = {
             "#Events",
             "#Per second",
             "#Late",
-            "#Keys",
+            "#Live keys",
             "#Key state",
             "#Heard from",
           ],

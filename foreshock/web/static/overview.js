@@ -4,7 +4,7 @@ import { address, card, empty, h, table, tile } from "dom";
 import { asOf, compact, count, duration, moment, plural, rateUnit, sentence } from "format";
 import { graphCard } from "graph";
 import { firedInAll, incidentList, keyLink, kindBadge, kindName, latestFirst, strongestFirst } from "incidents";
-import { chance, riskName } from "keys";
+import { chance, liveKeys, riskName } from "keys";
 import { budgetTile, situationList } from "situations";
 import { timelineCard } from "timeline";
 
@@ -73,8 +73,8 @@ function verdict({ status, incidents, situations, planted }) {
 }
 
 function tiles({ status, models, situations, summary }) {
-  const version = status.shards.find((shard) => shard.model)?.model ?? models.serving;
-  const serving = models.versions[version];
+  const serving = models.versions[models.serving];
+  const waits = status.shards.some((shard) => shard.model && shard.model !== models.serving);
   const [seconds, unit] = rateUnit(status.rate || 1);
   const running = !["finished", "stopped"].includes(status.state);
   return h(
@@ -85,9 +85,11 @@ function tiles({ status, models, situations, summary }) {
       compact(status.events),
       running ? `${compact(status.rate * seconds)} per ${unit}` : `${plural(status.rejected, "row")} rejected`,
     ),
-    tile("Keys", count(summary?.keys ?? status.keys), serving && plural(summary?.labels ?? serving.labels, "label")),
+    summary?.keys > status.keys
+      ? tile("Keys", count(summary.keys), `${count(status.keys)} ${liveKeys(status)}, ${plural(summary.labels, "label")}`)
+      : tile(summary ? "Keys" : "Live keys", count(status.keys), serving && plural(summary?.labels ?? serving.labels, "label")),
     budgetTile(situations),
-    tile("Model", serving?.name ?? "none yet", version),
+    tile("Model", serving?.name ?? "none yet", [models.serving, waits && ", not yet in use"]),
   );
 }
 
@@ -105,7 +107,7 @@ function plantedCard(page) {
 }
 
 function riskCard(page) {
-  const ranked = page.keys.keys.filter((row) => row.risks.length).slice(0, ROWS);
+  const ranked = page.keys.keys.filter((row) => row.risks?.length).slice(0, ROWS);
   const names = new Set(ranked.map((row) => riskName(row.risks[0])));
   const rows = ranked.map(({ key, risks: [risk] }) => [
     [keyLink(page, key), names.size > 1 && h("span.muted", {}, ` ${riskName(risk)}`)],
@@ -126,7 +128,7 @@ function situationCard(page) {
   const { open, resolved } = page.situations;
   const [title, situations] =
     page.status.state === "finished"
-      ? ["Widest situations", [...open, ...resolved].filter((each) => !each.joined).sort((a, b) => b.size - a.size).slice(0, 3)]
+      ? [resolved.length >= 100 ? "Widest of the latest situations" : "Widest situations", [...open, ...resolved].filter((each) => !each.joined).sort((a, b) => b.size - a.size).slice(0, 3)]
       : ["Open situations", open.slice(0, ROWS)];
   return situations.length > 0 && card(title, h("a", { href: address("situations") }, "All situations"), situationList(page, situations));
 }

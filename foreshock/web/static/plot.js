@@ -3,7 +3,8 @@
 import { h, svg } from "dom";
 import { compact, tickTime } from "format";
 
-const CLOCK_STEPS = [1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400, 172800, 604800];
+const DAY_STEPS = [1, 2, 4, 7, 14, 30, 60, 120, 180, 365].map((days) => 86400 * days);
+const CLOCK_STEPS = [1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 10800, 21600, 43200, ...DAY_STEPS];
 
 function decimalStep(least) {
   const power = 10 ** Math.floor(Math.log10(least));

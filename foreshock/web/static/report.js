@@ -21,23 +21,24 @@ export function start(data) {
     situation: ({ id }) => data.situation.find((each) => each.situation === id),
     group: ({ name }) => data.group.find((each) => each.name === name),
     keys({ q }) {
-      if (!q) return data.keys;
-      const names = search(data.names, q, (name) => name);
-      const rowOf = (key) => data.keys.keys.find((row) => row.key === key) ?? { key, open: [], risks: [], forecast: null };
-      return { keys: names.slice(0, 100).map(rowOf), matching: names.length, searched: data.names.length };
+      const rows = new Map(data.keys.keys.map((row) => [row.key, row]));
+      const kind = folded(q ?? "").replaceAll(" ", "_");
+      const names = search(data.names, q, (name) => name, (name) => (rows.get(name)?.open.includes(kind) ? q : name));
+      const keys = names.slice(0, 100).map((key) => rows.get(key) ?? { key, leftOut: true });
+      return { keys, matching: q ? names.length : data.keys.matching, searched: data.names.length };
     },
     groups({ q }) {
       const groups = search(data.groups.groups, q, (group) => group.name);
-      return q ? { ...data.groups, groups, matching: groups.length } : data.groups;
+      return q ? { ...data.groups, groups, matching: groups.length, unsearched: data.groups.matching - data.groups.groups.length } : data.groups;
     },
     incidents({ q }) {
       if (!q) return data.incidents;
-      const words = (each) => `${each.key} ${each.label ?? ""} ${kindName(each.kind)} ${each.message} ${each.incident}`;
+      const words = (each) => `${each.key} ${each.label ?? ""} ${each.kind} ${kindName(each.kind)} ${each.message} ${each.incident}`;
       const [open, resolved] = ["open", "resolved"].map((part) => search(data.incidents[part], q, (each) => each.key, words));
       const kept = data.incidents.open.length + data.incidents.resolved.length;
       return { open, resolved, matching: { open: open.length, resolved: resolved.length }, kept };
     },
-    mutes: () => data.mutes ?? { mutes: [] },
+    handover: ({ since, over }) => since === undefined && Object.hasOwn(data.handover, over) && data.handover[over],
   };
   mount({
     live: false,

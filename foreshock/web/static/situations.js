@@ -2,12 +2,12 @@
 
 import { verdictControls } from "actions";
 import { address, card, cutNote, empty, fitted, h, svg, tile } from "dom";
-import { count, duration, figure, moment, percent, plural, shorten } from "format";
+import { count, duration, figure, moment, percent, plural, shortener } from "format";
 import { groupLink, incidentList, keyLink, kindName, severityBadge } from "incidents";
 import { quoted } from "lines";
 import { legend, plot, timeAxis } from "plot";
 
-const [ROW, NODE_ROW, LISTED, LABELS] = [18, 30, 50, 12];
+const [ROW, NODE_ROW, LISTED, LABELS] = [18, 36, 50, 12];
 const isOpen = (situation) => situation.status !== "resolved";
 
 function lasting(situation, { now, dated }) {
@@ -42,14 +42,15 @@ function budgetNote({ budget }) {
     free > 0 && ` ${plural(free, "more page has", "more pages have")} not: rules, errors, risks, overwhelming evidence and acknowledged pages are free.`);
 }
 
-export const situationList = (page, situations) =>
+export const situationList = (page, situations, more = () => null) =>
   h("ul.incidents", {}, situations.map((each) =>
     h("li.incident.situation", {},
       h("div", {}, severityBadge(each.severity)),
       h("div.what", {},
         h("p", {}, situationLink(page, each.situation, each.message)),
         quoted(each, page.status, false),
-        h("small", {}, lasting(each, page.status), leads(page, each), isOpen(each) && verdictControls(page, each.situation, true))),
+        h("small", {}, lasting(each, page.status), leads(page, each), verdictControls(page, each, isOpen(each))),
+        more(each)),
       each.size > 0 && h("div.score", {}, h("b", {}, count(each.size)), h("small", {}, each.size === 1 ? "key" : "keys")))));
 
 export const situationsView = {
@@ -69,7 +70,8 @@ const linked = (page, key, t, incident, ...content) =>
 
 function drawOnsets(page, { members, incidents }, end, width) {
   const above = members.length * ROW + 4;
-  const left = Math.min(24 + 7 * Math.max(...members.map(({ key }) => key.length)), 200, width / 3);
+  const left = Math.min(24 + 7 * Math.max(...members.map(({ key }) => key.length)), width > 600 ? 300 : 0.45 * width);
+  const short = shortener(members.map(({ key }) => key), Math.floor((left - 16) / 7));
   const { root, x, right } = plot({ width, height: 34, left, x: timeAxis(members[0].onset, end, page.status.dated), y: { max: 1, format: () => "" } });
   root.setAttribute("height", 34 + above);
   root.setAttribute("viewBox", `0 ${-above} ${width} ${34 + above}`);
@@ -80,7 +82,7 @@ function drawOnsets(page, { members, incidents }, end, width) {
         svg("rect.bar", { class: kind, x: x(t), y: middle - 5, height: 10, rx: 2, width: Math.max(x(Math.min(resolved ?? end, end)) - x(t), 3) }, svg("title", {}, message)));
     root.append(
       svg("line.grid", { x1: left, x2: right, y1: middle, y2: middle }),
-      linked(page, key, own[0]?.t, own[0]?.incident, svg("text.label", { x: left - 10, y: middle + 4, "text-anchor": "end" }, shorten(key, Math.floor((left - 16) / 7)))),
+      linked(page, key, own[0]?.t, own[0]?.incident, svg("text.label", { x: left - 10, y: middle + 4, "text-anchor": "end" }, short(key), svg("title", {}, key))),
       ...own.map(bar),
       svg("circle.dot.event", { cx: x(onset), cy: middle, r: 3 }),
     );
@@ -107,13 +109,14 @@ function drawTopology(page, { members, links, origin }, width) {
       level.slice(first, first + across).forEach((key, index, row) => places.set(key, [(width * (index + 0.5)) / row.length, 12 + rows * (NODE_ROW + 8)]));
   }
   const onsets = new Map(members.map(({ key, onset }) => [key, onset]));
+  const short = shortener([...places.keys()], 13);
   const tone = (key) => (key === origin[0]?.key ? "critical" : onsets.has(key) ? "warning" : "quiet");
   return svg("svg.plot.topology", { width, height: rows * (NODE_ROW + 8) },
     links.map((link) => link.map((key) => places.get(key))).map(([[x1, y1], [x2, y2]]) => svg("line.axis", { x1, y1, x2, y2 })),
     [...places].map(([key, [x, y]]) =>
       linked(page, key, onsets.get(key), null,
         svg("circle.dot", { class: tone(key), cx: x, cy: y, r: onsets.has(key) ? 7 : 4 }),
-        svg("text.halo", { x: x + 10, y: y + 4 }, shorten(key, 11), svg("title", {}, key)))));
+        svg("text.halo", { x, y: y + 19, "text-anchor": "middle" }, short(key), svg("title", {}, key)))));
 }
 
 export const situationView = {
@@ -121,14 +124,16 @@ export const situationView = {
   needs: ({ id = "" }) => ({ situation: { id } }),
   draw(page) {
     const found = page.situation;
-    if (!found) return card("Situation", null, empty("This situation is not among the latest, or has not been reported yet."));
+    if (!found) return card("Situation", null, empty(page.live
+      ? "This situation is not among the latest, or has not been reported yet."
+      : "The report holds only the widest situations. `foreshock serve` shows any."));
     const { members, incidents, origin, links } = found;
     const end = Math.max(isOpen(found) ? page.status.now : found.t, (members[0]?.onset ?? 0) + 1);
     const likely = origin.map(({ key, t, share }, rank) => [rank ? ", " : "", keyLink(page, key, t), ` ${percent(share)}`]);
     return [
-      h("div.summary", {},
+      h("div.summary.wordy", {},
         h("section.verdict", { class: isOpen(found) ? found.severity : "good" }, h("h1", {}, found.message),
-          h("p", {}, severityBadge(found.severity), lasting(found, page.status), leads(page, found), verdictControls(page, found.situation, isOpen(found), incidents.map((each) => each.incident))),
+          h("p", {}, severityBadge(found.severity), lasting(found, page.status), leads(page, found), verdictControls(page, found, isOpen(found))),
           h("div.chips", {}, found.labels.slice(0, LABELS).map((label) => h("span.chip", {}, h("b", {}, label))),
             found.labels.length > LABELS && h("span.chip", {}, `${count(found.labels.length - LABELS)} more`))),
         h("div.tiles", {},

@@ -2,16 +2,19 @@ import json
 from datetime import UTC, datetime
 from urllib.request import Request
 
+import polars as pl
 import pytest
 import yaml
 
 from foreshock.domain.rules import Rule
 from foreshock.streams.engine.inputs import Rules
+from foreshock.streams.store import feedback
 from tests.connectors.sinks.conftest import FIRING, situation
 from tests.deploy.files import DEPLOY
 from tests.networks import SITES, ring_model
 from tests.programs import alertmanager, eventually, fetch, free_port
-from tests.streaming import Both, feed, fleet_of, play
+from tests.streaming import Both, burst, feed, fleet_of, play
+from tests.web.fleets import CALM, START, Shift, flood
 
 pytestmark = pytest.mark.ops
 
@@ -65,6 +68,41 @@ def test_an_incident_that_came_and_went_during_an_outage_is_still_notified(start
         (notified,) = eventually(lambda: hook.taken)[0]["alerts"]
         assert (notified["status"], notified["annotations"]["resolution"]) == ("firing", "It is resolved.")
         eventually(lambda: not active(address))
+
+
+def test_an_acknowledged_page_brings_no_new_notice_and_a_dismissed_one_ends_unheld(start, launch, hook, tmp_path):
+    spreading = [event for n in range(2, 12) for event in burst(f"unit-{n}", START + 61)]
+    shift = Shift(tmp_path / "plant", [*CALM, *flood(), *spreading], severity="*=warning")
+
+    def send(records):
+        sink.add("situations", records.situations.filter(pl.col("t") >= START))
+
+    def shown():
+        return json.loads(fetch(f"{address}/api/v2/alerts"))
+
+    def notices():
+        return [(each["labels"]["situation"], each["labels"]["severity"]) for b in hook.taken for each in b["alerts"]]
+
+    with launch(free_port()) as address, start(alertmanager=address, deliver="situations", deliver_old=True) as sink:
+        send(shift.until(START + 60))
+        ((page, _),) = eventually(notices)
+        feedback.acknowledge(shift.store, page, "")
+        send(grown := shift.until(START + 150))
+        assert grown.situations.filter(situation=page)["severity"][-1] == "critical"
+        (alert,) = eventually(lambda: [each for each in shown() if each["annotations"]["size"] == "11"])
+        assert (alert["annotations"]["acknowledged"], alert["labels"]["severity"], len(shown())) == (
+            "true",
+            "warning",
+            1,
+        )
+
+        feedback.dismiss(shift.store, page, "")
+        send(shift.take_mutes())
+        eventually(lambda: not shown())
+        assert notices() == [(page, "warning")]
+        feedback.undo(shift.store, page)
+        send(shift.until(START + 160))
+        assert eventually(lambda: notices()[1:])[0][0] != page
 
 
 def test_open_incidents_come_back_after_both_sides_restart(start, launch, alerts):

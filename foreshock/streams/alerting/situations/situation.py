@@ -13,6 +13,7 @@ from foreshock.domain.quotes import MOST_QUOTED, Quote
 from foreshock.domain.rules import SEVERITIES
 from foreshock.streams.alerting.alert_records import Change, resolved_after
 from foreshock.streams.alerting.detectors import KINDS
+from foreshock.streams.alerting.incidents import DISMISSED
 from foreshock.streams.alerting.situations.origin import rank_origins
 from foreshock.streams.state.fleet_index import FleetIndex
 
@@ -144,6 +145,7 @@ class Situation:
             "labels": labels,
             "runbook": self.runbook,
             "joined": joined,
+            "dismissed": remark == DISMISSED,
             **Quote.joining(map(Quote.from_json, self.quotes.values())).fields(),
         }
 

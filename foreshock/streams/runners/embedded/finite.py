@@ -79,7 +79,7 @@ def run_finite(
             with stop_requests() as stop:
                 if not run.stream(stop, playback):
                     return None
-            summary = pipeline.summary() | {"warmup_end": seconds(cut)}
+            summary = pipeline.summary() | {"keys": source.count_keys(), "warmup_end": seconds(cut)}
         folder.write(SUMMARY, as_json(summary))
         return summary
 

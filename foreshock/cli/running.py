@@ -69,6 +69,7 @@ def run(settings: Settings, sources: _Sources = None) -> None:
 def _run(
     sources: list[str], out: Path, settings: Settings, find_planted: Callable[[], _Planted], watched: _Watched = None
 ) -> None:
+    from foreshock.connectors.sinks.parquet import write_parquet
     from foreshock.connectors.store import Store
     from foreshock.web.report import write_report
     from foreshock.web.server import serving
@@ -78,6 +79,8 @@ def _run(
         summary = _go_live(sources, out, settings) if live else _finish(sources, out, settings, watched)
         planted = find_planted()
         write_report(out, store, summary, planted)
+        if settings.parquet:
+            write_parquet(out)
         print_planted(planted)
         print_summary(summary, out)
         if served and not live:

@@ -66,6 +66,9 @@ class Running(KeyLimits, Scoring, Named):
     shards: int | None = option(
         None, "Independent groups of keys. Default: 1, or 4 on Kafka.", ge=1, le=1024, also=("reshard",)
     )
+    parquet: bool = option(
+        False, "When the run ends, also write its records as Parquet.", only=("run",), shapes_result=False
+    )
     batch_size: int = option(
         65_536, "Events processed at a time. It never changes a result.", ge=1, shapes_result=False
     )

@@ -3,12 +3,14 @@ import signal
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 
 from foreshock.basics.durations import SECOND
 from foreshock.basics.errors import InputError
 from foreshock.connectors.mutes import write_mute
 from foreshock.connectors.store import Store
+from foreshock.domain.frames import SCHEMAS
 from foreshock.domain.mutes import Mute
 from foreshock.streams.store.model_folders import load_model, save_model
 from tests.commands import FORESHOCK, command, summary, written
@@ -55,6 +57,17 @@ def test_batches_and_shards_change_no_record_of_a_frozen_model(log, model, tmp_p
         command("run", log, "--out", tmp_path / name, "--model", model, "--half-life", "never", *extra)
     for name in ("alerts", "forecasts"):
         assert written(tmp_path / "other", name) == written(tmp_path / "plain", name) != []
+
+
+def test_records_are_copied_to_parquet_even_after_the_run(log, model, tmp_path):
+    out = tmp_path / "run [1]"
+    for more in (), ("--parquet",):
+        command("run", log, "--out", out, "--model", model, *more)
+    for kind, schema in SCHEMAS.items():
+        found, records = pl.read_parquet(out / f"{kind}.parquet", glob=False), written(out, kind)
+        assert found.schema == schema | {"datetime": pl.Datetime("ns", "UTC")}
+        assert found.select(list(records[0]) if records else pl.all()).to_dicts() == records
+    assert written(out, "alerts") and not written(out, "risks")
 
 
 def test_a_mute_keeps_its_time_out_of_the_first_model(tmp_path):

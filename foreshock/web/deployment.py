@@ -36,7 +36,7 @@ STALE_AFTER = 60
 _MOST_KEYS, _MOST_RANGES = 100, 7
 _MOST_SORTED = 100_000
 _RISK_FIELDS = "t", "target", "horizon", "p", "because"
-_FORECAST_FIELDS = "t", "next", "wait", "horizon", "counts"
+_FORECAST_FIELDS = "t", "next", "wait", "p_end", "horizon", "counts"
 _KIND = pl.concat_str("kind", pl.col("kind").str.replace("_", " "), separator=" ")
 """To be searched: as records have it, and as the page does."""
 _TOTALS = ("events", "late", "rejected", "keys", "evicted", "open", "muted")

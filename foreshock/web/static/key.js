@@ -15,12 +15,13 @@ function forecastCard(page, forecast) {
   if (!forecast) return null;
   const wait = (seconds) => (seconds === null ? "perhaps never" : duration(seconds));
   const { p10, p50, p90 } = forecast.wait;
+  const ending = forecast.p_end >= 0.01 ? [{ label: "(nothing more)", p: forecast.p_end }] : [];
   return card(
     "Next event",
     asOf(forecast.t, page.status),
     table(
       ["Label", "Chance"],
-      forecast.next.map(({ label, p }) => [label, chance(p, "expected")]),
+      [...forecast.next, ...ending].map(({ label, p }) => [label, chance(p, "expected")]),
     ),
     h(
       "p.note",

@@ -9,6 +9,7 @@ import pytest
 from foreshock.basics.durations import SECOND
 from foreshock.domain.mutes import Mute
 from foreshock.domain.records import merge
+from foreshock.models.contract import Forecast
 from foreshock.settings import make_settings
 from foreshock.streams.engine.inputs import Activation, Mutes
 from foreshock.streams.engine.processor import Processor
@@ -88,6 +89,19 @@ def test_the_chance_of_an_end_is_learned_in_the_warm_up(options):
     assert closed["wait"].struct["p10"].count() == len(closed) >= 100 and closed["wait"].struct["p50"].count() == 0
     total = forecasts["next"].list.eval(pl.element().struct["p"]).list.sum() + forecasts["p_end"]
     assert total.is_between(0.99, 1).all()
+
+
+def test_an_end_that_the_model_foresees_is_counted_once(monkeypatch):
+    model = case_model().model
+
+    def forecast(self, state, factors, top):
+        return Forecast.of(np.full((len(state), 4), 0.7 / 4), np.tile([1, 9, np.inf], (len(state), 1)), top)
+
+    monkeypatch.setattr(type(model), "forecast", forecast)
+    monkeypatch.setattr(type(model), "integral", lambda self, state, times: np.full(len(state), -np.log(0.3)))
+    (found,) = feed(serving(case_model(), forecast_every="event"), [("case", "open", 0)]).forecasts.to_dicts()
+    assert (found["p_end"], sum(each["p"] for each in found["next"])) == pytest.approx((0.3, 0.7), abs=1e-4)
+    assert found["wait"] == {"p10": 1, "p50": 9, "p90": None}
 
 
 def test_nothing_follows_an_end_label():

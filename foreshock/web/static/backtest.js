@@ -28,7 +28,7 @@ const FINDINGS = { better: "Better than a simple rule", worse: "Worse than a sim
 function summary(result) {
   const { foreshock: ours, rule, base_rate: base, failures, verdict } = result;
   const caught = `Caught ${count(ours.caught)} of ${plural(failures, "failure")}, with ${plural(ours.false_callouts, "false call-out")}`;
-  return h("div.summary", {},
+  return h("div.summary.wordy", {},
     h("section.verdict.info", {}, h("h1", {}, `${FINDINGS[verdict.finding]}: ${riskName(result)}`),
       [verdict.sentence, `${caught}.`, ...result.notes].map((sentence) => h("p", {}, sentence))),
     h("div.tiles", {},

@@ -44,7 +44,8 @@ export function table(headings, rows, isMarked = () => false) {
   const align = (column) => ({ class: headings[column].startsWith("#") ? "number" : null });
   const head = h("tr", {}, names.map((name, column) => h("th", align(column), name)));
   const body = rows.map((row, index) =>
-    h("tr", { "aria-current": isMarked(index) }, row.map((cell, column) => h("td", { ...align(column), "data-name": names[column] }, cell))));
+    h("tr", { "aria-current": isMarked(index) }, row.map((cell, column) =>
+      h("td", { ...align(column), "data-name": names[column], colspan: column === row.length - 1 && names.length - column }, cell))));
   const room = headings.reduce((sum, heading) => sum + (heading.startsWith("#") ? 1 : 2), 0);
   return h("div.scroll", {}, h("table", { class: room > 5 && "wide" }, h("thead", {}, head), h("tbody", {}, body)));
 }

@@ -1,8 +1,10 @@
 // The report: the API's answers are in the page, and are searched here.
 
 import { mount } from "app";
-import { folded, moment } from "format";
+import { folded, moment, tickTime } from "format";
 import { kindName } from "incidents";
+
+const MONTH = 30 * 86400;
 
 /** Those that contain the text, an exact match of `nameOf` first. */
 function search(items, q = "", nameOf, textOf = nameOf) {
@@ -47,9 +49,10 @@ export function start(data) {
     hasStory: (key, t) => storyOf(key, t) !== undefined,
     has: (route, name) => routes[route]({ id: name, name }) !== undefined,
     get: (route, query) => (route in routes ? routes[route](query) : data[route]),
-    caption: ({ first, now, dated }) => [
-      first === null ? "Report" : `Report · ${moment(first, dated)} to ${moment(now, dated)}`,
-    ],
+    caption({ first, now, dated }) {
+      const when = (t) => (now - first > MONTH ? tickTime(t, MONTH, dated) : moment(t, dated));
+      return [first === null ? "Report" : `Report · ${when(first)} to ${when(now)}`];
+    },
     failed: reportError,
   })();
 }

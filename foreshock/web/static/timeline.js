@@ -29,7 +29,7 @@ function draw(page, timeline, width) {
   if (learned > start) {
     root.append(svg("rect.warmup", { x: left, y: -lanes, width: x(learned) - left, height: bottom + lanes }));
     if (x(learned) - left > 70)
-      root.append(svg("text.halo", { x: (left + x(learned)) / 2, y: 12 - lanes, "text-anchor": "middle" }, "warm-up"));
+      root.append(svg("text.halo", { x: (left + x(learned)) / 2, y: 8, "text-anchor": "middle" }, "warm-up"));
   }
   for (const { since: t } of page.models.changes.slice(0, -1)) {
     if (t !== null && t > start && t < end)

@@ -16,7 +16,6 @@ from foreshock.basics.hashing import hash_texts, shards_of
 from foreshock.connectors.snapshots import Manifest, Snapshots
 from foreshock.connectors.store import Store
 from foreshock.domain.events import EVENTS, no_events
-from foreshock.models.contract import PointProcess
 from foreshock.models.log import Batch
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.templates import Merges
@@ -154,7 +153,7 @@ def describe_timeline(
         first = max(start - _UNSEEN, 0)
         replayed = np.union1d([first], first + np.flatnonzero(usual[first:stop]))
         edges = since + np.linspace(0, until - since, STEPS + 1).astype(np.int64)
-        total, by_label = _rates(fitted.model, [labels[event] for event in replayed], times[replayed], edges, lanes)
+        total, by_label = _rates(fitted, [labels[event] for event in replayed], times[replayed], edges, lanes)
     return {
         "since": seconds(since),
         "until": seconds(until),
@@ -166,15 +165,21 @@ def describe_timeline(
 
 
 def _rates(
-    model: PointProcess, labels: list[str], times: Ints, edges: Ints, lanes: list[str]
+    fitted: Fitted, labels: list[str], times: Ints, edges: Ints, lanes: list[str]
 ) -> tuple[list[float], dict[str, list[float]]]:
-    """Mean rates per second between the edges. The total is exact; a label's is sampled, densely after events."""
+    """Mean rates per second between the edges. The total is exact; a label's is sampled, densely after events.
+
+    They are scaled by the key's own rate factor, as far as these events show it.
+    """
+    model = fitted.model
     names, present = model.basis.names, {*labels, *lanes}
     code_of = {label: code for code, label in enumerate(names) if label in present}
     codes = np.array([code_of.get(label, model.basis.unknown) for label in labels])
     batch = Batch(np.zeros(len(times), np.int64), codes, times.copy())
     instants = batch.instant_ends()
-    kept = model.advance(model.new_state(1), batch, instants).kept
+    scores, scored = model.advance(model.new_state(1), batch, instants), times > times[0]
+    kept, known = scores.kept, np.count_nonzero(codes[scored] != model.basis.unknown)
+    factor = (fitted.prior_shape + known) / (fitted.prior_shape + scores.integral[scored].sum())
     soon_after = (times[:, None] + (_SAMPLES * (edges[1] - edges[0])).astype(np.int64)).ravel()
     cuts = np.union1d(edges, soon_after[(soon_after > edges[0]) & (soon_after < edges[-1])])
     starts, ends = cuts[:-1], cuts[1:]
@@ -185,7 +190,7 @@ def _rates(
     steps, lengths = np.searchsorted(edges, starts, "right") - 1, np.diff(edges) / SECOND
 
     def mean(amounts: Floats) -> list[float]:
-        return [float(f"{rate:.3g}") for rate in np.bincount(steps, amounts, STEPS) / lengths]
+        return [float(f"{rate:.3g}") for rate in factor * np.bincount(steps, amounts, STEPS) / lengths]
 
     if len(state) * len(names) > _MOST_RATES:
         return mean(expected), {}

@@ -9,12 +9,14 @@ from foreshock.domain.fleet import NO_FLEET, WHOLE_FLEET, Fleet
 from foreshock.domain.levels import ERROR
 from foreshock.domain.mutes import Mute, Verdicts
 from foreshock.streams.alerting.alert_records import Change
+from foreshock.streams.alerting.detectors import KINDS
 from foreshock.streams.alerting.incidents import VAGUE
 
 _OF_AN_ERROR = 1.0
 """Evidence about an error pages where ten times rarer evidence about anything else would."""
 _DOUBT = math.log10(2.5)
 """What a dismissal asks of its like beyond its own score; and what dismissals must take from an error to stop it."""
+_OF_FEWER = {kind for kind, detector in KINDS.items() if detector.fewer}
 
 
 class Importance:
@@ -61,6 +63,8 @@ class Importance:
         if not change.group:
             return []
         within = [mute for mute in self._dismissals if change.onset - self._close <= mute.start <= change.time]
+        # A flood crowds its key's other labels out of the counts, but cannot lower a total.
+        within = [mute for mute in within if change.label or not change.fewer or mute.kind in _OF_FEWER]
         if change.group == WHOLE_FLEET or not within:
             return within
         members = set(map(glob.escape, [change.group, *self._fleet.members(glob.escape(change.group))]))

@@ -9,7 +9,7 @@ export const percent = (p) =>
 export const bytes = (n) => (n < 1e6 ? `${figure(n / 1e3)} kB` : `${figure(n / 1e6)} MB`);
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1);
 
-/** Gives a function that cuts each of these names to `most` letters, at whichever places leave most of them different. */
+/** Gives a function that cuts each of these names to `most` letters, at whichever places leave them different. */
 export function shortener(names, most) {
   const longest = names.reduce((a, b) => (b.length > a.length ? b : a), "");
   const shared = (at) => [...Array(longest.length).keys()].find((place) => names.some((name) => at(name, place) !== at(longest, place))) ?? 0;
@@ -19,10 +19,13 @@ export function shortener(names, most) {
     const text = `${from ? "…" : ""}${name.slice(from, name.length - to)}${to ? "…" : ""}`;
     return text.length <= most ? text : `${text.slice(0, head)}…${text.slice(text.length - (most - 1 - head))}`;
   };
-  const cuts = [[0, 0], [prefix, 0], [0, suffix], [prefix, suffix]].flatMap((ends) =>
-    [...Array(Math.max(most, 1)).keys()].sort((a, b) => Math.abs(a - most / 2) - Math.abs(b - most / 2)).map((head) => cut(...ends, head)));
+  const heads = [1 / 2, 2 / 3, 1 / 3].map((share) => Math.floor(share * most));
+  const cuts = [[0, 0], [prefix, 0], [0, suffix], [prefix, suffix]].flatMap((ends) => heads.map((head) => cut(...ends, head)));
   const distinct = cuts.map((each) => new Set(names.map(each)).size);
-  return cuts[distinct.indexOf(Math.max(...distinct))];
+  const best = cuts[distinct.indexOf(Math.max(...distinct))];
+  const alike = [...Map.groupBy(names, best)].filter(([, its]) => its.length > 1 && its.length < names.length);
+  const finer = new Map(alike.map(([short, its]) => [short, shortener(its, most)]));
+  return (name) => (finer.get(best(name)) ?? best)(name);
 }
 
 const UNITS = [

@@ -65,7 +65,7 @@ function draw(edges, focus, room) {
   ruler.font = `12px ${getComputedStyle(document.body).fontFamily}`;
   const labels = [...new Set(edges.flatMap((edge) => [edge.cause, edge.effect]))];
   const few = focus !== undefined || edges.length <= FEW_EDGES;
-  const name = shortener([...new Set([...labels, ...(focus === undefined ? [] : [focus])])], few ? 32 : 20);
+  const name = shortener([...new Set([...labels, ...(focus === undefined ? [] : [focus])])], few ? 36 : 26);
   const widthOf = (label) => Math.max(ruler.measureText(name(label)).width + 20, 36);
   const { nodes, trunks, height } =
     focus === undefined

@@ -134,7 +134,7 @@ export const situationView = {
       h("div.summary.wordy", {},
         h("section.verdict", { class: isOpen(found) ? found.severity : "good" }, h("h1", {}, found.message),
           h("p", {}, severityBadge(found.severity), lasting(found, page.status), leads(page, found), verdictControls(page, found, isOpen(found))),
-          h("div.chips", {}, found.labels.slice(0, LABELS).map((label) => h("span.chip", {}, h("b", {}, label))),
+          h("div.chips", {}, found.labels.slice(0, LABELS).map((label) => h("span.chip.cut", { title: label }, h("b", {}, label))),
             found.labels.length > LABELS && h("span.chip", {}, `${count(found.labels.length - LABELS)} more`))),
         h("div.tiles", {},
           tile("Keys", count(found.size), found.group ? ["all in ", groupLink(page, found.group)] : found.kinds.map(kindName).join(", ")),

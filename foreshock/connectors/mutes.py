@@ -29,10 +29,10 @@ def write_mute(store: Store, mute: Mute) -> None:
 
 
 def add_mutes(store: Store, mutes: Iterable[Mute]) -> None:
-    """What somebody has just done."""
-    made = time.time_ns()
+    """What somebody has just done. To do it again, say with a new reason, leaves its time as it was."""
+    now, earlier = time.time_ns(), {mute.action: mute.made for mute in read_mutes(store)}
     for mute in mutes:
-        write_mute(store, replace(mute, made=made))
+        write_mute(store, replace(mute, made=earlier.get(mute.action) or now))
 
 
 def replace_mutes(store: Store, source: str, mutes: Iterable[Mute]) -> int:

@@ -7,6 +7,7 @@ import polars as pl
 
 from foreshock.basics.durations import seconds
 from foreshock.basics.links import fill_link
+from foreshock.domain.records import QUOTED
 from foreshock.streams.store.incident_history import MOST_RESOLVED
 from foreshock.streams.store.overview import NO_SITUATIONS, latest_situations, written_in
 from foreshock.web.actions import ActionsView
@@ -59,10 +60,8 @@ class FleetView:
         found = self._published.situations().filter(situation=name)
         if not (found := found if found.height else self.history(-math.inf)[0].filter(situation=name)).height:
             return None
-        record, own = (
-            self._actions.on_situation(found.row(0, named=True)),
-            pl.col("group").is_null() & (pl.col("key") != ""),
-        )
+        record = self._actions.on_situation(found.row(0, named=True))
+        own = pl.col("group").is_null() & (pl.col("key") != "")
         incidents = self._published.incidents().filter(pl.col("incident").is_in(record["incidents"])).sort("t")
         onsets = dict(incidents.filter(own).group_by("key").agg(pl.min("t")).rows())
         onsets |= {origin["key"]: origin["t"] for origin in record["origin"]}
@@ -120,7 +119,9 @@ class FleetView:
         }
 
     def _written(self) -> pl.DataFrame:
-        records = written_in(self._published.store, "situations").with_columns(pl.col("labels").fill_null([]))
+        """Without their lines, which the file keeps whatever `--keep-lines` says."""
+        records = written_in(self._published.store, "situations").drop(*QUOTED)
+        records = records.with_columns(pl.col("labels").fill_null([]))
         return latest_situations(NO_SITUATIONS, records)
 
     def _lately(self) -> Document | None:

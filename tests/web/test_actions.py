@@ -120,8 +120,10 @@ def test_a_handover_has_what_paged_what_was_done_and_what_did_not_page(on_call, 
     still_open = page.locator(".card", has_text="Still open")
     press(still_open, "Acknowledge")
     press(still_open, "Add a note…")
+    made = {mute.made for mute in read_mutes(shift.store)}
     confirm(page, "Save", "called *Ada*")
     expect(still_open.locator(".done")).to_have_text(re.compile(r"Acknowledged .* UTC · called \*Ada\*"))
+    assert {mute.made for mute in read_mutes(shift.store)} == made
     expect(page.locator(".card", has_text="did not page").locator(".incident").first).to_be_visible()
     expect(page.locator(".card", has_text="did not page")).not_to_contain_text("unit-1 had")
 

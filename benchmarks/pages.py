@@ -47,9 +47,10 @@ def run(folder: Path, model: Path, events: int, keys: int) -> Counter[str]:
 
     def timed(name, function):
         def call(*arguments, **named):
-            started = time.process_time()
+            # One timed call may make another, which must not count twice.
+            started, before = time.process_time(), spent[name]
             result = function(*arguments, **named)
-            spent[name] += time.process_time() - started
+            spent[name] = before + time.process_time() - started
             return result
 
         return call
@@ -63,7 +64,7 @@ def run(folder: Path, model: Path, events: int, keys: int) -> Counter[str]:
 
     folder.mkdir()
     write_events(folder / "log.parquet", simulate(events, keys, days=events / keys / 100), dated=True)
-    methods = "see_events", "see_records", "publish", "save"
+    methods = "see_events", "see_records", "publish", "_aggregate"
     with patch.multiple(Overview, **{name: timed("overview", getattr(Overview, name)) for name in methods}):
         timed("whole", whole)()
     return spent
@@ -73,10 +74,12 @@ def answer_times(store: Store) -> str:
     """With nothing reused but the model."""
     deployment, spent = DeploymentView(store, reuse=0), {}
     deployment.graph()
-    widest = max((each for part in deployment.fleet.situations().values() for each in part), key=lambda s: s["size"])
+    situations = deployment.fleet.situations()
+    widest = max(situations["open"] + situations["resolved"], key=lambda situation: situation["size"])
     queries = {"key": {"name": "unit-7"}, "situation": {"id": widest["situation"]}, "group": {"name": "*"}}
     asked = [(route, queries.get(route, {})) for route in QUESTIONS]
     for route, query in [*asked, ("keys", {"q": "Unit-77"}), ("incidents", {"q": "unit-77"})]:
+        deployment.published.forget()
         started = time.process_time()
         QUESTIONS[route](deployment, query)
         spent[route + " searched" * ("q" in query)] = time.process_time() - started

@@ -10,7 +10,6 @@ from typing import Any
 import crc32c
 import numpy as np
 import polars as pl
-import safetensors.numpy
 from numpy.typing import NDArray
 
 from foreshock.basics.declared import Tree
@@ -21,6 +20,7 @@ from foreshock.migrations import FORMAT, Kind, upgrade
 _MAGIC = b"foreshock checkpoint"
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sII")
 """The magic, the format, and the CRC-32C of the safetensors document that follows."""
+_INDEX_SIZE = struct.Struct("<Q")
 KEPT = 3
 
 logger = logging.getLogger(__name__)
@@ -93,21 +93,30 @@ def _as_safetensors(arrays: dict[str, NDArray[Any]]) -> list[bytes | memoryview]
         kind = "BOOL" if array.dtype == np.bool_ else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
         index[name] = {"dtype": kind, "shape": array.shape, "data_offsets": (start, start := start + array.nbytes)}
     text = json.dumps(index).encode()
-    return [struct.pack("<Q", len(text)), text, *(array.reshape(-1).view(np.uint8).data for array in arrays.values())]
+    return [_INDEX_SIZE.pack(len(text)), text, *(array.reshape(-1).view(np.uint8).data for array in arrays.values())]
+
+
+def _array_in(body: memoryview, start: int, entry: dict[str, Any]) -> NDArray[Any]:
+    """A copy of one array of a safetensors document. The library's reader would first need a copy of all of it."""
+    (first, end), kind = entry["data_offsets"], entry["dtype"]
+    dtype = np.dtype(np.bool_ if kind == "BOOL" else f"<{kind[0].lower()}{int(kind[1:]) // 8}")
+    return np.frombuffer(body[start + first : start + end], dtype).reshape(entry["shape"]).copy()
 
 
 def decode(kind: Kind, data: bytes, where: str) -> Tree | None:
     """None if the bytes are damaged."""
     if len(data) < _HEADER.size:
         return None
-    (magic, written_as, checksum), body = _HEADER.unpack_from(data), data[_HEADER.size :]
+    (magic, written_as, checksum), body = _HEADER.unpack_from(data), memoryview(data)[_HEADER.size :]
     if magic != _MAGIC or checksum != crc32c.crc32c(body):
         return None
-    arrays = safetensors.numpy.load(body)
+    start = _INDEX_SIZE.size + _INDEX_SIZE.unpack_from(body)[0]
+    index = json.loads(bytes(body[_INDEX_SIZE.size : start]))
+    arrays = {name: _array_in(body, start, entry) for name, entry in index.items()}
 
     def put_back(value: dict[str, Any]) -> object:
         if value.keys() == {"$table"}:
             return pl.read_ipc(io.BytesIO(arrays[value["$table"]].tobytes()))
-        return np.require(arrays[value["$array"]], requirements="W") if value.keys() == {"$array"} else value
+        return arrays[value["$array"]] if value.keys() == {"$array"} else value
 
     return upgrade(kind, json.loads(arrays["tree"].tobytes(), object_hook=put_back), written_as, where)

@@ -1,3 +1,4 @@
+import tracemalloc
 from unittest.mock import Mock
 
 import numpy as np
@@ -27,6 +28,16 @@ def test_values_arrays_and_tables_come_back_exactly(tmp_path):
     tree = load(tmp_path)
     assert (tree["deep"][0]["array"].tolist(), tree["big"]) == (array.tolist(), 2**64 - 1)
     assert tree["deep"][0]["table"].equals(table)
+
+
+def test_loading_takes_no_more_memory_than_the_file_and_its_arrays(tmp_path):
+    checkpoints, state = Checkpoints(Store(tmp_path), "run"), np.arange(1_000_000)
+    checkpoints.save(1, {"state": state})
+    tracemalloc.start()
+    checkpoints.load()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2.1 * state.nbytes
 
 
 def test_a_few_are_kept_and_the_newest_is_loaded(tmp_path, saved):

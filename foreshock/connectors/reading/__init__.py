@@ -3,6 +3,7 @@
 Every format is a `Table` that gives `Rows`. A `RowDecoder` makes events of those, with a `Clock` for their times.
 """
 
+from foreshock.connectors.reading.cursor import Cursor
 from foreshock.connectors.reading.in_memory import read_frame
 from foreshock.connectors.reading.log import open_log
 from foreshock.connectors.reading.messages import MessageDecoder
@@ -13,6 +14,7 @@ from foreshock.connectors.reading.writing import write_events
 
 __all__ = [
     "Clock",
+    "Cursor",
     "MessageDecoder",
     "SortedLog",
     "open_log",

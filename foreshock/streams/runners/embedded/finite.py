@@ -10,11 +10,10 @@ from foreshock.basics.durations import FOREVER, seconds
 from foreshock.basics.progress import Feedback
 from foreshock.basics.text import as_json
 from foreshock.connectors.mutes import read_mutes
-from foreshock.connectors.reading import SortedLog, read_incidents
+from foreshock.connectors.reading import Cursor, SortedLog, read_incidents
 from foreshock.connectors.rules import as_toml, put_rules_in_force, read_rules
 from foreshock.connectors.sinks import open_sinks
 from foreshock.connectors.store import Store
-from foreshock.domain.coded import CodedEvents
 from foreshock.domain.fleet import Fleet
 from foreshock.settings import Settings
 from foreshock.streams.engine.fitted import Fitted
@@ -75,9 +74,9 @@ def run_finite(
         with closing(Pipeline(out, settings, schedule)) as pipeline:
             put_rules_in_force(pipeline.store, rules)
             run = _Run(source, cut, pipeline, settings, feedback)
-            run.begin(given, fleet)
-            with stop_requests() as stop:
-                if not run.stream(stop, playback):
+            cursor = Cursor(source, run.begin(given, fleet), settings.batch_size)
+            with closing(cursor), stop_requests() as stop:
+                if not run.stream(cursor, stop, playback):
                     return None
             summary = pipeline.summary() | {"keys": source.count_keys(), "warmup_end": seconds(cut)}
         folder.write(SUMMARY, as_json(summary))
@@ -89,15 +88,16 @@ class _Run:
         self._source, self._cut, self._pipeline = source, cut, pipeline
         self._settings, self._schedule, self._feedback = settings, finite_schedule(settings), feedback
         self._trainer = Trainer(pipeline.registry, settings, self._schedule)
-        self._read, self._end = 0, source.time_at(source.count - 1) + 1
+        self._end = source.time_at(source.count - 1) + 1
 
-    def begin(self, given: Fitted | None, fleet: Fleet) -> None:
+    def begin(self, given: Fitted | None, fleet: Fleet) -> int:
+        """How many events have been streamed already."""
         pipeline, source = self._pipeline, self._source
         if pipeline.place:
             waiting = sum(shard.processor.waiting for shard in pipeline.shards)
-            self._read = source.position(pipeline.watermark) + waiting
-            self._feedback.note(f"Resuming after event {self._read:,} of {source.count:,}.")
-            return
+            read = source.position(pipeline.watermark) + waiting
+            self._feedback.note(f"Resuming after event {read:,} of {source.count:,}.")
+            return read
         for rejected in source.rejected():
             pipeline.write("rejected", rejected)
         pipeline.fleets.put_in_force(fleet)
@@ -111,8 +111,9 @@ class _Run:
         pipeline.follow_store(quiet=source.position(self._cut) > 0)
         pipeline.place = {"paused": False}
         pipeline.checkpoint()
+        return 0
 
-    def stream(self, stop: Event, playback: Playback) -> bool:
+    def stream(self, cursor: Cursor, stop: Event, playback: Playback) -> bool:
         """Whether it reached the end."""
         pipeline = self._pipeline
         with closing(self._trainer):
@@ -121,10 +122,11 @@ class _Run:
                     pipeline.checkpoint()
                     pipeline.publish(force=True, stopped=True)
                     return False
-                if pipeline.place["paused"] and not self._at_pause(stop):
+                if pipeline.place["paused"] and not self._at_pause(cursor, stop):
                     continue
                 playing = playback.since <= pipeline.watermark < playback.until
-                self._step(pipeline.watermark + playback.step if playing else playback.next_start(pipeline.watermark))
+                until = pipeline.watermark + playback.step if playing else playback.next_start(pipeline.watermark)
+                self._step(cursor, until)
                 pipeline.publish(force=playing)
                 stop.wait(_FRAME_SECONDS * playing)
                 pipeline.checkpoint(only_if_due=True)
@@ -135,34 +137,33 @@ class _Run:
         pipeline.publish(force=True)
         return True
 
-    def _step(self, until: int) -> None:
+    def _step(self, cursor: Cursor, until: int) -> None:
         """Stream one batch, but not past the next pause, so that what happens there sees the same events every time."""
-        pipeline, source, read = self._pipeline, self._source, self._read
-        pause = self._next_pause()
+        pipeline, source, read = self._pipeline, self._source, cursor.position
+        pause = self._next_pause(cursor.next_time)
         # Within a stride, the shards' records are merged in time order, and a request to stop is soon seen.
         limit = min(pause, until, *(shard.processor.stride for shard in pipeline.shards))
-        events = source.slice(read, self._settings.batch_size + 1)
-        count = min(int(events["time"].search_sorted(limit)), self._settings.batch_size)
-        watermark = min(events["time"][count] if count < events.height else self._end, limit)
-        pipeline.apply(EventBatch(CodedEvents.of(events.head(count)), source.clock.dated), Watermark(watermark))
-        self._read, pipeline.place = read + count, {"paused": watermark == pause}
+        events = cursor.take(before=limit)
+        watermark = min(cursor.next_time, self._end, limit)
+        pipeline.apply(EventBatch(events, source.clock.dated), Watermark(watermark))
+        pipeline.place = {"paused": watermark == pause}
         self._feedback.progress("Streaming" if watermark > self._cut else "Warming up", read / source.count)
 
-    def _next_pause(self) -> int:
-        now, read = self._pipeline.watermark, self._read
+    def _next_pause(self, next_event: int) -> int:
+        now = self._pipeline.watermark
         if now < self._cut:
             return self._cut
-        if self._schedule.retrain_every == FOREVER or read == self._source.count:
+        if FOREVER in (self._schedule.retrain_every, next_event):
             return FOREVER
-        return self._schedule.next_snapshot(max(now, self._source.time_at(read)), warming=False)
+        return self._schedule.next_snapshot(max(now, next_event), warming=False)
 
-    def _at_pause(self, stop: Event) -> bool:
+    def _at_pause(self, cursor: Cursor, stop: Event) -> bool:
         """Whether all that was due is done. Told to stop, it drops a training, which a resumed run begins again."""
         pipeline = self._pipeline
         if pipeline.watermark > self._cut and (job := self._trainer.triggers.due(pipeline.watermark)):
             # What training writes to the store is not undone by a crash, so a resumed run must start here.
             pipeline.checkpoint()
-            self._feedback.progress("Retraining", self._read / self._source.count)
+            self._feedback.progress("Retraining", cursor.position / self._source.count)
             self._trainer.start(job)
             while not (result := self._trainer.wait(_LOOK_SECONDS)):
                 if stop.is_set():

@@ -162,28 +162,6 @@ def time_a_round(name, events, fitted, settings, cut, keys=10_000):
         print(f"{name}, a {how} round of {risks.height:,} keys: {min(costs):.2f} CPU-seconds", flush=True)
 
 
-def check_counts(events, horizon="6h"):
-    """Whether the intervals of expected counts hold what then came."""
-    settings, cut = make_settings(count_over=horizon), events["time"][int(0.6 * events.height)]
-    fitted = train(build_log(CodedEvents.of(events.filter(pl.col("time") < cut)), settings, True), settings)
-    processor, past = (
-        warmed(fitted, settings, events, cut),
-        Past.of(build_log(CodedEvents.of(events), settings, True), settings),
-    )
-    started = time.process_time()
-    forecasts, cost = records(processor, Watermark(cut + 2 * DAY)).forecasts, time.process_time() - started
-    inside, expected, came = [], 0, 0
-    for (label,), its in forecasts.explode("counts").unnest("counts").group_by("label"):
-        keys, times = places_of(its, events)
-        counts = past.within(past.log.labels == past.log.names.index(label), keys, times, times + settings.count_over)
-        inside += ((its["p10"].to_numpy() <= counts) & (counts <= its["p90"].to_numpy())).tolist()
-        expected, came = expected + its["mean"].sum(), came + counts.sum()
-    print(
-        f"pumps, counts over {horizon}: {np.mean(inside):.1%} within p10 to p90, {expected / came:.2f} expected for "
-        f"each that came, {1000 * cost / forecasts.height:.1f} CPU-ms for each of {forecasts.height:,} forecasts"
-    )
-
-
 def real_failures():
     for name, (warmup, horizon, every, groups) in FLEETS.items():
         options = {"target": "fail_*", "horizon": horizon, "risk_every": every, "warmup": warmup, "group": groups}
@@ -267,7 +245,6 @@ def large_fleet(keys=100_000):
 def simulated():
     pumps = simulate_fleet()[0]
     time_a_round("pumps", pumps, *compare("pumps", pumps, True, "trip", "1h", "15m", None))
-    check_counts(pumps)
     compare("wear", wearing_fleet(), False, "failure", "48h", "12h", 150 * DAY)
 
 

@@ -1,10 +1,14 @@
 """The processor of `foreshock run`, fed by the caller."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+
+import polars as pl
 
 from foreshock.api.events import Events, Source, Time, events_for
 from foreshock.api.feedback import FEEDBACK
+from foreshock.api.forecasting import Forecasting
 from foreshock.api.model import Model
 from foreshock.api.options import keywords_of, settings_from, split_reading
 from foreshock.api.stream_time import StreamTime
@@ -27,7 +31,7 @@ _USUAL_GAPS, _SHORTEST_LEAP = 20, 600 * SECOND
 
 
 class Monitor:
-    """Turns batches of events into alerts, situations, forecasts and risks. How they are cut changes nothing.
+    """Turns batches of events into alerts, situations, forecasts, risks and counts, however they are cut.
 
     It keeps its state in memory and does no I/O. `history` builds each key's state and emits nothing.
     Frames are read like the history, or else like the model's events, unless options of reading say otherwise.
@@ -48,6 +52,7 @@ class Monitor:
         check_topology(self._fitted, fleet)
         check_risks(self._fitted, self._settings, fleet, FEEDBACK)
         self._stage = FleetStage(self._settings, 1, lambda _: self._fitted, lambda _: fleet)
+        self._forecasting = Forecasting(self._processor, self._stage, self._fitted, self._settings.count_over)
         rules = Rules(read_rules(self._settings.rules))
         self._work: deque[Iterator[Output]] = deque([self._processor.apply(FleetChange(fleet), rules)])
         if history:
@@ -59,7 +64,7 @@ class Monitor:
 
     @property
     def pending(self) -> bool:
-        """Whether the last call stopped at about a million risks. The next goes on from there, so none is lost."""
+        """Whether the last call stopped at about a million risks and counts. The next goes on, so none is lost."""
         return bool(self._work)
 
     def feed(self, events: Events | Source) -> Records:
@@ -68,6 +73,7 @@ class Monitor:
         if events := events_for(self._fitted, events, {"max_rejected": 1} | self._reading):
             batch = EventBatch(with_context(events._table, self._processor.fleet), events._clock.dated)
             self._work.append(self._processor.apply(batch))
+            self._forecasting.see(batch.events)
             self._time.see(events._table["time"].to_numpy())
             self._last_fed = events
         return self._records_before(self._time.latest - self._settings.lateness)
@@ -87,6 +93,15 @@ class Monitor:
             )
         return self._records_before(time.latest + 1)
 
+    def forecast(
+        self, key: str | None = None, over: str | timedelta | None = None, given: str | Sequence[str] = ()
+    ) -> pl.DataFrame:
+        """Counts from where `feed` or `flush` has reached: of a key, a group or `*`, or else of all. Nothing changes.
+
+        `over` is by default the first of `count_over`. `given` are labels that are supposed to happen to the key now.
+        """
+        return self._forecasting.answer(key, over, given)
+
     def _records_before(self, time: int) -> Records:
         if self._time.latest != NEVER:
             self._work.append(self._processor.apply(Watermark(time)))
@@ -98,7 +113,7 @@ class Monitor:
         while self._work and risks < _MOST_RISKS:
             if output := next(self._work[0], None):
                 parts += output.records, self._stage.apply(output.report)
-                risks += output.records.risks.height
+                risks += output.records.risks.height + output.records.counts.height
             else:
                 self._work.popleft()
         if self._work:

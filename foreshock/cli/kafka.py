@@ -15,7 +15,7 @@ from foreshock.settings import Settings
 
 commands = typer.Typer()
 
-_Output = StrEnum("_Output", ["alerts", "forecasts", "risks", "situations", "rejected"])
+_Output = StrEnum("_Output", ["alerts", "forecasts", "risks", "counts", "situations", "rejected"])
 
 
 @commands.command()

@@ -27,13 +27,16 @@ def print_summary(summary: dict[str, Any], out: Path) -> None:
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in summary["alerts_by_kind"].items())
     written = [counted(summary["alerts"], "alert") + (f" ({kinds})" if kinds else "")]
     written += [
-        counted(count, noun) for noun in ("situation", "forecast", "risk") if (count := summary.get(f"{noun}s"))
+        counted(count, noun)
+        for noun in ("situation", "forecast", "risk", "count")
+        if (count := summary.get(f"{noun}s"))
     ]
     events, keys, labels = (counted(summary[f"{noun}s"], noun) for noun in ("event", "key", "label"))
     lines = [
         f"Read {events}: {keys}, {labels}.",
         f"Wrote {', '.join(written)}.",
         *_against_budget(summary["budget"]),
+        *map(_count_score, summary.get("count_scores", ())),
         *(f"{remark}: {summary[name]:,}." for name, remark in _REMARKS.items() if summary.get(name)),
         f"Report: {out / 'report.html'}",
     ]
@@ -48,6 +51,18 @@ def _against_budget(budget: dict[str, float]) -> list[str]:
     line = f"Budget: {a_day} {'page' if a_day == '1' else 'pages'} a day, so {allowed} in this run. Spent {spent:,}"
     free = int(budget["pages"] - spent)
     return [f"{line}, beside {counted(free, 'page')} that it does not limit." if free else f"{line}."]
+
+
+def _count_score(score: dict[str, Any]) -> str:
+    subjects = "the fleet" if score["scope"] == "fleet" else score["scope"]
+    parts = [
+        score["baseline_loss"] and f"{score['loss'] / score['baseline_loss']:.2f} times a smoothed rate's loss",
+        f"{score['coverage']:.0%} within p10 to p90",
+        score["bias"] and f"{score['bias']:.2f} expected for each that came",
+    ]
+    return (
+        f"Counts over {describe_duration(score['horizon'] * SECOND)} for {subjects}: {', '.join(filter(None, parts))}."
+    )
 
 
 def _figure(number: float) -> str:

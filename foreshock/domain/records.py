@@ -74,13 +74,15 @@ FORECASTS = pl.Schema(
         "p_end": pl.Float64,
     }
 )
-_COUNT = pl.Struct({"label": pl.String, "mean": pl.Float64, "p10": pl.Int64, "p50": pl.Int64, "p90": pl.Int64})
+_FIGURES: dict[str, Any] = {"mean": pl.Float64, "p10": pl.Int64, "p50": pl.Int64, "p90": pl.Int64}
+_COUNT = pl.Struct({"label": pl.String, **_FIGURES})
 COUNTS = pl.Schema({"horizon": pl.Float64(), "counts": pl.List(_COUNT)})
 """Further fields of forecasts, with `--count-over`."""
+COUNT_RECORDS = pl.Schema({**_COMMON, "group": pl.String, "label": pl.String, "horizon": pl.Float64, **_FIGURES})
 RISKS = pl.Schema({**_COMMON, "target": pl.String, "horizon": pl.Float64, "p": pl.Float64, "because": BECAUSE})
 
 _EMPTY = {"alerts": ALERTS.to_frame(), "forecasts": FORECASTS.to_frame(), "risks": RISKS.to_frame()}
-_EMPTY["situations"] = SITUATIONS.to_frame()
+_EMPTY |= {"situations": SITUATIONS.to_frame(), "counts": COUNT_RECORDS.to_frame()}
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,7 @@ class Records:
     forecasts: pl.DataFrame = field(default_factory=lambda: _EMPTY["forecasts"])
     risks: pl.DataFrame = field(default_factory=lambda: _EMPTY["risks"])
     situations: pl.DataFrame = field(default_factory=lambda: _EMPTY["situations"])
+    counts: pl.DataFrame = field(default_factory=lambda: _EMPTY["counts"])
 
 
 def tables(records: Records) -> dict[str, pl.DataFrame]:
@@ -108,7 +111,7 @@ def merge(parts: list[Records]) -> Records:
 
 
 def _in_order(name: str, table: pl.DataFrame) -> pl.DataFrame:
-    # Each shard's forecasts already follow its events, and there are too many to sort without need.
-    if name in ("forecasts", "situations"):
+    # Each shard's forecasts and counts are already in order, and there are too many to sort without need.
+    if name in ("forecasts", "situations", "counts"):
         return table if table["t"].is_sorted() else table.sort("t", maintain_order=True)
     return table.sort("t", "key", maintain_order=True)

@@ -30,6 +30,7 @@ class Topic(StrEnum):
     STREAM = "Running the stream"
     PAGING = "What deserves a page"
     RISK = "Failure risk"
+    COUNTS = "Counts to come"
     RETRAINING = "Retraining"
     LIVE = "Live sources"
     DELIVERY = "Sending alerts"

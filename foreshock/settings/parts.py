@@ -1,15 +1,16 @@
 """The options that each part may read. `Settings` is every one of these, so mypy holds a part to its own."""
 
+from foreshock.settings.counting import Counting
 from foreshock.settings.fitting import BudgetAndSeed, Fitting
 from foreshock.settings.paging import Paging
-from foreshock.settings.reading import Observation, Reading
+from foreshock.settings.reading import Observation, Reading, Zoned
 from foreshock.settings.retraining import Retraining
 from foreshock.settings.risk import Risk
 from foreshock.settings.running import KeyLimits, Named, Scoring
 from foreshock.settings.serving import Linking
 
 
-class _Watching(KeyLimits, Risk):
+class _Watching(KeyLimits, Risk, Counting):
     @property
     def spared_labels(self) -> tuple[str, ...]:
         """Globs that see a template as it was written: what one of them matches is never merged out of its sight."""
@@ -19,4 +20,4 @@ class _Watching(KeyLimits, Risk):
 class TrainingSettings(Reading, Fitting, _Watching, Retraining): ...
 
 
-class ProcessorSettings(Observation, BudgetAndSeed, _Watching, Scoring, Named, Paging, Linking): ...
+class ProcessorSettings(Observation, Zoned, BudgetAndSeed, _Watching, Scoring, Named, Paging, Linking): ...

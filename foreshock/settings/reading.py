@@ -30,7 +30,18 @@ def _underscored(table: object) -> object:
     return {key.replace("-", "_"): value for key, value in table.items()} if isinstance(table, dict) else table
 
 
-class Layout(Group):
+class Zoned(Group):
+    use = Use(Topic.READING, (*READERS, "worker"))
+
+    timezone: Annotated[str, AfterValidator(_zone)] = option(
+        "UTC",
+        "Zone of times that name none, and of daily cycles.",
+        "ZONE",
+        also=("trainer", "score", "mute add", "mute load", "handover"),
+    )
+
+
+class Layout(Zoned):
     """Where one source keeps its events, and how it writes them."""
 
     use = Use(Topic.READING, (*READERS, "worker"))
@@ -77,12 +88,6 @@ class Layout(Group):
     )
     time_format: str | None = option(
         None, "Format of times that are text, like %d/%m/%Y %H:%M.", "FORMAT", also=("score", "mute load")
-    )
-    timezone: Annotated[str, AfterValidator(_zone)] = option(
-        "UTC",
-        "Zone of times that name none, and of daily cycles.",
-        "ZONE",
-        also=("trainer", "score", "mute add", "mute load", "handover"),
     )
     decimal_comma: bool = option(False, "A time such as 1,250 is one and a quarter.")
     encoding: Annotated[str, AfterValidator(_encoding)] = option(

@@ -1,4 +1,4 @@
-"""Options of failure risk and expected counts."""
+"""Options of failure risk."""
 
 from typing import Self
 
@@ -23,12 +23,6 @@ class Risk(Group):
     )
     risk_threshold: float | None = option(
         None, "Raise an alert at this risk, until it falls below half. Default: from the warm-up.", "P", gt=0, le=1
-    )
-    count_over: PositiveDuration | None = option(
-        None,
-        "Add to each forecast how many events of each label to expect in this time.",
-        "DURATION",
-        only=(*STREAMS, "trainer", "Monitor"),
     )
 
     @property

@@ -18,7 +18,7 @@ from foreshock.connectors.kafka.security import blocking_options
 from foreshock.connectors.kafka.tokens import current_token
 from foreshock.settings.kafka import Kafka
 
-OUTPUTS = "alerts", "forecasts", "risks", "situations", "rejected"
+OUTPUTS = "alerts", "forecasts", "risks", "counts", "situations", "rejected"
 DEFAULT_PARTITIONS = 4
 LARGEST_WRITE = 512 * 1024
 """Bytes in a journal record, or in a batch of output. Brokers take twice that by default."""

@@ -10,7 +10,7 @@ from foreshock.basics.errors import ForeshockError
 from foreshock.connectors.sinks.base import Sink
 from foreshock.connectors.store import writing_to
 
-NAMES = ("alerts", "forecasts", "risks", "situations", "rejected", "late")
+NAMES = ("alerts", "forecasts", "risks", "counts", "situations", "rejected", "late")
 
 
 class FileSink(Sink):

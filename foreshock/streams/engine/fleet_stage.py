@@ -1,4 +1,4 @@
-"""The second stage: what no shard can see alone. Shards' reports in; surges, drops and situations out.
+"""The second stage: what no shard can see alone. Shards' reports in; surges, drops, situations and counts out.
 
 Like a shard it does no I/O, and its state and output are a function of its input. It waits for the slowest shard and
 takes all in time order, so how the shards' reports are cut or interleaved changes nothing.
@@ -28,6 +28,9 @@ from foreshock.streams.alerting.severity import Severities
 from foreshock.streams.alerting.situations.gathering import Situations, Timing
 from foreshock.streams.alerting.volumes.volumes import Volumes
 from foreshock.streams.alerting.watch import Watch
+from foreshock.streams.counts.scores import Sums, sums_of
+from foreshock.streams.counts.subjects import NO_SHARES, GroupCounts
+from foreshock.streams.engine.count_rounds import new_feed
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.lines.finding import Counting
 from foreshock.streams.lines.samples import Samples
@@ -63,6 +66,7 @@ class Report(NamedTuple):
     changes: pl.DataFrame
     counts: Ints
     lines: pl.DataFrame = NO_LINES
+    shares: pl.DataFrame = NO_SHARES
 
 
 class FleetStage(Part):
@@ -79,6 +83,7 @@ class FleetStage(Part):
     watch: Saved[Watch]
     situations: Saved[Situations]
     _samples: Saved[Samples]
+    counts: Saved[GroupCounts | None]
     _fitted: Fitted | None
 
     def __init__(
@@ -98,6 +103,7 @@ class FleetStage(Part):
         self._reported, self._reached, self._setup = [Setup()] * shards, [Setup()] * shards, Setup()
         self._switches, self._changes, self._lulls = [], [NO_CHANGES], []
         self._samples = Samples(keep_lines)
+        self.counts = GroupCounts(new_feed(settings)) if settings.count_over else None
 
     @property
     def setup(self) -> Saved[Setup]:
@@ -118,6 +124,10 @@ class FleetStage(Part):
         allowed, a_day = threshold.allowed_by(self._now), threshold.rate * DAY
         return {"pages": self.situations.fired, "budgeted": threshold.spent, "allowed": allowed, "allowed_a_day": a_day}
 
+    @property
+    def count_sums(self) -> list[Sums]:
+        return sums_of(self.counts.feed, "fleet", "groups") if self.counts else []
+
     def apply(self, *reports: Report) -> Records:
         records = []
         for report in reports:
@@ -128,6 +138,8 @@ class FleetStage(Part):
             self._changes += [report.changes] if report.changes.height else []
             self.volumes.add(report.counts)
             self._samples.add(report.lines)
+            if self.counts:
+                self.counts.add(report.shares)
         time = self.watermark
         self._switches.sort(key=lambda switch: switch[:2])
         while self._switches and self._switches[0][0] <= time:
@@ -163,6 +175,9 @@ class FleetStage(Part):
             self._aim(self._now)
         fleet = self.watch.incidents.fleet = self.situations.index.fleet
         self.watch.incidents.set_mutes(setup.mutes, self._now)
+        if self.counts and setup[:2] != former[:2]:
+            self.counts.index = index_of(self._fleets(setup.fleet))
+            self.counts.feed.zone = self._models(setup.model).volumes.zone if setup.model else self.counts.feed.zone
         learned = self._fitted.importance if self._fitted else {}
         self.situations.importance = Importance(learned, setup.mutes, fleet, self.situations.timing.close)
 
@@ -173,6 +188,8 @@ class FleetStage(Part):
 
     def _advance(self, time: int) -> Records:
         alerts, moved, self._now = list[Records](), time > self._now, max(self._now, time)
+        if self.counts:
+            alerts.append(Records(counts=self.counts.advance(time, None if self._setup.quiet else self._header)))
         if fitted := self._fitted:
             if any(setup[:2] != self._setup[:2] for setup in self._reached):
                 self.volumes.skip_until(time)

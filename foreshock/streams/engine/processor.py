@@ -20,6 +20,7 @@ from foreshock.domain.fleet import Fleet
 from foreshock.domain.mutes import Mute
 from foreshock.domain.records import Records, merge
 from foreshock.domain.rules import Rule
+from foreshock.models.contract import PointProcess
 from foreshock.models.log import Batch
 from foreshock.settings.parts import ProcessorSettings
 from foreshock.streams.alerting.alert_records import alert_records
@@ -28,8 +29,12 @@ from foreshock.streams.alerting.detectors.rules import RuleDetector
 from foreshock.streams.alerting.detectors.told import NO_KEY, SourceStalled
 from foreshock.streams.alerting.evidence import Arrived
 from foreshock.streams.alerting.incidents import FIRING, Incident, Incidents
+from foreshock.streams.alerting.record_fields import RecordHeader
 from foreshock.streams.alerting.severity import Severities
 from foreshock.streams.alerting.watch import Watch
+from foreshock.streams.counts.scores import Sums, sums_of
+from foreshock.streams.counts.subjects import NO_SHARES
+from foreshock.streams.engine.count_rounds import CountRounds
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.engine.fleet_stage import NO_CHANGES, Report, Setup
 from foreshock.streams.engine.in_service import InService
@@ -57,6 +62,7 @@ from foreshock.streams.state.marks import Marks
 from foreshock.streams.state.ordering import ReorderBuffer, arrange, space_ties
 
 ALERT_KINDS = sorted(KINDS)
+_NO_ROUNDS = Records().counts, NO_SHARES
 
 AlertingTime = tuple[str, int, int]
 """A key, and the start and end of a time in which it was abnormal."""
@@ -130,6 +136,23 @@ class Processor(Part):
         return self._scorer.fitted
 
     @property
+    def model(self) -> PointProcess | None:
+        """With the rates that it has learned since it was fitted."""
+        return self._scorer.model if self.fitted else None
+
+    @property
+    def header(self) -> RecordHeader:
+        return self._scorer.header
+
+    @property
+    def count_rounds(self) -> CountRounds | None:
+        return self._scorer.counts
+
+    @property
+    def count_sums(self) -> list[Sums]:
+        return sums_of(self.count_rounds.feed, None, "keys") if self.count_rounds else []
+
+    @property
     def mutes(self) -> tuple[Mute, ...]:
         return self.incidents.mutes
 
@@ -139,8 +162,9 @@ class Processor(Part):
 
     @property
     def stride(self) -> int:
-        """How far to advance before draining, or a leap in time would fill memory with risks."""
-        return self._scorer.risks.stride(self._buffer.earliest)
+        """How far to advance before draining, or a leap in time would fill memory with risks and counts."""
+        rounds = self._scorer.risks, self.count_rounds
+        return min(each.stride(self._buffer.earliest) for each in rounds if each)
 
     @property
     def counts(self) -> Counter[str]:
@@ -245,7 +269,8 @@ class Processor(Part):
             while start < len(arrivals.times):
                 first = int(arrivals.times[start])
                 self._pass_time(first)
-                end = min(self._scorer.begin(first), self.in_service.next_leaving + 1)
+                next_count = self.count_rounds.feed.begin(first) if self.count_rounds else FOREVER
+                end = min(self._scorer.begin(first), self.in_service.next_leaving + 1, next_count + 1)
                 stop = int(np.searchsorted(arrivals.times, end))
                 self._take(arrivals.take(slice(start, stop)), written, _Timing.ON_TIME)
                 start = stop
@@ -287,6 +312,8 @@ class Processor(Part):
             else:
                 self._score(arrivals, admission, labels, sight)
         states.history.record(events.take(own))
+        if self.count_rounds:
+            self.count_rounds.see(arrivals.key_hashes[own], labels[own], arrived[own], self.watermark if late else None)
 
     def _score(self, arrivals: CodedEvents, admission: Admission, labels: Ints, sight: Arrived) -> None:
         codes = self.states.labels.codes[labels]
@@ -299,11 +326,16 @@ class Processor(Part):
 
     def _pass_time(self, time: int) -> None:
         """Do all that falls due before this time, given that no event comes earlier."""
-        risks = self._scorer.risks
-        while (due := min(risks.next_round, self.in_service.next_leaving)) < time:
+        risks, counts, leaving = self._scorer.risks, self.count_rounds, self.in_service
+        while (
+            due := min(risks.next_round, counts.feed.next_round if counts else FOREVER, leaving.next_leaving)
+        ) < time:
             if due == self.in_service.next_leaving:
                 self._settle(due)
                 self.in_service.retire_next()
+            elif counts and due == counts.feed.next_round:
+                self._settle(due + 1)
+                counts.run(self.model, served=not self._scorer.quiet)
             else:
                 self._settle(due + 1)
                 self._records.append(Records(risks=risks.run(self._scorer.model, self._scorer.header)))
@@ -325,8 +357,9 @@ class Processor(Part):
         alerting, accepted = [_times(i, i.until) for i in ended if i.abnormal], self._scorer.accepted
         self._records, self._scorer.accepted = [], []
         counts = self._scorer.volumes.drain()
-        report = Report(self._shard, self.watermark, self.setup, changes, counts, self._sampler.drain())
-        return Output(merge(records), alerting, accepted, report)
+        expected, shares = self.count_rounds.keys.drain(self.header) if self.count_rounds else _NO_ROUNDS
+        report = Report(self._shard, self.watermark, self.setup, changes, counts, self._sampler.drain(), shares)
+        return Output(merge([*records, Records(counts=expected)]), alerting, accepted, report)
 
 
 def _times(incident: Incident, end: int) -> AlertingTime:

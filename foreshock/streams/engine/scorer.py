@@ -20,6 +20,7 @@ from foreshock.streams.alerting.incidents import NEW_NORMAL
 from foreshock.streams.alerting.record_fields import RecordHeader
 from foreshock.streams.alerting.volumes.counting import VolumeCounter
 from foreshock.streams.alerting.watch import Watch
+from foreshock.streams.engine.count_rounds import CountRounds
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.engine.forecasts import Forecaster, Learning, Occasion
 from foreshock.streams.engine.in_service import InService
@@ -27,7 +28,6 @@ from foreshock.streams.engine.new_labels import NewLabels
 from foreshock.streams.engine.online_learning import OnlineLearner
 from foreshock.streams.engine.risk_rounds import RiskRounds
 from foreshock.streams.engine.swapping import take_over
-from foreshock.streams.risk.counts import count_columns
 from foreshock.streams.risk.paths import PathStart
 from foreshock.streams.state.columns import in_groups
 from foreshock.streams.state.key_states import KeyStates
@@ -47,12 +47,14 @@ class Scorer(Part):
     _forecaster: Saved[Forecaster]
     marks: Saved[Marks]
     risks: Saved[RiskRounds]
+    counts: Saved[CountRounds | None]
 
     def __init__(self, states: KeyStates, watch: Watch, in_service: InService, settings: ProcessorSettings) -> None:
         self._states, self._watch, self._settings = states, watch, settings
         self._forecaster, self._shifts = Forecaster(states.columns), Shifts(states.columns)
         self.volumes, self.marks = VolumeCounter(states.columns), Marks(states.columns)
         self.risks = RiskRounds(states, watch, in_service, settings, settings.seed)
+        self.counts = CountRounds(states, in_service, settings) if settings.count_over else None
         self.fitted: Fitted | None = None
         self.header = RecordHeader(settings.name, "", dated=True)
         self.quiet, self._epoch_end, self._forecasting = True, NEVER, False
@@ -136,8 +138,9 @@ class Scorer(Part):
         start = PathStart(scored.scores.kept, factors[due], states.keys.hashes[rows[due]], times[due])
         common = self.header.columns(["forecast"], states.keys.names[rows[due]].tolist(), start.keys, start.times)
         forecasts = common.hstack(columns)
-        if horizon := self._settings.count_over:
-            return forecasts.hstack(count_columns(self.model, start, horizon, self._settings.seed))
+        if self.counts:
+            events = Batch(rows, scored.labels, arrived.events.times)
+            return forecasts.hstack(self.counts.columns(self.model, start, events, due))
         return forecasts
 
     def follow_their_keys(self, events: CodedEvents) -> Flags:
@@ -240,6 +243,8 @@ class Scorer(Part):
         self._forecaster.serve(model, fitted.chain, every if isinstance(every, int) else 1, self._forecasts_learn)
         hold = max(fitted.scales.resolve_after, fitted.volumes.width)
         self._watch.serve(fitted.baseline_for(settings), fitted.lessons.get("keys"), hold, quiet)
+        if self.counts:
+            self.counts.serve(fitted)
         self.resume()
 
     def _note_learning(self, fitted: Fitted) -> None:

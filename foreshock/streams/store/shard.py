@@ -10,6 +10,7 @@ from foreshock.connectors.snapshots import Snapshots
 from foreshock.connectors.store import Store
 from foreshock.domain.records import Records
 from foreshock.settings.parts import ProcessorSettings
+from foreshock.streams.counts.scores import Sums
 from foreshock.streams.engine.fleet_stage import FleetStage, Report, Setup
 from foreshock.streams.engine.inputs import Activation, EventBatch, FleetChange, Input, Mutes, Watermark
 from foreshock.streams.engine.processor import Processor
@@ -61,6 +62,10 @@ class Shard(Part):
     def fired(self) -> Counter[str]:
         """Incidents by kind, those of the fleet stage included."""
         return self.processor.fired + self.stage.fired if self.stage else self.processor.fired
+
+    @property
+    def count_sums(self) -> list[Sums]:
+        return self.processor.count_sums + (self.stage.count_sums if self.stage else [])
 
     def apply(self, *inputs: Input) -> Iterator[tuple[Records, Report]]:
         """As `Processor.apply`."""

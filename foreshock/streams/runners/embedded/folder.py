@@ -53,7 +53,11 @@ def claimed(out: Path, source: str, settings: Settings) -> Iterator[None]:
 
 
 def _check_same(theirs: dict[str, Any], ours: dict[str, Any], out: Path) -> None:
-    changed = sorted(flag(name) for name in _SHAPING if theirs["options"].get(name) != ours["options"].get(name))
+    # An option that an earlier release took once may now be a list.
+    before, now = (
+        {name: v if isinstance(v, list) else [v] for name, v in job["options"].items()} for job in (theirs, ours)
+    )
+    changed = sorted(flag(name) for name in _SHAPING if before.get(name) != now.get(name))
     if changed or theirs["source"] != ours["source"]:
         difference = f"other options ({', '.join(changed)})" if changed else "other input"
         raise InputError(f"{out} holds a run with {difference}; choose a new --out, or remove that folder")

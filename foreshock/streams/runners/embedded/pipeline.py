@@ -21,6 +21,7 @@ from foreshock.connectors.store import Store
 from foreshock.domain.fleet import Fleet
 from foreshock.domain.records import Records, merge, tables
 from foreshock.settings import Settings
+from foreshock.streams.counts.scores import count_scores
 from foreshock.streams.engine.fleet_stage import Report
 from foreshock.streams.engine.inputs import Activation, EventBatch, FleetChange, Input, Mutes, Resume, Rules, Stall
 from foreshock.streams.state.fleet_index import index_of, route
@@ -142,6 +143,8 @@ class Pipeline(Part):
             "budget": {name: round(figure, 3) for name, figure in stage.paging.items()},
             "forecasts": self._written["forecasts"],
             "risks": self._written["risks"],
+            "counts": self._written["counts"],
+            "count_scores": count_scores(sums for shard in self.shards for sums in shard.count_sums),
             "keys_evicted": counts["evicted"],
             "events_past_label_limit": counts["unnamed"],
             "keys_not_in_table": mismatches["unlisted"],

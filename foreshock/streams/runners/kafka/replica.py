@@ -77,7 +77,7 @@ class Replica(Part):
         steps = [[*inputs, watermark]] if events is None else chain([inputs], as_inputs(events, dated, watermark))
         for number, (records, report) in enumerate(piece for step in steps for piece in self.shard.apply(*step)):
             said, self._reported = self._reported, (report.watermark, report.setup)
-            news = said != self._reported or report.changes.height or len(report.counts)
+            news = said != self._reported or report.changes.height or len(report.counts) or report.shares.height
             if news or tables(records):
                 yield self._to_sinks(records), encode_report(report, self.position, number) if news else []
         self._tell_sinks_the_time()

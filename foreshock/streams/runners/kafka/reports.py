@@ -14,6 +14,7 @@ from foreshock.basics.durations import NEVER
 from foreshock.basics.errors import ForeshockError
 from foreshock.migrations import FORMAT, upgrade
 from foreshock.streams.alerting.volumes.counting import NO_COUNTS
+from foreshock.streams.counts.subjects import NO_SHARES
 from foreshock.streams.engine.fleet_stage import NO_CHANGES, Report, Setup
 from foreshock.streams.lines.tables import NO_LINES
 
@@ -29,6 +30,7 @@ def encode_report(report: Report, position: int, number: int) -> list[bytes]:
         *(("changes", part) for part in _parts(report.changes)),
         *(("lines", part) for part in _parts(report.lines)),
         *(("counts", part) for part in counts.iter_slices(_COUNTS_A_PART)),
+        *(("shares", part) for part in _parts(report.shares)),
     ]
     messages, bodies = [], [(kind, part.write_ipc_stream(None, compression="lz4").getvalue()) for kind, part in tables]
     for part, (kind, body) in enumerate(bodies or [("", b"")]):
@@ -45,7 +47,8 @@ def decode_report(message: bytes, where: str) -> tuple[Place, Report]:
         tables = upgrade("report", {kind: pl.read_ipc_stream(io.BytesIO(body))} if kind else {}, written_as, where)
         counts = np.ascontiguousarray(tables["counts"].to_numpy()) if "counts" in tables else NO_COUNTS
         changes, lines = tables.get("changes", NO_CHANGES), tables.get("lines", NO_LINES)
-        return tuple(place), Report(shard, watermark, Setup.from_json(setup), changes, counts, lines)
+        shares = tables.get("shares", NO_SHARES)
+        return tuple(place), Report(shard, watermark, Setup.from_json(setup), changes, counts, lines, shares)
     except (TypeError, ValueError, pl.exceptions.PolarsError):
         raise ForeshockError(f"{where} was not written by Foreshock; nothing else may write to that topic") from None
 

@@ -25,6 +25,7 @@ from foreshock.connectors.store import Store
 from foreshock.domain.coded import CONTEXT, ELSEWHERE, CodedEvents
 from foreshock.settings.kafka import Kafka
 from foreshock.streams.alerting.detectors.rules import RuleDetector
+from foreshock.streams.counts.series import ROOT
 from foreshock.streams.runners.kafka.deployment import RECORD, RESHARDING
 from foreshock.streams.runners.kafka.journal import Span
 
@@ -119,6 +120,8 @@ class _Part:
         ours = self._has(names["key"])
         _recount_turns(columns, ours, processor["scorer"].get("marks", {}).get("events", 0))
         self._share_watch(processor["watch"], self._shards // old)
+        if counts := processor["scorer"].get("counts"):
+            self._share_feed(counts["keys"]["feed"])
         keys["live"] = names.filter(ours), {name: column[ours] for name, column in columns.items()}
         incidents["unresolved"] = list(filter(self.has_record, incidents["unresolved"]))
         processor["buffer"]["waiting"] = self._share_of(CodedEvents.of(processor["buffer"]["waiting"])).table()
@@ -157,6 +160,17 @@ class _Part:
         if rules := watch.get("detectors", {}).get(RuleDetector.name):
             ours = self._has(pl.Series([name.partition("\0")[2] for name in rules["recent"]], dtype=pl.String))
             rules["recent"] = dict(compress(rules["recent"].items(), ours))
+
+    def _share_feed(self, feed: Tree) -> None:
+        """Each part keeps the root, whose cycles its keys borrow."""
+        for table in (
+            feed["waiting"],
+            *(track[name] for track in feed["tracks"].values() for name in ("series", "heads")),
+        ):
+            ours = (table["subject"] == ROOT) | (shards_of(table["subject"], self._shards) == self._shard)
+            table |= {name: column[ours] for name, column in table.items()}
+        for track in () if self._is_heir else feed["tracks"].values():
+            del track["scores"]
 
     def has_record(self, record: Alert) -> bool:
         if not record.get("key") or record.get("group"):

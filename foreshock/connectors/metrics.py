@@ -25,6 +25,14 @@ from foreshock.basics.errors import InputError
 READY_WITHIN, ALIVE_WITHIN = 30.0, 300.0
 """Seconds in which every loop must have turned. The second leaves room for compiling on a first start."""
 _LATENCIES = 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300
+_COUNT_SUMS = {
+    "forecasts": "Forecasts of a total count that have been scored.",
+    "loss": "The sum of their pinball losses.",
+    "baseline_loss": "The sum of a smoothed rate's losses on the same counts.",
+    "covered": "Those that held the count between p10 and p90.",
+    "expected": "The sum of their means.",
+    "observed": "The sum of the counts that came.",
+}
 
 logger = logging.getLogger(__name__)
 
@@ -127,6 +135,9 @@ class StreamMetrics(Metrics):
         self.budget_spent = self._gauge("budget_spent_pages", "Pages that count against the budget, so far.")
         self.budget_allowed = self._gauge("budget_allowed_pages", "Pages that the budget has allowed so far.")
         self.budget = self._gauge("budget_pages_per_day", "What the budget allows in a day of event time.")
+        self.count_sums = {
+            name: self._counter(f"count_{name}", text, horizon=(), scope=()) for name, text in _COUNT_SUMS.items()
+        }
         self.muted = self._counter("muted_alerts", "Incidents that a mute held back.")
         self.evicted = self._counter("evicted_keys", "Keys dropped to stay within --max-keys.")
         self.undelivered = self._gauge("alerts_undelivered", "Alerts that a receiver has yet to accept.")

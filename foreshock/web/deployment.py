@@ -25,6 +25,7 @@ from foreshock.streams.store.overview import (
 )
 from foreshock.streams.store.registry import KEPT, ModelChange, Registry
 from foreshock.web.actions import ActionsView
+from foreshock.web.count_view import CountView
 from foreshock.web.fleet_view import FleetView
 from foreshock.web.graph import describe_graph
 from foreshock.web.key_lines import LineSearch, Stretch
@@ -50,6 +51,7 @@ class DeploymentView:
         self.published, self._registry, self._archives = Published(store, reuse), Registry(store), SnapshotSearch(store)
         self.actions, self._lines = ActionsView(self.published), LineSearch(store)
         self.fleet = FleetView(self.published, self.actions)
+        self.counts = CountView(self.published, self._model)
         self._load = lru_cache(maxsize=1)(self._load_model)
         self._graph = lru_cache(maxsize=1)(self._describe_graph)
         self._version = lru_cache(maxsize=KEPT)(self._describe_version)

@@ -38,6 +38,7 @@ def write_report(out: Path, store: Store, summary: dict[str, Any], planted: Sequ
         "situation": [deployment.fleet.situation(each["situation"]) for each in widest[:_SITUATIONS]],
         "groups": groups,
         "group": [deployment.fleet.group(each["name"]) for each in groups["groups"][:_GROUPS]],
+        **deployment.counts.for_a_report(),
         "data": deployment.data_health(),
         "actions": {"actions": deployment.actions.listed()},
         "handover": {

@@ -68,6 +68,20 @@ def _handover(deployment: DeploymentView, query: Mapping[str, str]) -> Document 
     return with_markdown(handover(deployment, since, until, _duration(query, "over") if "over" in query else SHIFT))
 
 
+def _given(query: Mapping[str, str]) -> list[str]:
+    """It can be repeated, or hold a label on each line."""
+    return [label for name, text in query.items() if name == "given" for label in text.split("\n") if label]
+
+
+def _forecast(deployment: DeploymentView, query: Mapping[str, str]) -> Document | None:
+    over = _duration(query, "over") if query.get("over") else None
+    return deployment.counts.forecast(query.get("key") or WHOLE_FLEET, over, _given(query))
+
+
+def _counts(deployment: DeploymentView, query: Mapping[str, str]) -> Document | None:
+    return deployment.counts.story(query.get("key") or WHOLE_FLEET, _time(query, "horizon"), _given(query))
+
+
 def _done(mutes: list[Mute]) -> Document:
     return {"action": mutes[0].action, "mutes": [mute.id for mute in mutes]}
 
@@ -112,5 +126,8 @@ QUESTIONS: dict[str, Route] = {
     "mutes": lambda deployment, _: deployment.actions.mutes(),
     "actions": lambda deployment, _: {"actions": deployment.actions.listed()},
     "handover": _handover,
+    "forecast": _forecast,
+    "counts": _counts,
+    "outlook": lambda deployment, query: deployment.counts.subjects(query.get("q", "")),
 }
 ACTIONS: dict[str, Route] = {"ack": _acknowledge, "dismiss": _dismiss, "mute": _mute, "undo": _undo}

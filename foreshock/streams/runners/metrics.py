@@ -9,6 +9,7 @@ from datetime import datetime
 
 from foreshock.basics.durations import NEVER, SECOND, describe_duration
 from foreshock.connectors.metrics import Metrics, StreamMetrics
+from foreshock.streams.counts.scores import Sums
 from foreshock.streams.engine.processor import ALERT_KINDS
 from foreshock.streams.store.registry import Attempt, ModelChange
 from foreshock.streams.store.shard import Shard
@@ -32,6 +33,7 @@ class ShardMetrics:
         """What was counted since the last warning of late events, or the last time for one."""
         self._lately_since = time.monotonic()
         self._counted: dict[Shard, Counter[str]] = {}
+        self._scored: dict[Shard, dict[tuple[str, str], Sums]] = {}
         self._version = ""
         self._watermark = self._model_changed = math.nan
         """Seconds since the epoch."""
@@ -49,6 +51,7 @@ class ShardMetrics:
                 counter.inc(more := counts[name] - self._counted.get(shard, counts)[name])
                 self._lately[name] += more
         self._counted = counted
+        self._see_count_scores(shards)
         self._warn_of_late(shards)
         metrics, processors = self._metrics, [shard.processor for shard in shards]
         metrics.shards.set(len(shards))
@@ -75,6 +78,14 @@ class ShardMetrics:
             metrics.model.clear()
             metrics.model.labels(model=fitted.model.name, version=fitted.version)
             logger.info("Serving %s %s.", fitted.model.name, fitted.version)
+
+    def _see_count_scores(self, shards: Collection[Shard]) -> None:
+        scored = {shard: {(f"{s['horizon']:.15g}", s["scope"]): s for s in shard.count_sums} for shard in shards}
+        for shard, rows in scored.items():
+            for labels, sums in rows.items():
+                for name, counter in self._metrics.count_sums.items():
+                    counter.labels(*labels).inc(sums[name] - self._scored.get(shard, rows)[labels][name])
+        self._scored = scored
 
     def _warn_of_late(self, shards: Collection[Shard]) -> None:
         now, late, events = time.monotonic(), self._lately["late"], self._lately["events"]

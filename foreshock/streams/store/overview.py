@@ -23,6 +23,7 @@ from foreshock.domain.events import EVENTS, no_events
 from foreshock.domain.quotes import without_lines_before
 from foreshock.domain.records import Records
 from foreshock.migrations import Kind
+from foreshock.streams.counts.excerpts import busiest, excerpt
 from foreshock.streams.engine.fleet_stage import FleetStage
 from foreshock.streams.engine.processor import Processor
 from foreshock.streams.store.archive import Archive
@@ -211,6 +212,7 @@ class Overview(Part):
             "open": sum(each.fired is not None for part in parts for each in part.watch.incidents.unresolved),
             "fired": dict(sum((part.fired for part in parts), Counter[str]())),
             "situations": self._situations,
+            "count_sums": [sums for part in parts for sums in part.count_sums],
             "paging": self._stage.paging if self._stage else None,
             "counts": self._counts,
             "incidents": self._with_peaks_so_far(),
@@ -239,7 +241,17 @@ class Overview(Part):
             "lines_since": self._archive.lines_since if self._archive.has_lines else None,
             "incidents": self._history.held,
             "groups": self._stage.volumes.lately() if self._stage else None,
+            "feeds": self._feeds(),
         }
+
+    def _feeds(self) -> Tree:
+        processor, stage, feeds = self._processor, self._stage, {}
+        if processor.count_rounds:
+            now = {"now": processor.watermark - 1, "model": processor.header.model}
+            feeds["keys"] = processor.count_rounds.excerpt(processor.model, processor.watermark - 1) | now
+        if stage and stage.counts:
+            feeds["groups"] = excerpt(stage.counts.feed, busiest(stage.counts.feed)) | {"now": stage.watermark - 1}
+        return feeds
 
 
 def read_published(store: Store, kind: Kind, name: str) -> Tree | None:

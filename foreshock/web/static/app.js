@@ -3,6 +3,7 @@
 import { actionsView } from "action_list";
 import { address, card, empty, h, masthead, show } from "dom";
 import { sentence } from "format";
+import { forecastsView } from "forecasts";
 import { graphView } from "graph";
 import { groupsView, groupView } from "groups";
 import { handoverView } from "handover";
@@ -26,6 +27,7 @@ const VIEWS = new Map(
     key: keyView,
     handover: handoverView,
     actions: actionsView,
+    forecasts: forecastsView,
     graph: graphView,
     models: modelsView,
     health: healthView,

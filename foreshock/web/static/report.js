@@ -29,6 +29,8 @@ export function start(data) {
       const keys = names.slice(0, 100).map((key) => rows.get(key) ?? { key, leftOut: true });
       return { keys, matching: q ? names.length : data.keys.matching, searched: data.names.length };
     },
+    outlook: ({ q }) => ({ ...data.outlook, names: search(data.outlook.names, q, (name) => name) }),
+    counts: ({ key, horizon }) => data.counts.find((each) => each.key === key && [undefined, `${each.horizon}`].includes(horizon)),
     groups({ q }) {
       const groups = search(data.groups.groups, q, (group) => group.name);
       return q ? { ...data.groups, groups, matching: groups.length, unsearched: data.groups.matching - data.groups.groups.length } : data.groups;

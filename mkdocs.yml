@@ -12,7 +12,7 @@ validation:
   omitted_files: warn
 nav:
   - index.md
-  - Learn: [tutorial.md, maintenance.md, alternatives.md, glossary.md]
+  - Learn: [tutorial.md, maintenance.md, notebook.md, alternatives.md, glossary.md]
   - Read: [input.md, text-logs.md, fleet.md]
   - Results: [alerts.md, importance.md, risk.md, waits.md, graphs.md, pages.md, delivery.md, records.md]
   - Run: [configuration.md, options.md, python.md, intake.md, kafka.md, retraining.md, operations.md]

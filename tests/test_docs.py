@@ -91,6 +91,16 @@ def test_the_tutorial(tmp_path, monkeypatch):
     assert "Caught 6 of 6 incidents" in said[6] and "does better" not in said[6]
 
 
+def test_the_notebook(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec("".join(examples("notebook.md", "python")), names := {})
+    first, *_, calm, warned = capsys.readouterr().out.splitlines()
+    latest = dict(names["sites"].tail(2).select("key", "mean").rows())
+    assert "of overheat" in first and latest == pytest.approx({"site=north": 135, "site=south": 75}, rel=0.1)
+    assert float(calm.split()[-1]) < 0.05 and float(warned.split()[-1]) == pytest.approx(0.5, abs=0.2)
+    assert pl.read_parquet("counts.parquet").schema == names["answer"].schema
+
+
 def test_the_maintenance_guide(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     events = pl.DataFrame(machine_events(keys=12, hours=3_000), ["machineID", "label", "seconds"], orient="row")

@@ -101,8 +101,8 @@ def test_a_backtest_has_datetimes_too():
 
 def test_a_key_table_may_be_a_frame_and_leaves_no_file(model, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    table = pd.DataFrame({"site": list("nnss")}, pd.Index(sorted(set(LOG["machine"])), name="key"))
-    monitor = foreshock.Monitor(model, PAST, key_table=table, group="site")
+    table = pd.DataFrame({"site": list("nnss")}, pd.Index(sorted(set(LOG["machine"])), name="machine"))
+    monitor = foreshock.Monitor(model, key_table=table, group="site")
     assert monitor._processor.fleet.keys["group site"].to_list() == ["site=n", "site=n", "site=s", "site=s"]
     del monitor
     gc.collect()

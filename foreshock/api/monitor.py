@@ -48,7 +48,8 @@ class Monitor:
         self._settings = settings_from(options, "Monitor").changed(ties=origin.ties, timezone=origin.timezone or "UTC")
         self._processor, self._last_fed = Processor(self._settings), history
         self._time, self._late = StreamTime(_longest_usual_gap(self._fitted)), 0
-        fleet = history._fleet(self._settings) if history else read_fleet(self._settings, self._settings, dated)
+        layout = self._settings.changed(key=self._reading.get("key", ()))
+        fleet = history._fleet(self._settings) if history else read_fleet(self._settings, layout, dated)
         check_topology(self._fitted, fleet)
         check_risks(self._fitted, self._settings, fleet, FEEDBACK)
         self._stage = FleetStage(self._settings, 1, lambda _: self._fitted, lambda _: fleet)

@@ -4,7 +4,7 @@ from dataclasses import fields
 
 import polars as pl
 
-from foreshock.domain.records import COUNTS, FORECASTS, Records
+from foreshock.domain.records import COUNTS, FORECASTS, Records, tables
 
 DATETIME = pl.Datetime("ns", "UTC")
 
@@ -23,10 +23,5 @@ def as_frame(kind: str, table: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def as_frames(records: Records) -> Records:
-    given = {kind: getattr(records, kind) for kind in SCHEMAS}
-    return Records(
-        **{k: as_frame(k, table.lazy()).collect() if table.height else _EMPTY[k] for k, table in given.items()}
-    )
-
-
-_EMPTY = {kind: pl.DataFrame(schema={**schema, "datetime": DATETIME}) for kind, schema in SCHEMAS.items()}
+    empty = {kind: pl.DataFrame(schema={**schema, "datetime": DATETIME}) for kind, schema in SCHEMAS.items()}
+    return Records(**empty | {kind: as_frame(kind, table.lazy()).collect() for kind, table in tables(records).items()})

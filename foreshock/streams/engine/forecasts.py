@@ -67,15 +67,16 @@ class Forecaster(Part):
         return _due(self._columns["forecasted"], batch.rows, batch.times, batch.instant_ends(), self._every)
 
     def rehearse(self, occasion: Occasion) -> None:
-        """Learn from waits as if their forecasts were given."""
+        """Learn from the waits that these events end, and go on as if the forecasts that are due were given."""
         scored, factors = occasion.scored, occasion.factors * self._total
-        self._calibrated(occasion, scored.model.waits(scored.scores.kept, QUANTILE_LEVELS / factors[:, None]))
+        levels = QUANTILE_LEVELS / factors[:, None]
+        self._calibrated(occasion, scored.model.waits(scored.scores.kept, levels) if len(levels) else levels)
 
     def columns(self, occasion: Occasion) -> pl.DataFrame | None:
         """For the events that are due, if any are."""
         scored, due, factors = occasion.scored, occasion.due, occasion.factors * self._total
         if not due.any():
-            self._calibrated(occasion, np.zeros((0, len(QUANTILE_LEVELS))))
+            self.rehearse(occasion)
             return None
         model, state = scored.model, scored.scores.kept
         forecast = model.forecast(state, factors, min(_TOP, len(self._known)))

@@ -56,16 +56,19 @@ class FleetView:
         return table.with_columns(ended=ended, paged=pl.coalesce("paged", "t")), known_since
 
     def situation(self, name: str) -> Document | None:
-        """With its keys in order of onset, their incidents, and their part of the topology."""
+        """With its keys, their incidents, and their part of the topology.
+
+        The keys come as they first alerted, since an earlier onset is known of the likely origins alone.
+        """
         found = self._published.situations().filter(situation=name)
         if not (found := found if found.height else self.history(-math.inf)[0].filter(situation=name)).height:
             return None
         record = self._actions.on_situation(found.row(0, named=True))
         own = pl.col("group").is_null() & (pl.col("key") != "")
         incidents = self._published.incidents().filter(pl.col("incident").is_in(record["incidents"])).sort("t")
-        onsets = dict(incidents.filter(own).group_by("key").agg(pl.min("t")).rows())
-        onsets |= {origin["key"]: origin["t"] for origin in record["origin"]}
-        keys = sorted(onsets, key=lambda key: (onsets[key], key))[:_MOST_KEYS]
+        alerted = dict(incidents.filter(own).group_by("key").agg(pl.min("t")).rows())
+        onsets = alerted | {origin["key"]: origin["t"] for origin in record["origin"]}
+        keys = sorted(onsets, key=lambda key: (alerted.get(key, onsets[key]), onsets[key], key))[:_MOST_KEYS]
         links = self._published.fleet().links.filter(pl.col("key").is_in(keys))
         inner = links.filter(pl.col("other").is_in(keys), pl.col("key") < pl.col("other"))
         outer = links.filter(~pl.col("other").is_in(record["keys"] + keys)).head(_MOST_NEIGHBOURS)

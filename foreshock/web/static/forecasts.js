@@ -92,7 +92,7 @@ export const forecastsView = {
       parameters.q && chooser,
       title,
       h("div.columns.level", {},
-        card("Past windows, and the next", legend([["came", "event"], ["expected, 4 times in 5", "expected"]]), fitted((width) => drawPast(story, dated, width)), pastNote(story)),
+        card("Past windows, and the next", legend([["came", "event point"], ["expected, 4 times in 5", "expected"]]), fitted((width) => drawPast(story, dated, width)), pastNote(story)),
         card("What comes", null, fitted((width) => drawFan(story, dated, width)), h("p.note", {}, "The running total, 4 times in 5."))),
       h("div.columns.even", {}, labelsCard(page, story, parameters), h("div.stack", {}, scoresCard(scores), !parameters.q && chooser)),
     ];

@@ -72,7 +72,11 @@ function drawOnsets(page, { members, incidents }, end, width) {
   const above = members.length * ROW + 4;
   const left = Math.min(24 + 7 * Math.max(...members.map(({ key }) => key.length)), width > 600 ? 300 : 0.45 * width);
   const short = shortener(members.map(({ key }) => key), Math.floor((left - 16) / 7));
-  const { root, x, right } = plot({ width, height: 34, left, x: timeAxis(members[0].onset, end, page.status.dated), y: { max: 1, format: () => "" } });
+  // An onset long before any alert would squeeze all else into a corner, so it is only pointed to.
+  const alerted = Math.min(end - 1, ...incidents.map(({ t }) => t));
+  const onsets = members.map(({ onset }) => onset).filter((onset) => onset >= alerted - (end - alerted));
+  const start = Math.min(alerted, ...onsets);
+  const { root, x, right } = plot({ width, height: 34, left, x: timeAxis(start, end, page.status.dated), y: { max: 1, format: () => "" } });
   root.setAttribute("height", 34 + above);
   root.setAttribute("viewBox", `0 ${-above} ${width} ${34 + above}`);
   members.forEach(({ key, onset }, index) => {
@@ -84,7 +88,9 @@ function drawOnsets(page, { members, incidents }, end, width) {
       svg("line.grid", { x1: left, x2: right, y1: middle, y2: middle }),
       linked(page, key, own[0]?.t, own[0]?.incident, svg("text.label", { x: left - 10, y: middle + 4, "text-anchor": "end" }, short(key), svg("title", {}, key))),
       ...own.map(bar),
-      svg("circle.dot.event", { cx: x(onset), cy: middle, r: 3 }),
+      onset >= start
+        ? svg("circle.dot.event", { cx: x(onset), cy: middle, r: 3 })
+        : svg("text.halo", { x: left, y: middle + 4 }, `‹ ${duration(start - onset)}`, svg("title", {}, `Onset at ${moment(onset, page.status.dated)}`)),
     );
   });
   return root;
@@ -142,7 +148,7 @@ export const situationView = {
       found.lines?.length > 0 && card("Lines", null, quoted(found, page.status)),
       members.length > 0 &&
         h(links.length ? "div.columns" : "div.stack", {},
-          card("Keys in order of onset", legend([["onset", "event"], ...found.kinds.map((kind) => [kindName(kind), kind])]),
+          card("Keys as they alerted", legend([["onset", "event point"], ...found.kinds.map((kind) => [kindName(kind), kind])]),
             fitted((width) => drawOnsets(page, found, end, width)), cutNote(members.length, found.size, "These are the earliest.")),
           links.length > 0 &&
             card("Its part of the topology", legend([["origin", "critical"], ["in trouble", "warning"], ["linked", "quiet"]]),

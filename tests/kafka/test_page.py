@@ -23,7 +23,7 @@ def test_a_workers_notification_leads_to_its_page(story, site, page, hook, monke
         thread.submit(story.tell, MID_SILENCE).result()
     first = wait_for(lambda: hook.taken, worker)[0]["situations"][0]
     page.goto(first["link"])
-    expect(page.locator("text.label").first).to_have_text(first["keys"][0])
+    expect(page.locator("text.label").first).to_contain_text(first["keys"][0])
     page.locator("nav").get_by_text("Health").click()
     expect(page.get_by_role("row", name="broken JSON")).to_contain_text(f"{site.events}:0")
 

@@ -19,9 +19,10 @@ from tests.streaming import chain_model, eventful, firing, through_bytes
 from tests.web.fleets import Running, ending_in_a_burst
 
 
-def risks(t, chances):
+def risks(t, chances, because=()):
     rows = [
-        {"key": key, "t": t, "target": "fire", "horizon": 60.0, "p": p, "because": []} for key, p in chances.items()
+        {"key": key, "t": t, "target": "fire", "horizon": 60.0, "p": p, "because": list(because)}
+        for key, p in chances.items()
     ]
     return Records(risks=pl.DataFrame(rows, RISKS))
 

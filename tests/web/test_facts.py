@@ -26,7 +26,9 @@ pytestmark = pytest.mark.ops
 def test_a_report_has_the_keys_that_alert_and_says_which_it_leaves_out(page, running, tmp_path, monkeypatch):
     monkeypatch.setattr(report, "_KEYS", 3)
     running.feed(ending_in_a_burst())
-    running.shards[0].overview.see_records(risks(60.0, {f"unit-{n}": n / 10 for n in range(1, 9)}))
+    causes = [{"label": "fire in site=north", "t": 30.0}, {"label": "make=A in the key table", "t": 60.0}]
+    round_ = risks(60.0, {f"unit-{n}": n / 10 for n in range(1, 9)}, [each | {"ratio": 3.0} for each in causes])
+    running.shards[0].overview.see_records(round_)
     running.publish()
     report.write_report(tmp_path, running.store, {"keys": 13, "labels": 3})
     page.set_viewport_size({"width": 390, "height": 800})
@@ -35,6 +37,7 @@ def test_a_report_has_the_keys_that_alert_and_says_which_it_leaves_out(page, run
     page.goto((tmp_path / "report.html").as_uri() + "#keys?q=unit-1")
     expect(page.locator("tbody tr")).to_contain_text(["10%", "not in this report", "not in this report"])
     expect(page.locator("tbody tr").first).to_contain_text("burst")
+    expect(page.locator(".chip")).to_contain_text(["fire in site=north · 30 s before,", "make=A in the key table,"])
     expect(page.locator(".chance b")).to_be_in_viewport(ratio=1)
 
 

@@ -40,9 +40,7 @@ def demo(settings: Settings) -> None:
     # The demo's options are its own: only those of the page come from the user.
     serving = {name: value for name, value in settings.written.items() if name in Serving.model_fields}
     files = {"key_table": out / "simulated-pumps.csv", "topology": out / "simulated-pipes.csv"}
-    # Pumps trip dozens of times a day, so only a likely trip is worth an alert.
-    risk = {"target": "trip", "horizon": "1h", "risk_threshold": 0.5}
-    job = make_settings(warmup=f"{WARMUP_DAYS}d", false_alarms="1/d", **risk, **serving)
+    job = make_settings(warmup=f"{WARMUP_DAYS}d", false_alarms="1/d", target="trip", horizon="1h", **serving)
     job = job.changed(group="site", **files)
     make_folder(out)
     for table, path in zip(describe_fleet(), files.values(), strict=True):

@@ -22,7 +22,11 @@ class Risk(Group):
         None, "Event time between risks. Default: a quarter of the shortest horizon.", "DURATION"
     )
     risk_threshold: float | None = option(
-        None, "Raise an alert at this risk, until it falls below half. Default: from the warm-up.", "P", gt=0, le=1
+        None,
+        "Alert and page at this risk. Default: it follows the risks, and the budget bounds pages.",
+        "P",
+        gt=0,
+        le=1,
     )
 
     @property

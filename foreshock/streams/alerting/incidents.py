@@ -125,7 +125,8 @@ class Incidents(Part):
                     evidence.observed,
                     evidence.expected,
                 )
-                if incident.fired is not None and evidence.threshold and not self._muted_until(evidence, self.mutes):
+                may_page = evidence.threshold or evidence.kind == "risk"
+                if incident.fired is not None and may_page and not self._muted_until(evidence, self.mutes):
                     incident.clause, incident.label = evidence.clause, evidence.label
                     self._transitions.append(
                         Transition(STRONGER, max(evidence.opened, self.present), replace(incident))

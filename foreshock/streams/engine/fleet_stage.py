@@ -32,6 +32,7 @@ from foreshock.streams.counts.scores import Sums, sums_of
 from foreshock.streams.counts.subjects import NO_SHARES, GroupCounts
 from foreshock.streams.engine.count_rounds import new_feed
 from foreshock.streams.engine.fitted import Fitted
+from foreshock.streams.engine.risk_pages import RiskPages
 from foreshock.streams.lines.finding import Counting
 from foreshock.streams.lines.samples import Samples
 from foreshock.streams.lines.tables import NO_LINES
@@ -82,6 +83,7 @@ class FleetStage(Part):
     volumes: Saved[Volumes]
     watch: Saved[Watch]
     situations: Saved[Situations]
+    _risk_pages: Saved[RiskPages]
     _samples: Saved[Samples]
     counts: Saved[GroupCounts | None]
     _fitted: Fitted | None
@@ -102,7 +104,7 @@ class FleetStage(Part):
         self._now, self._watermarks = NEVER, [NEVER] * shards
         self._reported, self._reached, self._setup = [Setup()] * shards, [Setup()] * shards, Setup()
         self._switches, self._changes, self._lulls = [], [NO_CHANGES], []
-        self._samples = Samples(keep_lines)
+        self._samples, self._risk_pages = Samples(keep_lines), RiskPages(settings)
         self.counts = GroupCounts(new_feed(settings)) if settings.count_over else None
 
     @property
@@ -221,9 +223,8 @@ class FleetStage(Part):
             is_due = (waiting["time"] < time) | (waiting["kind"] == SourceStalled.kind)
             if (due := waiting.filter(is_due)).height:
                 leading = ~pl.col("asked"), pl.col("group").is_null(), pl.col("group") != WHOLE_FLEET
-                self.situations.take(
-                    self._excusing_lulls(due).sort("time", pl.col("status") == RESOLVED, *leading, "onset", "incident")
-                )
+                order = "time", pl.col("status") == RESOLVED, *leading, "onset", "incident"
+                self._risk_pages.pass_on(self._excusing_lulls(due).sort(order), self.situations)
             self._changes = [waiting.filter(~is_due)]
         self.situations.settle(time)
         return Records(alerts=alerts)

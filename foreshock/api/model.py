@@ -45,7 +45,7 @@ class Model:
 
     @property
     def risk_thresholds(self) -> dict[tuple[str, float], float]:
-        """Where alerts fire by default, for each target and horizon (in seconds) that it has learned."""
+        """Where the default threshold starts, for each target and horizon (in seconds) that it has learned."""
         learned = map(Estimator.from_parts, self._fitted.risks.values())
         return {(each.features.target, each.horizon / SECOND): each.threshold for each in learned}
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from foreshock.basics.durations import SECOND, describe_duration, describe_events, describe_time
+from foreshock.basics.durations import SECOND, describe_duration, describe_time
 from foreshock.basics.errors import InputError
 from foreshock.basics.text import percent, spreadsheet_cell
 from foreshock.cli.console import note, print_lines, print_table, terminal_feedback
@@ -114,4 +114,6 @@ def _time(seconds: float, scores: dict[str, Any], timezone: str) -> str:
 
 
 def _causes(because: list[dict[str, Any]], now: float) -> str:
-    return describe_events([(cause["label"], (now - cause["t"]) * SECOND) for cause in because])
+    from foreshock.streams.risk.causes import describe_causes
+
+    return describe_causes([(cause["label"], (now - cause["t"]) * SECOND) for cause in because])

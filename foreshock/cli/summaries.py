@@ -36,6 +36,7 @@ def print_summary(summary: dict[str, Any], out: Path) -> None:
         f"Read {events}: {keys}, {labels}.",
         f"Wrote {', '.join(written)}.",
         *_against_budget(summary["budget"]),
+        *map(_risk_score, summary.get("risk_scores", ())),
         *map(_count_score, summary.get("count_scores", ())),
         *(f"{remark}: {summary[name]:,}." for name, remark in _REMARKS.items() if summary.get(name)),
         f"Report: {out / 'report.html'}",
@@ -51,6 +52,16 @@ def _against_budget(budget: dict[str, float]) -> list[str]:
     line = f"Budget: {a_day} {'page' if a_day == '1' else 'pages'} a day, so {allowed} in this run. Spent {spent:,}"
     free = int(budget["pages"] - spent)
     return [f"{line}, beside {counted(free, 'page')} that it does not limit." if free else f"{line}."]
+
+
+def _risk_score(score: dict[str, Any]) -> str:
+    asked = f"Risk of {score['target']} within {describe_duration(score['horizon'] * SECOND)}"
+    came = f"{asked}: {score['followed']:,} of {score['risks']:,} came true"
+    if not score["followed"]:
+        return f"{came}."
+    ours, theirs = score["average_precision"], score["baseline_average_precision"]
+    ranking = f"Average precision {ours:.3f}, against {theirs:.3f} by who failed last"
+    return f"{came}, {score['bias']:.2f} expected for each. {ranking}."
 
 
 def _count_score(score: dict[str, Any]) -> str:

@@ -33,6 +33,13 @@ _COUNT_SUMS = {
     "expected": "The sum of their means.",
     "observed": "The sum of the counts that came.",
 }
+_RISK_SUMS = {
+    "scored": "Risks that have been scored.",
+    "loss": "The sum of their squared errors.",
+    "baseline_loss": "The sum of the usual risk's squared errors in their place.",
+    "expected": "The sum of those risks.",
+    "observed": "Those that came true.",
+}
 
 logger = logging.getLogger(__name__)
 
@@ -137,6 +144,9 @@ class StreamMetrics(Metrics):
         self.budget = self._gauge("budget_pages_per_day", "What the budget allows in a day of event time.")
         self.count_sums = {
             name: self._counter(f"count_{name}", text, horizon=(), scope=()) for name, text in _COUNT_SUMS.items()
+        }
+        self.risk_sums = {
+            name: self._counter(f"risk_{name}", text, horizon=(), target=()) for name, text in _RISK_SUMS.items()
         }
         self.muted = self._counter("muted_alerts", "Incidents that a mute held back.")
         self.evicted = self._counter("evicted_keys", "Keys dropped to stay within --max-keys.")

@@ -17,7 +17,10 @@ _Content = dict[str, Any]
 def model(content: _Content) -> None:
     content["origin"]["former_templates"] = any("<*>" in z or "<word>" in z for z in content["model"]["labels"])
     for _, risk in content["risks"]:
-        risk["threshold"] = None
+        slope, intercept = risk.pop("calibration")
+        shifts = [shift + intercept for shift in risk["shifts"]]
+        risk["members"] = [[*member, 1] for member in risk["members"]]
+        risk |= {"threshold": None, "weights": [slope, slope, 0, 0], "shifts": shifts}
     alerting.model(content)
 
 

@@ -153,6 +153,10 @@ class Processor(Part):
         return sums_of(self.count_rounds.feed, None, "keys") if self.count_rounds else []
 
     @property
+    def risk_sums(self) -> list[Sums]:
+        return self._scorer.risks.sums
+
+    @property
     def mutes(self) -> tuple[Mute, ...]:
         return self.incidents.mutes
 

@@ -6,13 +6,17 @@ import numpy as np
 
 from foreshock.basics.compiled import Floats, Hashes, Ints
 from foreshock.models.contract import PointProcess
+from foreshock.settings.parts import ProcessorSettings
 from foreshock.streams.engine.fitted import Fitted
-from foreshock.streams.risk.estimator import Because, Estimator
+from foreshock.streams.risk.causes import Because
+from foreshock.streams.risk.estimator import Estimator
 from foreshock.streams.risk.features import Lookup, Memory
 from foreshock.streams.risk.levels import RecentTargets, follow_keys
 from foreshock.streams.risk.paths import PathStart
 from foreshock.streams.risk.questions import Question
+from foreshock.streams.risk.scores import Scorecard
 from foreshock.streams.risk.simulated import Simulated
+from foreshock.streams.risk.thresholds import Balance
 from foreshock.streams.state.fleet_index import FleetIndex
 from foreshock.streams.state.key_states import KeyStates
 
@@ -25,8 +29,9 @@ def estimator_for(fitted: Fitted, question: Question, seed: int = 0) -> Estimato
 
 
 class Answerer:
-    def __init__(self, question: Question, states: KeyStates, threshold: float | None, interval: int) -> None:
-        self.question, self._states, self._given_threshold, self._interval = question, states, threshold, interval
+    def __init__(self, question: Question, states: KeyStates, settings: ProcessorSettings) -> None:
+        self.question, self._states, self._settings, self._interval = question, states, settings, settings.risk_interval
+        self.balance, self.scorecard = Balance(), Scorecard(question)
         self.recent, self._column = RecentTargets(question.horizon), f"risk of {question.name}"
         states.columns.add(self._column, np.zeros(2))
         self._estimator: Estimator | Simulated | None = None
@@ -37,18 +42,26 @@ class Answerer:
 
     def serve(self, fitted: Fitted, seed: int) -> None:
         former, self._estimator = self._estimator, estimator_for(fitted, self.question, seed)
-        self.threshold = self._given_threshold or self._estimator.threshold
         self._lookup: Lookup | None = None
         if getattr(former, "calibrated", None) != getattr(self._estimator, "calibrated", None):
             self._states.columns[self._column][:] = 0
 
     def begin_round(self, model: PointProcess, time: int, index: FleetIndex, regular: bool) -> None:
         """Only a `regular` round leaves a trace."""
+        assert self._estimator
         self._model, self._time, self._regular, self._targets = model, time, regular, self.recent.at(time, index)
+        start = self._estimator.threshold
+        self.threshold = self._settings.risk_threshold or self.balance.threshold(start, self.base_rate)
         if isinstance(learned := self._estimator, Estimator):
             shifts = self.recent.shifts(time, learned.calibrated, index) if learned.calibrated else np.zeros(2)
             self._levelled = replace(learned, shifts=tuple(learned.shifts + shifts)) if shifts.any() else learned
             self._level = float(np.exp(shifts[1]))
+
+    def end_round(self, keys: Hashes, chances: Floats) -> None:
+        """Note all the risks that a regular round gave."""
+        self.scorecard.add_round(self._time, keys, chances, self.base_rate, self._targets)
+        if self._settings.half_life != "never":
+            self.balance.add_round(chances, self._interval / self.question.horizon)
 
     def of_live(self, rows: Ints) -> Answer:
         states, estimator, keys = self._states, self._estimator, self._states.keys.hashes[rows]
@@ -74,8 +87,7 @@ class Answerer:
         return np.full(len(keys), self.base_rate), {}
 
     def _assess(self, memory: Memory, keys: Hashes) -> Answer:
-        memory = self._levelled.features.surrounded(memory, self._targets, keys, np.full(len(keys), self._time))
-        return self._levelled.assess(memory, self._time, self.threshold)
+        return self._levelled.assess(memory, self._targets, keys, self._time, self.threshold)
 
     def _came(self, keys: Hashes) -> Floats:
         """For how many horizons of rounds each key's risks have come true since the last round."""

@@ -8,7 +8,7 @@ import polars as pl
 
 from foreshock.basics.compiled import Floats, Hashes, Ints
 from foreshock.basics.declared import Derived, Part, Saved
-from foreshock.basics.durations import FOREVER, NEVER, SECOND, describe_events
+from foreshock.basics.durations import FOREVER, NEVER, SECOND
 from foreshock.basics.text import LONGEST_MESSAGE, percent
 from foreshock.domain.coded import CONTEXT, OWN, CodedEvents
 from foreshock.domain.records import Records
@@ -21,9 +21,12 @@ from foreshock.streams.alerting.watch import Watch
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.engine.in_service import InService
 from foreshock.streams.engine.risk_answers import Answer, Answerer
-from foreshock.streams.risk.estimator import Because, hazard
+from foreshock.streams.risk.causes import Because, describe_causes
+from foreshock.streams.risk.estimator import hazard
 from foreshock.streams.risk.levels import RecentTargets
 from foreshock.streams.risk.questions import Question, questions
+from foreshock.streams.risk.scores import Scorecard, Sums
+from foreshock.streams.risk.thresholds import Balance
 from foreshock.streams.state.columns import in_groups
 from foreshock.streams.state.key_states import KeyStates
 
@@ -45,6 +48,8 @@ class _Keys(NamedTuple):
 class RiskRounds(Part):
     next_round: Saved[int]
     _recent: Saved[dict[str, RecentTargets]]
+    _balances: Saved[dict[str, Balance]]
+    _scorecards: Saved[dict[str, Scorecard]]
     _answerers: Derived[list[Answerer]]
 
     def __init__(
@@ -54,11 +59,15 @@ class RiskRounds(Part):
         self._states, self._watch, self._settings, self._seed = states, watch, settings, seed
         self.next_round = FOREVER
         self._serving = False
-        self._answerers = [
-            Answerer(question, states, settings.risk_threshold, settings.risk_interval)
-            for question in questions(settings)
-        ]
+        self._answerers = [Answerer(question, states, settings) for question in questions(settings)]
         self._recent = {answerer.question.name: answerer.recent for answerer in self._answerers}
+        self._balances = {answerer.question.name: answerer.balance for answerer in self._answerers}
+        self._scorecards = {answerer.question.name: answerer.scorecard for answerer in self._answerers}
+
+    @property
+    def sums(self) -> list[Sums]:
+        """How its risks have done."""
+        return [scorecard.sums for scorecard in self._scorecards.values()]
 
     def resume(self) -> None:
         """A service may restart with another interval."""
@@ -107,26 +116,31 @@ class RiskRounds(Part):
 
     def assess_all(self, model: PointProcess, header: RecordHeader, time: int, regular: bool = False) -> pl.DataFrame:
         """A round at this time, which no event taken in is after."""
-        keys, index, tables = self._states.keys, self._in_service.index, list[pl.DataFrame]()
+        tables, hashes, given = list[pl.DataFrame](), list[Hashes](), list[list[Floats]]()
         for answerer in self._answerers:
-            answerer.begin_round(model, time, index, regular)
-        live = keys.live_rows()
-        since, until = index.service_of(keys.hashes[live])
+            answerer.begin_round(model, time, self._in_service.index, regular)
+        for keys, answers in self._answers(time):
+            # Every risk that is recorded can raise an alert, which is what a backtest counts on.
+            for answerer, (chances, causes) in zip(self._answerers, answers, strict=True):
+                self._alert(answerer, keys, time, chances, causes)
+            tables += self._records(header, keys.names, keys.hashes, time, answers)
+            hashes.append(keys.hashes)
+            given.append([chances for chances, _ in answers])
+        for answerer, *its in zip(self._answerers, *given, strict=True) if regular and given else ():
+            answerer.end_round(np.concatenate(hashes), np.concatenate(its))
+        return pl.concat(tables) if tables else Records().risks
+
+    def _answers(self, time: int) -> Iterator[tuple[_Keys, list[Answer]]]:
+        """For some keys at a time, an answer to each question."""
+        keys, live = self._states.keys, self._states.keys.live_rows()
+        since, until = self._in_service.index.service_of(keys.hashes[live])
         for rows in in_groups(live[(since <= time) & (time < until)]):
             some = _Keys(keys.names[rows].tolist(), keys.hashes[rows], rows)
-            tables += self._publish(header, some, time, [answerer.of_live(rows) for answerer in self._answerers])
+            yield some, self._in_order([answerer.of_live(rows) for answerer in self._answerers])
         names, hashes = self._in_service.unheard(time)
         for places in in_groups(np.arange(len(names))):
             some = _Keys(names[places[0] : places[-1] + 1], hashes[places], np.full(len(places), NO_ROW))
-            tables += self._publish(header, some, time, [each.of_unheard(some.hashes) for each in self._answerers])
-        return pl.concat(tables) if tables else Records().risks
-
-    def _publish(self, header: RecordHeader, keys: _Keys, time: int, answers: list[Answer]) -> Iterator[pl.DataFrame]:
-        """Every risk that is recorded can raise an alert, which is what a backtest counts on."""
-        answers = self._in_order(answers)
-        for answerer, (chances, causes) in zip(self._answerers, answers, strict=True):
-            self._alert(answerer, keys, time, chances, causes)
-        return self._records(header, keys.names, keys.hashes, time, answers)
+            yield some, self._in_order([answerer.of_unheard(some.hashes) for answerer in self._answerers])
 
     def _in_order(self, answers: list[Answer]) -> list[Answer]:
         """Rounded, and never lower than at a shorter horizon."""
@@ -196,5 +210,5 @@ def _waits(chances: Floats, horizons: Floats) -> pl.Series:
 def _describe(question: Question, chance: float, usual: float, because: Because, now: int) -> str:
     clause = f"is at risk of {question}: the chance is {percent(chance)}, against {percent(usual)} usually"
     causes = [(label, float(now - time)) for label, time, _ in because]
-    longer = (f"{clause}, after {describe_events(causes[:most])}" for most in range(len(causes), 0, -1))
+    longer = (f"{clause}, after {describe_causes(causes[:most])}" for most in range(len(causes), 0, -1))
     return next((each for each in longer if len(each) <= LONGEST_MESSAGE - _ROOM_FOR_A_KEY), clause)

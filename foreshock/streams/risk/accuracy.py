@@ -4,10 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 
 from foreshock.basics.compiled import Flags, Floats, Ints, compiled
 from foreshock.basics.durations import NEVER, SECOND
 
+BINS, _BINS_A_NAT = 560, 20
+SUREST = 1e-9
 _THRESHOLDS = [0.01, 0.02, 0.05, *(np.arange(1, 10) / 10).tolist(), 0.95]
 _BANDS = np.array([0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])
 _RISKIEST = np.array([0.3, 0.1, 0.03, 0.01, 0.003, 0.001])
@@ -25,8 +28,8 @@ class Outcomes:
     waits: Ints
     """Until the key's next target."""
     horizon: int
-    repeats: Flags
-    """Whether that target belongs to an episode that has already begun."""
+    leads: Ints
+    """Until its next failure, which is a target that begins an episode."""
 
     @property
     def followed(self) -> Flags:
@@ -60,9 +63,9 @@ class Outcomes:
 
         A failure is caught if a visit was wanted in the horizon before it. Any other visit stands for one horizon.
         """
-        warned = np.flatnonzero(wanted & self.followed & ~self.repeats)
-        keys, failures = self.keys[warned], self.times[warned] + self.waits[warned]
-        leads = self.waits[warned][(np.diff(keys, prepend=-1) != 0) | (np.diff(failures, prepend=NEVER) != 0)] / SECOND
+        warned = np.flatnonzero(wanted & (self.leads <= self.horizon))
+        keys, failures = self.keys[warned], self.times[warned] + self.leads[warned]
+        leads = self.leads[warned][(np.diff(keys, prepend=-1) != 0) | (np.diff(failures, prepend=NEVER) != 0)] / SECOND
         return {
             "caught": len(leads),
             "false_callouts": _count_visits(self.keys, self.times, self.horizon, wanted & ~self.followed),
@@ -96,9 +99,23 @@ class Outcomes:
             draws = np.bincount(rng.choice(keys.max() + 1, keys.max() + 1), minlength=keys.max() + 1)[keys]
             weights = draws / np.where(followed, 1, share)
             for place, level in enumerate(levels):
-                hits, sizes = np.bincount(level, weights * followed), np.bincount(level, weights)
-                row[place] = hits @ (hits.cumsum() / np.maximum(sizes.cumsum(), 1e-9)) / max(hits.sum(), 1e-9)
+                row[place] = binned_precision(np.bincount(level, weights * followed), np.bincount(level, weights))
         return found
+
+
+def log_odds(chances: Floats | float) -> Floats:
+    odds: Floats = scipy.special.logit(np.clip(chances, SUREST, 1 - SUREST))
+    return odds
+
+
+def bins_of(odds: Floats) -> Ints:
+    """Of `BINS`, the highest log-odds first."""
+    return np.clip(BINS / 2 - _BINS_A_NAT * odds, 0, BINS - 1).astype(np.int64)
+
+
+def binned_precision(hits: Floats | Ints, sizes: Floats | Ints) -> float:
+    """Average precision, from how many in each bin came true, the riskiest bin first."""
+    return float(hits @ (hits.cumsum() / np.maximum(sizes.cumsum(), 1e-9)) / max(hits.sum(), 1e-9))
 
 
 def average_precision(followed: Flags, chances: Floats) -> float | None:

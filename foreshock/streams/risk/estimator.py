@@ -7,23 +7,18 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy
 
-from foreshock.basics.compiled import Floats, Ints
-from foreshock.basics.durations import NEVER
+from foreshock.basics.compiled import Flags, Floats, Hashes, Ints
 from foreshock.models.contract import Parts
-from foreshock.streams.risk.features import UNWATCHED, Features, Memory
+from foreshock.streams.risk.accuracy import SUREST, log_odds
+from foreshock.streams.risk.causes import LEAST_RATIO, Because, strongest, suspects
+from foreshock.streams.risk.experts import Weights, opinions
+from foreshock.streams.risk.features import Features, Memory
 from foreshock.streams.risk.pooled import Pooled
-from foreshock.streams.risk.surroundings import Matrix, Surroundings
+from foreshock.streams.risk.surroundings import FleetTargets, Matrix, Surroundings
 from foreshock.streams.risk.thresholds import untested_threshold
 from foreshock.streams.risk.trees import Trees
 
-Because = tuple[tuple[str, int, float], ...]
-"""Label, time and ratio, strongest first."""
-
 POOLED = "pooled"
-LEAST_RATIO = 1.5
-MOST_CAUSES = 3
-_SUREST = 1e-9
-_SUSPECTS = 8
 
 
 class Member(NamedTuple):
@@ -32,6 +27,8 @@ class Member(NamedTuple):
     form: str
     pieces: int
     parts: list[Trees | Pooled]
+    share: float = 1
+    """Its weight in the average."""
 
     def chances(self, matrices: list[Matrix]) -> Floats:
         """`matrices` holds the features at the start of each piece."""
@@ -43,12 +40,8 @@ def piece_starts(horizon: int, pieces: int) -> Ints:
     return np.arange(pieces) * (horizon // pieces)
 
 
-def log_odds(chances: Floats) -> Floats:
-    return scipy.special.logit(np.clip(chances, _SUREST, 1 - _SUREST))
-
-
 def hazard(chances: Floats | float) -> Floats:
-    hazards: Floats = -np.log1p(-np.clip(chances, _SUREST, 1 - _SUREST))
+    hazards: Floats = -np.log1p(-np.clip(chances, SUREST, 1 - SUREST))
     return hazards
 
 
@@ -63,8 +56,8 @@ class Estimator:
     features: Features
     members: list[Member]
     """Their chances are averaged. Those with more than one piece have the same number."""
-    calibration: tuple[float, float]
-    """Slope and intercept, on the log-odds."""
+    weights: Weights
+    """Of that average, and of the simple rules beside it."""
     typical: Matrix
     """Each feature's median."""
     base_rate: float
@@ -72,37 +65,50 @@ class Estimator:
     """The time in which its risks came true on average."""
     shifts: tuple[float, float] = 0, 0
     """Added to the log-odds of keys that have not failed, and of those that have."""
-    tested_threshold: float | None = None
-    """None with too few targets to hold any out, and in formats 1 and 2."""
+    balanced_at: float | None = None
+    """The best threshold for its risks in that time. None in formats 1 and 2."""
 
     @property
     def threshold(self) -> float:
-        """Where an alert fires by default."""
-        return self.tested_threshold or untested_threshold(self.base_rate)
+        """Where the default threshold starts."""
+        return self.balanced_at or untested_threshold(self.base_rate)
+
+    def opinions(self, memory: Memory, times: Ints) -> Floats:
+        return self._opinions(self._matrices(memory, times))
 
     def chances(self, memory: Memory, times: Ints) -> Floats:
-        return self._chances(self._matrices(memory, times), np.take(self.shifts, memory.has_failed))
+        return self._chances(self._matrices(memory, times))
 
-    def assess(self, memory: Memory, time: int, threshold: float) -> tuple[Floats, dict[int, Because]]:
-        """Every row's chance, and causes for the rows that need them."""
-        matrices = self._matrices(memory, np.full(len(memory.latest), time))
-        chances = self._chances(matrices, shifts := np.take(self.shifts, memory.has_failed))
+    def assess(
+        self, memory: Memory, targets: FleetTargets, keys: Hashes, time: int, threshold: float
+    ) -> tuple[Floats, dict[int, Because]]:
+        """Every key's chance, and causes for those that need them."""
+        times = np.full(len(keys), time)
+        memory = self.features.surrounded(memory, targets, keys, times)
+        chances = self._chances(matrices := self._matrices(memory, times))
         raised = needing_causes(chances, self.base_rate, threshold)
-        causes = self._causes(
-            memory.latest[raised], [matrix[raised] for matrix in matrices], chances[raised], shifts[raised]
-        )
-        return chances, dict(zip(raised.tolist(), causes, strict=True))
+
+        def ratio_of(some: Ints, about: Flags) -> Floats:
+            """The rate of targets, over what it would be if these features were typical."""
+            rows = raised[some]
+            otherwise = [np.where(about, self.typical, matrix[rows]) for matrix in matrices]
+            return hazard(chances[rows]) / hazard(self._chances(otherwise))
+
+        if len(raised) == 0:
+            return chances, {}
+        tried = list(suspects(self.features, self._gains, memory.take(raised), targets, keys[raised], time))
+        return chances, dict(zip(raised.tolist(), strongest(tried, ratio_of, len(raised)), strict=True))
 
     def to_parts(self) -> Parts:
         fields = {
             "horizon": self.horizon,
             "features": asdict(self.features),
-            "members": [[member.form, member.pieces, len(member.parts)] for member in self.members],
-            "calibration": list(self.calibration),
+            "members": [[form, pieces, len(parts), share] for form, pieces, parts, share in self.members],
+            "weights": list(self.weights),
             "base_rate": self.base_rate,
             "calibrated": self.calibrated and list(self.calibrated),
             "shifts": list(self.shifts),
-            "threshold": self.tested_threshold,
+            "threshold": self.balanced_at,
         }
         arrays = {"typical": self.typical}
         for member in self.members:
@@ -118,54 +124,37 @@ class Estimator:
             kind = Pooled if form == POOLED else Trees
             return kind(*(arrays[f"{form}/{index}/{name}"] for name in kind._fields))
 
-        members = [Member(form, pieces, [part(form, i) for i in range(n)]) for form, pieces, n in fields["members"]]
+        members = [
+            Member(form, pieces, [part(form, index) for index in range(count)], share)
+            for form, pieces, count, share in fields["members"]
+        ]
         around = fields["features"]["surroundings"]
         features = Features(**fields["features"] | {"surroundings": around and Surroundings(**around)})
-        calibration, calibrated = tuple(fields["calibration"]), tuple(fields["calibrated"] or ()) or None
-        estimator = cls(fields["horizon"], features, members, calibration, arrays["typical"], fields["base_rate"])
+        weights, calibrated = Weights(*fields["weights"]), tuple(fields["calibrated"] or ()) or None
+        estimator = cls(fields["horizon"], features, members, weights, arrays["typical"], fields["base_rate"])
         shifts = tuple(fields["shifts"])
-        return replace(estimator, calibrated=calibrated, shifts=shifts, tested_threshold=fields["threshold"])
+        return replace(estimator, calibrated=calibrated, shifts=shifts, balanced_at=fields["threshold"])
 
     @cached_property
-    def _suspects(self) -> Ints:
-        """The watched labels that the members gain most from. Each costs one more pass to explain."""
-        gains = np.zeros(len(self.features.cycles))
+    def _gains(self) -> Floats:
+        """How much each feature tells, as a share for each part."""
+        gains = np.zeros(len(self.typical))
         for part in (part for member in self.members for part in member.parts):
-            if isinstance(part, Pooled):
-                gains += np.abs(part.weights[: len(gains)])
-            else:
-                subjects = self.features.subjects[part.features]
-                np.add.at(gains, subjects[subjects != UNWATCHED], part.gains[subjects != UNWATCHED])
-        ranked = np.argsort(-gains[:-1], kind="stable")[:_SUSPECTS]
-        return ranked[gains[ranked] > 0]
+            its = part.gains_of(len(gains))
+            gains += its / max(its.sum(), SUREST)
+        return gains
 
     def _matrices(self, memory: Memory, times: Ints) -> list[Matrix]:
         starts = piece_starts(self.horizon, max(member.pieces for member in self.members))
         return [self.features.matrix(memory, times, np.full_like(times, lead)) for lead in starts]
 
-    def _chances(self, matrices: list[Matrix], shifts: Floats) -> Floats:
-        average = sum((member.chances(matrices) for member in self.members), np.zeros(1)) / len(self.members)
-        slope, intercept = self.calibration
-        return scipy.special.expit(slope * log_odds(average) + intercept + shifts)
+    def _opinions(self, matrices: list[Matrix]) -> Floats:
+        total = sum((member.share * member.chances(matrices) for member in self.members), np.zeros(1))
+        average = total / sum(member.share for member in self.members)
+        since, counts = self.features.own_targets(matrices[0])
+        return opinions(log_odds(average), since / self.horizon, counts)
 
-    def _causes(self, latest: Ints, matrices: list[Matrix], chances: Floats, shifts: Floats) -> list[Because]:
-        """A label's ratio is the rate of targets, over what it would be if that label's past were typical."""
-        ratios = np.zeros((len(latest), len(self._suspects)))
-        for rank, column in enumerate(self._suspects):
-            rows = np.flatnonzero(latest[:, column] != NEVER)
-            about = np.broadcast_to(self.features.subjects == column, (len(rows), len(self.typical))).copy()
-            # When this was the latest target too, that is the same fact told twice.
-            about[latest[rows, column] == latest[rows, -1]] |= self.features.subjects == latest.shape[1] - 1
-            otherwise = self._chances(
-                [np.where(about, self.typical, matrix[rows]) for matrix in matrices], shifts[rows]
-            )
-            ratios[rows, rank] = hazard(chances[rows]) / hazard(otherwise)
-        ranks = np.argsort(-ratios, axis=1, kind="stable")[:, :MOST_CAUSES]
-        columns, names = self._suspects[ranks], self.features.labels
-        tops = columns, np.take_along_axis(latest, columns, 1), np.take_along_axis(ratios, ranks, 1)
-        return [
-            tuple(
-                (names[column], time, ratio) for column, time, ratio in zip(*top, strict=True) if ratio >= LEAST_RATIO
-            )
-            for top in zip(*(values.tolist() for values in tops), strict=True)
-        ]
+    def _chances(self, matrices: list[Matrix]) -> Floats:
+        has_failed = self.features.own_targets(matrices[0])[1] > 0
+        odds: Floats = self.weights.pool(self._opinions(matrices)) + np.take(self.shifts, has_failed)
+        return scipy.special.expit(odds)

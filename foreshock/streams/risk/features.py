@@ -96,6 +96,12 @@ class Features:
         """So many features come first that are about when things happened. The rest are about how often."""
         return len(self.subjects) - len(self.cycles) - len(self._around)
 
+    def own_targets(self, matrix: Matrix) -> tuple[Floats, Floats]:
+        """For each row, the time since the key's latest target, and how many it has had in the longest window."""
+        longest = matrix.shape[1] - len(self._around) + len(WINDOWS) - 1
+        counts = matrix[:, longest] if self.surroundings else np.zeros(len(matrix))
+        return matrix[:, len(self.labels)].astype(np.float64) * self.step, counts.astype(np.float64)
+
     def lookup(self, names: Sequence[str]) -> Lookup:
         column_of = {name: column for column, name in enumerate(self.labels)}
         columns = np.array([column_of.get(name, UNWATCHED) for name in names], np.int64)

@@ -1,8 +1,7 @@
-"""Learns an estimator from a log. Up to four forms are tried, and the latest targets choose among them."""
+"""Learns an estimator from a log. Up to four forms are averaged, and the latest targets say how far to trust them."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,9 @@ import scipy
 
 from foreshock.basics.compiled import Flags, Floats, Ints
 from foreshock.basics.durations import NEVER
-from foreshock.streams.risk.estimator import POOLED, Estimator, Member, log_odds, piece_starts
+from foreshock.streams.risk.accuracy import log_odds
+from foreshock.streams.risk.estimator import POOLED, Estimator, Member, piece_starts
+from foreshock.streams.risk.experts import UNPROVEN, Trial
 from foreshock.streams.risk.features import Features, Memory
 from foreshock.streams.risk.hindsight import Watch
 from foreshock.streams.risk.moments import Moments, Past
@@ -18,14 +19,12 @@ from foreshock.streams.risk.pooled import Pooled, fit_pooled
 from foreshock.streams.risk.questions import Question
 from foreshock.streams.risk.signals import find_cycle, rank_labels
 from foreshock.streams.risk.surroundings import COUNT, LOG_RATIO, UNSEEN, Matrix, Surroundings
-from foreshock.streams.risk.thresholds import as_warned, balanced_threshold, within_reach
+from foreshock.streams.risk.thresholds import Balance
 from foreshock.streams.risk.trees import Examples, Trees, grow
 from foreshock.streams.state.history import History
 
 FEWEST_TARGETS, _MANY_TARGETS = 20, 1000
 """With fewer than the first only the pooled model learns, and with more than the second only trees."""
-_TARGETS_A_TREE, _FEWEST_TREES = 40, 50
-"""Many targets can bear so many trees, even if the latest, which may be one odd episode, call for fewer."""
 _OLDEST_WEIGHT = 1 / 8
 _WATCHED = 32
 _MOMENTS_A_TARGET, _FEWEST_MOMENTS, _MOST_MOMENTS = 120, 20_000, 100_000
@@ -34,9 +33,7 @@ _SAME_LEVEL = 5
 """How hard the two levels are held together, in targets."""
 _PIECES = 4
 _MOST_KINDS = 4
-_CALIBRATION_PRIOR = np.array([10.0, 0.1, 0.1])
-"""How hard the slope is held to 1 and the two levels to 0, in nats for the square of the distance."""
-_MEMBER_CREDIT = 2
+_LEAST_SHARE = 0.05
 
 
 class _Form(NamedTuple):
@@ -71,38 +68,45 @@ def learn(past: Past, question: Question, timezone: str, seed: int) -> Estimator
     early, late = moments.times + horizon < cut, moments.times >= cut
 
     features = _choose_features(past, question, targets, timezone)
-    training_set, forms = (
-        _TrainingSet(past, features, moments, question, seed),
-        list(_forms(past, features, targets, horizon, len(episodes))),
-    )
-    threshold = None
-    if len(episodes) < FEWEST_TARGETS or not (followed & early).any():
-        members, slope = [training_set.refit(_Form(POOLED, 1, [targets], len(features.subjects)), None)], 1.0
+    training_set = _TrainingSet(past, features, moments, question, seed)
+    estimator = Estimator(horizon, features, [], UNPROVEN, training_set.typical(rng), base_rate)
+    if (followed & early).any():
+        forms = {form.name: form for form in _forms(past, features, targets, horizon, len(episodes))}
+        estimator = replace(estimator, members=[training_set.trial(form, early, late) for form in forms.values()])
+        estimator = _weighed(estimator, *training_set.at(late), followed[late])
+        members = [training_set.refit(forms[member.form], member) for member in estimator.members]
     else:
-        trials = [training_set.trial(form, early, late) for form in forms]
-        judged = followed[late], moments.weights[late], training_set.memory.has_failed[late]
-        chosen, slope = _choose([chances for _, chances in trials], *judged)
-        members = [training_set.refit(forms[index], trials[index][0]) for index in chosen]
-        held_out = np.mean([trials[index][1] for index in chosen], axis=0)
-        failures = np.c_[moments.sequences, moments.times + waits * followed][late]
-        threshold = balanced_threshold(as_warned(held_out, followed[late], failures), *judged[:2])
-    estimator = Estimator(horizon, features, members, (slope, 0.0), training_set.typical(rng), base_rate)
+        members = [training_set.refit(_pooled(features, targets), None)]
 
     # The level is that of the latest targets, from which `levels` goes on.
     since = int(followed_times[int(len(followed_times) * max(1 - _LEVEL_TARGETS / len(episodes), 0))])
     since = (
         min(since, int(moments.times.max()) - horizon) if len(episodes) > _LEVEL_TARGETS else int(moments.times.min())
     )
-    recent = np.flatnonzero(moments.times >= since)
-    memory = training_set.memory.take(recent)
-    odds = log_odds(estimator.chances(memory, moments.times[recent]))
-    shifts = level_shifts(odds, followed[recent], moments.weights[recent], memory.has_failed)
-    calibrated = since + horizon // 2, int(moments.times.max()) + horizon // 2
-    if threshold:
-        chances = scipy.special.expit(odds + shifts[memory.has_failed])
-        threshold = within_reach(threshold, chances, moments.weights[recent], base_rate)
-    levels = round(float(shifts[0]), 4), round(float(shifts[1]), 4)
-    return replace(estimator, calibrated=calibrated, shifts=levels, tested_threshold=threshold)
+    recent = moments.times >= since
+    estimator = _calibrated(replace(estimator, members=members), *training_set.at(recent), followed[recent])
+    return replace(estimator, calibrated=(since + horizon // 2, int(moments.times.max()) + horizon // 2))
+
+
+def _weighed(estimator: Estimator, memory: Memory, moments: Moments, followed: Flags) -> Estimator:
+    """With the shares that its members earn at these moments, and the weights that the experts then do."""
+    trial, members = Trial(followed, moments.weights, memory.has_failed), estimator.members
+    shares = trial.shares([replace(estimator, members=[each]).opinions(memory, moments.times) for each in members])
+    members = [each._replace(share=share) for each, share in zip(members, shares.round(4).tolist(), strict=True)]
+    estimator = replace(estimator, members=[each for each in members if each.share >= _LEAST_SHARE])
+    return replace(estimator, weights=trial.weigh(estimator.opinions(memory, moments.times))[1])
+
+
+def _calibrated(estimator: Estimator, memory: Memory, moments: Moments, followed: Flags) -> Estimator:
+    """With the level at which its risks come true at these moments, and the threshold that suits them."""
+    has_failed, usual = memory.has_failed, log_odds(estimator.base_rate)
+    odds = estimator.weights.pool(estimator.opinions(memory, moments.times))
+    # The two kinds of key start level, however far each trusts what was learned.
+    shifts = (1 - np.array([estimator.weights.learned_first, estimator.weights.learned_repeat])) * usual
+    shifts += level_shifts(odds + shifts[has_failed], followed, moments.weights, has_failed)
+    balance = Balance()
+    balance.add(scipy.special.expit(odds + shifts[has_failed]), moments.weights)
+    return replace(estimator, shifts=tuple(shifts.round(4).tolist()), balanced_at=balance.best(estimator.base_rate))
 
 
 def level_shifts(odds: Floats, followed: Flags, weights: Floats, has_failed: Ints) -> Floats:
@@ -144,13 +148,21 @@ def _choose_features(past: Past, question: Question, targets: Flags, timezone: s
     return Features(question.target, names, cycles, log.resolution, timezone if log.dated else None, around)
 
 
+def _pooled(features: Features, targets: Flags) -> _Form:
+    return _Form(POOLED, 1, [targets], len(features.subjects))
+
+
 def _forms(past: Past, features: Features, targets: Flags, horizon: int, episodes: int) -> Iterator[_Form]:
     log = past.log
     if episodes < _MANY_TARGETS:
-        yield _Form(POOLED, 1, [targets], len(features.subjects))
+        yield _pooled(features, targets)
+    if episodes < FEWEST_TARGETS:
+        return
     yield _Form("direct", 1, [targets], len(features.subjects))
+    # From events alone, forms that see only timing add most to the first. None can do without the rest of a fleet.
+    width = len(features.subjects) if past.index.fleet.version else features.timing
     if horizon >= _PIECES * log.resolution:
-        yield _Form("piecewise", _PIECES, [targets], features.timing)
+        yield _Form("piecewise", _PIECES, [targets], width)
     counts = np.bincount(log.labels[targets])
     common = np.argsort(-counts, kind="stable")[:_MOST_KINDS]
     if len(common := common[counts[common] >= FEWEST_TARGETS]) > 1:
@@ -159,7 +171,7 @@ def _forms(past: Past, features: Features, targets: Flags, horizon: int, episode
             *(targets & (log.labels == label) for label in common[:-1]),
             targets & ~np.isin(log.labels, common[:-1]),
         ]
-        yield _Form("by label", 1, kinds, features.timing)
+        yield _Form("by label", 1, kinds, width)
 
 
 class _TrainingSet:
@@ -167,28 +179,26 @@ class _TrainingSet:
 
     def __init__(self, past: Past, features: Features, moments: Moments, question: Question, seed: int) -> None:
         self._past, self._features, self._moments, self._seed = past, features, moments, seed
-        self._horizon, self.memory = question.horizon, memory_at(past, features, moments, question)
+        self._horizon, self._memory = question.horizon, memory_at(past, features, moments, question)
 
-    def trial(self, form: _Form, early: Flags, late: Flags) -> tuple[Member, Floats]:
-        """A member that learned from the early moments, and its chances at the late ones."""
+    def at(self, chosen: Flags) -> tuple[Memory, Moments]:
+        return self._memory.take(np.flatnonzero(chosen)), Moments._make(column[chosen] for column in self._moments)
+
+    def trial(self, form: _Form, early: Flags, late: Flags) -> Member:
+        """A member that learned from the early moments, for as long as that helped at the late ones."""
         parts = [
             self._fit(
                 form, past := examples.take(early[origins]), judged_on=_levelled(examples.take(late[origins]), past)
             )
             for examples, origins in self._examples(form)
         ]
-        member, judged = Member(form.name, form.pieces, parts), np.flatnonzero(late)
-        starts = piece_starts(self._horizon, form.pieces)
-        return member, member.chances([self._matrix(judged, np.full(len(judged), lead)) for lead in starts])
+        return Member(form.name, form.pieces, parts)
 
     def refit(self, form: _Form, trial: Member | None) -> Member:
-        """From all the moments, with as many trees as the trial had."""
+        """From all the moments, with at least as many trees as the trial had."""
         pairs = zip(self._examples(form), trial.parts if trial else [None], strict=True)
-        parts = []
-        for (examples, _), old in pairs:
-            least = min(int(examples.weights[examples.outcomes].sum() / _TARGETS_A_TREE), _FEWEST_TREES)
-            parts.append(self._fit(form, examples, count=max(len(getattr(old, "roots", ())), least)))
-        return Member(form.name, form.pieces, parts)
+        parts = [self._fit(form, examples, count=len(getattr(old, "roots", ()))) for (examples, _), old in pairs]
+        return Member(form.name, form.pieces, parts, trial.share if trial else 1)
 
     def _fit(self, form: _Form, examples: Examples, **stopping: Any) -> Trees | Pooled:
         features = self._features
@@ -203,7 +213,7 @@ class _TrainingSet:
         return medians
 
     def _matrix(self, moments: Ints, leads: Ints) -> Matrix:
-        return self._features.matrix(self.memory.take(moments), self._moments.times[moments], leads)
+        return self._features.matrix(self._memory.take(moments), self._moments.times[moments], leads)
 
     def _examples(self, form: _Form) -> Iterator[tuple[Examples, Ints]]:
         """For each kind of target, the examples and the moment that each comes from.
@@ -228,23 +238,3 @@ def _levelled(examples: Examples, like: Examples) -> Examples:
     return examples._replace(
         weights=examples.weights * np.where(examples.outcomes, 1, theirs[0] / theirs[1] * ours[1] / ours[0])
     )
-
-
-def _choose(chances: list[Floats], outcomes: Flags, weights: Floats, has_failed: Ints) -> tuple[tuple[int, ...], float]:
-    """The members whose calibrated average has the least log loss, and that calibration's slope.
-
-    An average is safer than the best of a close contest, so each member counts in its favour.
-    """
-    signs, best = np.where(outcomes, -1.0, 1.0), []
-    for chosen in (some for size in range(len(chances)) for some in combinations(range(len(chances)), size + 1)):
-        odds = log_odds(np.mean([chances[index] for index in chosen], axis=0))
-        terms = np.c_[odds, 1 - has_failed, has_failed]
-
-        def loss(line: Floats, terms: Floats = terms) -> tuple[float, Floats]:
-            wrong, offset = signs * (terms @ line), line - (1, 0, 0)
-            slopes = (weights * signs * scipy.special.expit(wrong)) @ terms + 2 * _CALIBRATION_PRIOR * offset
-            return float(weights @ np.logaddexp(0, wrong) + _CALIBRATION_PRIOR @ offset**2), slopes
-
-        found = scipy.optimize.minimize(loss, np.array([1.0, 0, 0]), jac=True, bounds=[(0.1, 3), (-9, 9), (-9, 9)])
-        best.append((found.fun - _MEMBER_CREDIT * len(chosen), chosen, round(float(found.x[0]), 4)))
-    return min(best)[1:]

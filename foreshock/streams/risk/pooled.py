@@ -23,6 +23,12 @@ class Pooled(NamedTuple):
         hazards: Floats = np.logaddexp(0, _sums(_terms(matrix, self.kinds, self.weights[-1]), self.weights[:-1]))
         return hazards
 
+    def gains_of(self, features: int) -> Floats:
+        """How much each feature tells, going by its first term."""
+        gains, used = np.zeros(features), np.flatnonzero(self.kinds <= LOG_RATIO)
+        gains[used] = np.abs(self.weights[: len(used)])
+        return gains
+
     def arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
         return {prefix + name: array for name, array in self._asdict().items()}
 

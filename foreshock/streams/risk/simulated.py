@@ -5,7 +5,8 @@ import numpy as np
 from foreshock.basics.compiled import Floats
 from foreshock.basics.durations import SECOND
 from foreshock.models.contract import PointProcess
-from foreshock.streams.risk.estimator import LEAST_RATIO, MOST_CAUSES, Because, needing_causes
+from foreshock.streams.risk.causes import LEAST_RATIO, MOST_CAUSES, Because
+from foreshock.streams.risk.estimator import needing_causes
 from foreshock.streams.risk.paths import PathLimits, PathStart, futures
 from foreshock.streams.risk.questions import Question, matching
 from foreshock.streams.risk.thresholds import untested_threshold

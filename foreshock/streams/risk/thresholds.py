@@ -1,50 +1,58 @@
-"""The risk at which an alert fires, unless the user chooses one."""
+"""The risk at which an alert fires, unless the user chooses one.
+
+Misses and false call-outs balance best, by the F1 score, at a threshold of half that score, if risks mean what they say
+(Lipton, Elkan and Narayanaswamy, 2014). Such risks also tell what the score will be. So the threshold needs no
+outcomes, and follows the risks as they are given.
+"""
+
+import math
 
 import numpy as np
-import polars as pl
 
-from foreshock.basics.compiled import Flags, Floats, Ints
+from foreshock.basics.compiled import Floats
+from foreshock.basics.declared import Part, Saved
+from foreshock.streams.risk.accuracy import BINS, bins_of, log_odds
+from foreshock.streams.risk.surroundings import WINDOWS
 
 _LOWEST = 0.01
 """An alert that comes true less often than this is not one to raise unasked."""
 _LEAST_RATIO, _UNTESTED_RATIO = 2, 3
 """To the usual rate of targets."""
+_FEWEST_TARGETS, _TARGETS_REMEMBERED = 10, 200
 
 
-def balanced_threshold(chances: Floats, followed: Flags, weights: Floats) -> float:
-    """Where misses and false call-outs balance best, by the F1 score of risks that were held out.
+class Balance(Part):
+    """Recent risks, each counted by the share of a horizon that it stands for."""
 
-    Calibrated risks reach their best F1 at a threshold of half that score (Lipton, Elkan and Narayanaswamy, 2014).
-    The score is far steadier than the place of its peak, and holds for an estimator that is fitted again.
-    """
-    levels = np.unique(-chances, return_inverse=True)[1]
-    hits, called = np.bincount(levels, weights * followed).cumsum(), np.bincount(levels, weights).cumsum()
-    half_of_best = float((hits / (hits[-1] + called)).max())
-    # Where risks tell little, the best score comes of calling out for every key.
-    return _rounded(max(half_of_best, _at_ratio(hits[-1] / called[-1], _LEAST_RATIO)))
+    _sizes: Saved[Floats]
+    _expected: Saved[Floats]
 
+    def __init__(self) -> None:
+        self._sizes, self._expected = np.zeros(BINS), np.zeros(BINS)
 
-def as_warned(chances: Floats, followed: Flags, failures: Ints) -> Floats:
-    """One warning catches a failure, so the risks before it all count as high as one round in four would find them.
+    def add(self, chances: Floats, weights: Floats | float) -> None:
+        bins = bins_of(log_odds(chances))
+        self._sizes = self._sizes + np.bincount(bins, np.broadcast_to(weights, len(bins)), BINS)
+        self._expected = self._expected + np.bincount(bins, weights * chances, BINS)
 
-    `failures` has the key and time of the target that followed each.
-    """
-    before = pl.DataFrame({"p": chances, "key": failures[:, 0], "time": failures[:, 1]})
-    return np.where(followed, before.select(pl.col("p").quantile(0.75).over("key", "time")).to_series(), chances)
+    def add_round(self, chances: Floats, share: float) -> None:
+        """Earlier rounds fade as targets are expected, and as time passes."""
+        kept = math.exp(-share * (chances.sum() / _TARGETS_REMEMBERED + 1 / WINDOWS[-1]))
+        self._sizes, self._expected = self._sizes * kept, self._expected * kept
+        self.add(chances, share)
 
+    def best(self, base_rate: float) -> float:
+        """Where risks tell little, the best score would come of calling out for every key, so there is a floor."""
+        hits, called = self._expected.cumsum(), self._sizes.cumsum()
+        return _rounded(max(float((hits / (hits[-1] + called)).max()), _at_ratio(base_rate, _LEAST_RATIO)))
 
-def within_reach(threshold: float, chances: Floats, weights: Floats, base_rate: float) -> float:
-    """Lowered, if these risks of the final estimator would reach it far less often than targets come.
-
-    A few clustered targets can make the held-out score too good for risks that are otherwise flat.
-    """
-    order = np.argsort(-chances)
-    place = np.searchsorted(weights[order].cumsum(), base_rate / 2 * weights.sum())
-    return min(threshold, _rounded(max(float(chances[order[place]]), _at_ratio(base_rate, _LEAST_RATIO))))
+    def threshold(self, start: float, base_rate: float) -> float:
+        """It is the estimator's `start` until the risks have foretold some targets."""
+        return self.best(base_rate) if self._expected.sum() >= _FEWEST_TARGETS else start
 
 
 def untested_threshold(base_rate: float) -> float:
-    """For risks that have not been held against what followed."""
+    """For risks of which nothing more is known."""
     return _rounded(_at_ratio(base_rate, _UNTESTED_RATIO))
 
 

@@ -12,19 +12,23 @@ _LEAF = -1
 _MOST_TREES, _STUCK_AFTER = 300, 20
 _LEAST_GAIN = 0.01
 """Nats for each target, over the trees of one patience."""
+_TARGETS_A_TREE, _FEWEST_TREES = 40, 100
+"""Many targets can bear so many trees, even if the latest, which may be one odd episode, call for fewer."""
+_LEAST_DAMPING, _DAMPING = 2, 1 / 400
+"""Of a leaf: in targets, and as a share of all targets. Those of a large fleet come in clusters, which are one fact."""
 _OPTIONS = {
     "objective": "binary",
     "learning_rate": 0.1,
-    "num_leaves": 31,
+    "num_leaves": 15,
     "min_data_in_leaf": 50,
-    # These two are in units of targets, which weigh 1 each.
-    "lambda_l2": 2,
+    # In units of targets, which weigh 1 each.
     "min_gain_to_split": 1,
     # By node, since a tree that is denied half the features can seldom see both sides of a conjunction.
     "feature_fraction_bynode": 0.5,
     # Newton's steps overshoot from a tiny base rate.
     "max_delta_step": 3,
     "use_missing": False,
+    "bin_construct_sample_cnt": 20_000,
     "deterministic": True,
     "force_col_wise": True,
     "num_threads": 1,
@@ -55,31 +59,44 @@ class Trees(NamedTuple):
         """Minus the logarithm of the chance that nothing comes. Those of separate risks add up."""
         return np.logaddexp(0, _log_odds(self.roots, self.features, self.values, self.children, matrix))
 
+    def gains_of(self, features: int) -> Floats:
+        """How much each feature tells."""
+        return np.bincount(np.maximum(self.features, 0), self.gains, features).astype(np.float64)
+
     def arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
         return {prefix + name: array for name, array in self._asdict().items()}
 
 
 def grow(
-    examples: Examples,
-    seed: int,
-    count: int = _MOST_TREES,
-    judged_on: Examples | None = None,
-    rising: Flags | None = None,
+    examples: Examples, seed: int, count: int = 0, judged_on: Examples | None = None, rising: Flags | None = None
 ) -> Trees:
-    """`count` trees, or as many as do best on `judged_on`. The `rising` features can only raise a chance."""
+    """At least `count` trees, and more while they help on `judged_on`. `rising` features can only raise a chance."""
     import lightgbm  # slow to import, and serving does without it
 
-    def table(features: Matrix, outcomes: Flags, weights: Floats) -> lightgbm.Dataset:
-        return lightgbm.Dataset(features, outcomes.astype(np.float32), weight=weights)
+    targets = float(examples.weights[examples.outcomes].sum())
+    count = max(count, min(int(targets / _TARGETS_A_TREE), _FEWEST_TREES), 1)
+    options = _OPTIONS | {
+        "seed": seed % 2**31,
+        "monotone_constraints": [] if rising is None else rising.astype(int).tolist(),
+        "lambda_l2": max(_LEAST_DAMPING, _DAMPING * targets),
+    }
 
-    judging: dict[str, Any] = {}
+    def table(some: Examples, like: lightgbm.Dataset | None = None) -> lightgbm.Dataset:
+        return lightgbm.Dataset(some.features, some.outcomes.astype(np.float32), like, some.weights, params=options)
+
+    booster = lightgbm.Booster(options, learned_from := table(examples))
+    for _ in range(count):
+        booster.update()
     if judged_on:
+        booster.add_valid(table(judged_on, learned_from), "judged")
         least_gain = _LEAST_GAIN * np.average(judged_on.outcomes, weights=judged_on.weights)
-        stopping = lightgbm.early_stopping(_STUCK_AFTER, verbose=False, min_delta=float(least_gain))
-        judging = {"valid_sets": [table(*judged_on)], "callbacks": [stopping]}
-    options = {"seed": seed % 2**31, "monotone_constraints": [] if rising is None else rising.astype(int).tolist()}
-    booster = lightgbm.train(_OPTIONS | options, table(*examples), count, **judging)
-    nodes = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
+        grown, best = count, booster.eval_valid()[0][2]
+        while grown < min(count + _STUCK_AFTER, _MOST_TREES):
+            booster.update()
+            grown += 1
+            if (loss := booster.eval_valid()[0][2]) < best - least_gain:
+                count, best = grown, loss
+    nodes = [tree["tree_structure"] for tree in booster.dump_model(count)["tree_info"]]
     roots, rows = np.arange(len(nodes)), []
     for node in nodes:  # which grows as it is walked
         if "leaf_value" in node:

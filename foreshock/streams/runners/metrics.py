@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from datetime import datetime
 
+from prometheus_client import Counter as Metric
+
 from foreshock.basics.durations import NEVER, SECOND, describe_duration
 from foreshock.connectors.metrics import Metrics, StreamMetrics
 from foreshock.streams.counts.scores import Sums
@@ -33,7 +35,7 @@ class ShardMetrics:
         """What was counted since the last warning of late events, or the last time for one."""
         self._lately_since = time.monotonic()
         self._counted: dict[Shard, Counter[str]] = {}
-        self._scored: dict[Shard, dict[tuple[str, str], Sums]] = {}
+        self._scored: dict[str, dict[Shard, dict[tuple[str, str], Sums]]] = {}
         self._version = ""
         self._watermark = self._model_changed = math.nan
         """Seconds since the epoch."""
@@ -51,7 +53,8 @@ class ShardMetrics:
                 counter.inc(more := counts[name] - self._counted.get(shard, counts)[name])
                 self._lately[name] += more
         self._counted = counted
-        self._see_count_scores(shards)
+        self._see_scores("scope", self._metrics.count_sums, {shard: shard.count_sums for shard in shards})
+        self._see_scores("target", self._metrics.risk_sums, {shard: shard.processor.risk_sums for shard in shards})
         self._warn_of_late(shards)
         metrics, processors = self._metrics, [shard.processor for shard in shards]
         metrics.shards.set(len(shards))
@@ -79,13 +82,13 @@ class ShardMetrics:
             metrics.model.labels(model=fitted.model.name, version=fitted.version)
             logger.info("Serving %s %s.", fitted.model.name, fitted.version)
 
-    def _see_count_scores(self, shards: Collection[Shard]) -> None:
-        scored = {shard: {(f"{s['horizon']:.15g}", s["scope"]): s for s in shard.count_sums} for shard in shards}
+    def _see_scores(self, by: str, counters: Mapping[str, Metric], held: Mapping[Shard, list[Sums]]) -> None:
+        scored = {shard: {(f"{s['horizon']:.15g}", s[by]): s for s in its} for shard, its in held.items()}
+        before, self._scored[by] = self._scored.get(by, {}), scored
         for shard, rows in scored.items():
             for labels, sums in rows.items():
-                for name, counter in self._metrics.count_sums.items():
-                    counter.labels(*labels).inc(sums[name] - self._scored.get(shard, rows)[labels][name])
-        self._scored = scored
+                for name, counter in counters.items():
+                    counter.labels(*labels).inc(sums[name] - before.get(shard, rows)[labels][name])
 
     def _warn_of_late(self, shards: Collection[Shard]) -> None:
         now, late, events = time.monotonic(), self._lately["late"], self._lately["events"]

@@ -24,6 +24,7 @@ from foreshock.streams.engine.risk_answers import estimator_for
 from foreshock.streams.risk.baselines import Baselines
 from foreshock.streams.risk.moments import Past
 from foreshock.streams.risk.questions import Question, questions
+from foreshock.streams.risk.thresholds import Balance
 from foreshock.streams.state.fleet_index import with_context
 from foreshock.streams.training.backtest_scores import score
 from foreshock.streams.training.fitting import train
@@ -43,7 +44,7 @@ class Backtest:
     at_risk: pl.DataFrame
     """Risk records at the last event, the highest first for each target and horizon."""
     rows: pl.DataFrame
-    """Each risk that was scored: `key`, `t`, `target`, `horizon`, `p`, `followed`, and the `wait` for a target."""
+    """Each risk scored: `key`, `t`, `target`, `horizon`, `p`, `threshold`, `followed`, and the `wait` for a target."""
 
 
 def backtest(source: SortedLog, settings: Settings, feedback: Feedback) -> Backtest:
@@ -67,14 +68,13 @@ def backtest(source: SortedLog, settings: Settings, feedback: Feedback) -> Backt
     scored, rows = [], []
     for question, tables in replay.risks.items():
         learned = {origin: each[question] for origin, each in baselines.items()}
-        defaults = {origin: estimator_for(replay.served[origin], question).threshold for origin in origins}
-        result, table = score(whole, question, pl.concat(tables), learned, defaults, settings, settings.seed)
+        result, table = score(whole, question, pl.concat(tables), learned, settings, settings.seed)
         if fleet.attributes.width or fleet.left_out:
             result |= _columns([replay.served[origin] for origin in origins], question, result["notes"])
         about = {"target": pl.lit(question.target), "horizon": pl.lit(question.horizon / SECOND)}
         table = table.with_columns(key=names.gather(table["sequence"]), **about)
         scored.append(result)
-        rows.append(table.select("key", "t", *about, "p", "followed", "wait"))
+        rows.append(table.select("key", "t", *about, "p", "threshold", "followed", "wait"))
     replay.learn_before(end + 1)
     scores = {
         "dated": source.clock.dated,
@@ -127,6 +127,10 @@ class _Replay:
         self.risks: dict[Question, list[pl.DataFrame]] = {question: [] for question in questions(settings)}
         self.served: dict[int, Fitted] = {}
         """By origin."""
+        self._balances, self._starts = (
+            {question: Balance() for question in self.risks},
+            dict[Question, tuple[float, float]](),
+        )
         self._apply(FleetChange(fleet))
 
     def learn_before(self, origin: int) -> Past:
@@ -143,6 +147,8 @@ class _Replay:
             self._apply(Activation(fitted, quiet=True))
             self.stream_until(origin)
         self._apply(Activation(fitted))
+        estimators = {question: estimator_for(fitted, question) for question in self.risks}
+        self._starts = {question: (each.threshold, each.base_rate) for question, each in estimators.items()}
         self.served[origin] = fitted
         return Past.of(log, settings, fleet)
 
@@ -167,5 +173,14 @@ class _Replay:
             for question, tables in self.risks.items():
                 its = records.risks.filter(target=question.target, horizon=question.horizon / SECOND)
                 codes = pl.col("key").cast(self._keys, strict=False).to_physical().cast(pl.Int64)
-                tables.append(its.select(codes.alias("sequence"), "t", "p").drop_nulls())
+                thresholds = self._thresholds(question, its)
+                tables.append(its.select(codes.alias("sequence"), "t", "p", threshold=thresholds).drop_nulls())
                 _check_size(sum(map(len, tables)))
+
+    def _thresholds(self, question: Question, risks: pl.DataFrame) -> pl.Series:
+        """The default that each of these risks was held to. They are whole rounds, in order."""
+        balance, chances, found = self._balances[question], risks["p"].to_numpy(), np.zeros(risks.height)
+        for start, end in pairwise([0, *risks["t"].rle().struct["len"].cum_sum()]):
+            found[start:end] = balance.threshold(*self._starts[question])
+            balance.add_round(chances[start:end], self._settings.risk_interval / question.horizon)
+        return pl.Series(found)

@@ -24,6 +24,7 @@ _UNFORESEEABLE = {
 }
 _FEWEST_FAILURES, _FEWEST_KEYS = 10, 5
 _SIGN_WITHIN = 4
+_DEFAULT = "the default"
 
 Scores = dict[str, Any]
 
@@ -33,24 +34,23 @@ def score(
     question: Question,
     risks: pl.DataFrame,
     learned: dict[int, Baselines],
-    defaults: dict[int, float],
     settings: Backtesting,
     seed: int,
 ) -> tuple[Scores, pl.DataFrame]:
     """The scores, and the rows that were scored.
 
-    `risks` has each one's `sequence`, `t` and `p`. Each origin has `learned` baselines, and a threshold in `defaults`.
+    `risks` has each one's `sequence`, `t`, `p` and default `threshold`. Each origin has `learned` baselines.
     """
     horizon, every, targets = question.horizon, settings.risk_interval, question.marks(whole.log)
-    keys, times, chances = (column.to_numpy() for column in risks.sort("sequence", "t"))
+    keys, times, chances, defaults = (column.to_numpy() for column in risks.sort("sequence", "t"))
     times = np.rint(times * SECOND / every).astype(np.int64) * every
     known = whole.known(targets, keys, times, horizon)
-    keys, times, chances = keys[known], times[known], chances[known]
+    keys, times, chances, defaults = keys[known], times[known], chances[known], defaults[known]
     if len(keys) == 0:
         raise InputError(f"no key is live after the warm-up with a whole horizon ahead, so {question} cannot be scored")
     firsts = _episode_starts(whole.log.rows, whole.log.times, targets, horizon)
     waits = whole.waits(targets, keys, times)
-    outcomes = Outcomes(keys, times, waits, horizon, whole.waits(firsts, keys, times) > waits)
+    outcomes = Outcomes(keys, times, waits, horizon, whole.waits(firsts, keys, times))
 
     held, by_rule, by_rate = np.zeros(len(keys), np.bool_), np.zeros(len(keys)), np.zeros(len(keys))
     for origin, baselines in learned.items():
@@ -65,11 +65,11 @@ def score(
     rankings["past_count"] = counts
 
     failures, unforeseeable = _failures(whole, firsts, outcomes, min(learned))
-    thresholds = outcomes.trade_offs(chances, settings.risk_threshold or defaults[max(defaults)])
+    usual, origins = _middle(defaults), np.searchsorted(list(learned), times, "right").clip(1)
+    thresholds = outcomes.trade_offs(chances, settings.risk_threshold or usual)
     costs = _costs(thresholds, outcomes.callouts(np.ones(len(keys), np.bool_)), failures, settings)
-    in_force, why = _operating_point(defaults, costs, settings)
-    levels = list(in_force.values())
-    called = chances >= np.take(levels, np.searchsorted(list(in_force), times, "right") - 1, mode="clip")
+    fixed, why = _operating_point(costs, settings)
+    in_force = np.full(len(keys), fixed) if fixed else defaults
     scores: Scores = {
         "target": question.target,
         "horizon": horizon / SECOND,
@@ -77,10 +77,10 @@ def score(
         "followed": float(outcomes.followed.mean()),
         "failures": failures,
         "unforeseeable": unforeseeable,
-        "threshold": levels[-1],
-        "threshold_by_origin": levels,
+        "threshold": fixed or usual,
+        "threshold_by_origin": [_middle(in_force[origins == each]) for each in np.unique(origins)],
         "threshold_chosen_as": why,
-        "foreshock": outcomes.accuracy(chances) | outcomes.callouts(called),
+        "foreshock": outcomes.accuracy(chances) | outcomes.callouts(chances >= in_force),
         "rule": {"labels": sorted({label for each in learned.values() for label in each.labels})}
         | outcomes.accuracy(by_rule)
         | outcomes.callouts(held),
@@ -97,7 +97,7 @@ def score(
     }
     scores["verdict"] = _verdict(scores, outcomes, rankings, seed)
     scores["notes"] = list(_notes(scores))
-    rows = {"sequence": keys, "t": times / SECOND, "p": chances, "followed": outcomes.followed}
+    rows = {"sequence": keys, "t": times / SECOND, "p": chances, "threshold": in_force, "followed": outcomes.followed}
     return scores, pl.DataFrame(rows | {"wait": np.where(waits == FOREVER, np.nan, waits / SECOND)}, nan_to_null=True)
 
 
@@ -124,9 +124,9 @@ def _notes(scores: Scores) -> Iterator[str]:
     """The figures that need words."""
     labels, failures = " or ".join(scores["rule"]["labels"]), counted(scores["failures"], "failure")
     rule = f"The rule of warning labels calls out after {labels}." if labels else "No label makes a warning rule."
-    low, high = min(scores["threshold_by_origin"]), max(scores["threshold_by_origin"])
-    level = f"{low:.4g} or more" if low == high else f"{low:.4g} to {high:.4g} or more, learned anew at each origin"
-    yield f"Foreshock calls out at a risk of {level}, {scores['threshold_chosen_as']}. {rule}"
+    why = scores["threshold_chosen_as"]
+    why += ", which follows the risks: that is its median" * (why == _DEFAULT)
+    yield f"Foreshock calls out at a risk of {scores['threshold']:.4g} or more, {why}. {rule}"
     for reason, count in scores["unforeseeable"].items():
         if count:
             yield f"{count:,} of the {failures} {_UNFORESEEABLE[reason]}."
@@ -149,9 +149,9 @@ def _failures(whole: Past, firsts: Flags, outcomes: Outcomes, origin: int) -> tu
     """The episodes in the time that was scored, and those of them that gave no chance or no sign, by reason."""
     log, horizon = whole.log, outcomes.horizon
     inside = firsts & (log.times > max(origin, outcomes.times.min())) & (log.times <= outcomes.times.max() + horizon)
-    keys, times, foretold = log.rows[inside], log.times[inside], outcomes.followed
+    keys, times, foretold = log.rows[inside], log.times[inside], outcomes.leads <= horizon
     assessed = pl.DataFrame(
-        {"key": outcomes.keys[foretold], "time": outcomes.times[foretold] + outcomes.waits[foretold]}
+        {"key": outcomes.keys[foretold], "time": outcomes.times[foretold] + outcomes.leads[foretold]}
     )
     episodes = pl.DataFrame({"key": keys, "time": times})
     unassessed = episodes.join(assessed.unique().with_columns(had=True), ["key", "time"], "left", maintain_order="left")
@@ -179,15 +179,15 @@ def _costs(thresholds: list[Scores], always: Scores, failures: int, settings: Ba
     }
 
 
-def _operating_point(
-    defaults: dict[int, float], costs: Scores | None, settings: Backtesting
-) -> tuple[dict[int, float], str]:
-    """The threshold from each origin on. Without costs it is the one that a run would go by."""
+def _operating_point(costs: Scores | None, settings: Backtesting) -> tuple[float | None, str]:
+    """A fixed threshold, if there is one, and how it was chosen."""
     if settings.risk_threshold:
-        return dict.fromkeys(defaults, settings.risk_threshold), "as given"
-    if costs:
-        return dict.fromkeys(defaults, float(costs["threshold"])), "the cheapest"
-    return defaults, "the default"
+        return settings.risk_threshold, "as given"
+    return (float(costs["threshold"]), "the cheapest") if costs else (None, _DEFAULT)
+
+
+def _middle(thresholds: Floats) -> float:
+    return float(np.quantile(thresholds, 0.5, method="lower"))
 
 
 def _top(outcomes: Outcomes, rankings: dict[str, Floats], size: int) -> Scores:

@@ -47,11 +47,10 @@ def describe_risks(fitted: Fitted, settings: Risk, feedback: Feedback) -> None:
     for question in questions(settings):
         estimator = estimator_for(fitted, question)
         if settings.risk_threshold is None:
-            tested = isinstance(estimator, Estimator) and estimator.tested_threshold
-            why = "from a backtest on the latest targets learned from" if tested else "from the usual risk alone"
             feedback.note(
                 f"The risk of {question} is usually {percent(estimator.base_rate)}, and raises an alert at "
-                f"{percent(estimator.threshold)}. That comes {why}; --risk-threshold sets another."
+                f"{percent(estimator.threshold)} to begin with. Only the highest page; --risk-threshold sets a fixed "
+                "level, at which all do."
             )
         used, left_out = columns_of(fitted, question)
         if used or left_out:

@@ -7,7 +7,8 @@ from foreshock.domain.fleet import NO_FLEET, Fleet
 from foreshock.models.contract import Parts
 from foreshock.settings.parts import TrainingSettings
 from foreshock.streams.engine.fitted import Fitted
-from foreshock.streams.risk.estimator import Estimator, log_odds
+from foreshock.streams.risk.accuracy import log_odds
+from foreshock.streams.risk.estimator import Estimator
 from foreshock.streams.risk.learning import learn, level_shifts, memory_at
 from foreshock.streams.risk.moments import Past
 from foreshock.streams.risk.questions import Question, questions

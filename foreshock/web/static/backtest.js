@@ -87,7 +87,7 @@ function thresholdCard({ thresholds, threshold, threshold_by_origin: byTraining,
   return card("Choosing --risk-threshold", `${plural(failures, "failure")} in all`,
     table(["#Threshold", `#Caught of ${count(failures)}`, "#False", "#Median lead"], rows, inUse),
     new Set(byTraining).size > 1 &&
-      h("p.note", {}, `Each row holds for the whole time. The total above goes by the threshold of each training in turn: ${byTraining.map((each) => figure(each)).join(", ")}.`));
+      h("p.note", {}, `Each row holds for the whole time. The total above goes by a threshold that follows the risks. After each training its median was ${byTraining.map((each) => figure(each)).join(", ")}.`));
 }
 
 const atRiskCard = (result, data) =>

@@ -1,3 +1,4 @@
+import json
 from contextlib import closing
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ from polars.testing import assert_frame_equal
 
 from foreshock.basics.durations import SECOND
 from foreshock.basics.errors import InputError
+from foreshock.connectors.metrics import StreamMetrics
 from foreshock.domain.fleet import SERVICE, Fleet
 from foreshock.domain.mutes import Mute
 from foreshock.domain.records import RISKS, merge
@@ -17,6 +19,7 @@ from foreshock.streams.engine.inputs import FleetChange, Mutes, Watermark
 from foreshock.streams.risk.accuracy import average_precision
 from foreshock.streams.risk.estimator import Estimator
 from foreshock.streams.runners.embedded.pipeline import Pipeline
+from foreshock.streams.runners.metrics import ShardMetrics
 from foreshock.streams.store.model_folders import load_model, save_model
 from foreshock.streams.training.scheduling import finite_schedule
 from tests.commands import command, written
@@ -132,7 +135,7 @@ def test_an_alert_before_a_keys_first_event_stays_one_incident_across_that_and_a
     monkeypatch.setattr(
         Estimator,
         "assess",
-        lambda _, memory, time, __: (np.full(len(memory.latest), 0.9 * (time < 9 * HOUR * SECOND)), {}),
+        lambda _, memory, targets, keys, time, threshold: (np.full(len(keys), 0.9 * (time < 9 * HOUR * SECOND)), {}),
     )
     first, fleet = watching(machine_model), listing("a", "b", "c")
     early = play(first, FleetChange(fleet), *batches([("a", "tick", 0)], until=3 * HOUR))
@@ -231,8 +234,31 @@ def test_a_run_gives_the_same_risks_in_any_number_of_shards_and_strides(machine_
         "--horizon",
         "8h",
     )
-    command(*run, "--out", tmp_path / "one")
+    printed = command(*run, "--out", tmp_path / "one")
     monkeypatch.setattr(risk_rounds, "_RECORDS_AT_ONCE", 1000)
     command(*run, "--out", tmp_path / "three", "--shards", 3)
     assert len(written(tmp_path / "one", "risks")) == 1000
     assert written(tmp_path / "one", "risks") == written(tmp_path / "three", "risks")
+
+    one, three = (json.loads((tmp_path / out / "summary.json").read_text())["risk_scores"] for out in ("one", "three"))
+    risks = pl.DataFrame(written(tmp_path / "one", "risks"), infer_schema_length=None)
+    risks = risks.filter(pl.col("t") % (8 * HOUR) == 0, pl.col("t") + 8 * HOUR <= pl.max("t"))
+    chances, came, (score,) = risks["p"].to_numpy(), followed(risks, EVENTS), one
+    assert one == three
+    assert (score["risks"], score["followed"]) == (len(came), came.sum())
+    assert score["loss"] == pytest.approx(np.mean((chances - came) ** 2), rel=1e-3)
+    assert score["average_precision"] == pytest.approx(average_precision(came, chances), abs=0.02)
+    assert f"Risk of fail* within 8 h: {came.sum()} of {len(came)} came true" in printed
+
+
+def test_the_scores_of_risks_are_counted_in_the_metrics(machine_model, tmp_path):
+    settings, metrics = make_settings(**ASKED), StreamMetrics()
+    with closing(Pipeline(tmp_path, settings, finite_schedule(settings))) as pipeline:
+        pipeline.registry.start_with(machine_model, "given")
+        pipeline.follow_store()
+        (shown := ShardMetrics(metrics)).see(pipeline.shards)
+        pipeline.apply(*batches([*warned(30), ("a", "fail", 38 * HOUR)], until=43 * HOUR))
+        shown.see(pipeline.shards)
+    labels = {"target": "fail*", "horizon": str(8 * HOUR)}
+    found = [metrics.registry.get_sample_value(f"foreshock_risk_{n}_total", labels) for n in ("scored", "observed")]
+    assert found == [4, 1]

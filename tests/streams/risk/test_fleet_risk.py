@@ -48,6 +48,24 @@ def test_attributes_and_groups_sharpen_risks_which_every_key_in_service_has(tabl
     assert placed.filter(key=str(KEYS))["t"].min() == placed.filter(key=str(KEYS + 1))["t"].max() + 5 * DAY == 300 * DAY
 
 
+def test_causes_name_the_group_and_the_key_table(table):
+    # Half of the poor make are taken out, so that it is not the typical one.
+    kept, options = pl.col("key").cast(int) % 4 != 3, {"model": "poisson", "warmup": "350d", "retrain_every": "never"}
+    pl.read_csv(table["key_table"]).filter(kept).write_csv(table["key_table"])
+    events = failures().filter(kept)
+    risks = foreshock.backtest(foreshock.read_events(events), **ASKED, **table, **options).at_risk
+    causes = risks.select(pl.col("key").cast(int), "because", now="t").explode("because").drop_nulls().unnest("because")
+    stated = causes.filter(pl.col("label").str.starts_with("make"))
+    assert set(stated.select("label", pl.col("key") % 2, pl.col("t") == pl.col("now")).rows()) == {
+        ("make=poor in the key table", 1, True)
+    }
+    racks = events.group_by(rack=pl.col("key").cast(int) // 10).agg(latest=pl.max("time"))
+    near = causes.filter(pl.col("label").str.starts_with("fail in")).with_columns(rack=pl.col("key") // 10)
+    assert near.height > 5
+    for cause in near.join(racks, "rack").iter_rows(named=True):
+        assert (cause["label"], cause["t"]) == (f"fail in rack={cause['rack']}", pytest.approx(cause["latest"]))
+
+
 @pytest.mark.parametrize("later", [0.1, 3])
 def test_the_level_follows_what_comes_true(table, later):
     rows = backtested(failures(later), **table).filter(pl.col("t") > 300 * DAY)
@@ -83,7 +101,7 @@ def test_shards_change_no_risk_and_a_longer_horizon_is_never_safer(table, tmp_pa
 
 @pytest.mark.parametrize("chosen", [[], ["--risk-threshold", 0.05]])
 def test_a_run_alerts_before_the_failures_that_a_backtest_counts_as_caught(table, tmp_path, chosen):
-    events = failures().filter(pl.col("time") > 200 * DAY)
+    events = failures(2).filter(pl.col("time") > 200 * DAY)
     events.write_csv(log := tmp_path / "log.csv")
     options = ["--key-table", table["key_table"], "--group", "rack", "--model", "poisson", "--warmup", "60d", *chosen]
     options += ["--target", "fail", "--horizon", "10d", "--risk-every", "5d", "--retrain-every", "never"]
@@ -91,9 +109,11 @@ def test_a_run_alerts_before_the_failures_that_a_backtest_counts_as_caught(table
     command("run", log, "--out", tmp_path / "run", *options)
 
     alerts = pl.DataFrame(written(tmp_path / "run", "alerts"), infer_schema_length=None).filter(kind="risk")
-    assert alerts.filter(status="firing")["observed"].min() >= result["threshold"]
     scored = pl.read_parquet(tmp_path / "test" / "scored.parquet").sort("t")
-    called = scored.filter(pl.col("p") >= result["threshold"]).join_asof(
+    fired = scored.join(alerts.filter(status="firing"), ["key", "t"])
+    assert (fired["p"] >= fired["threshold"]).all()
+    assert (scored["threshold"].n_unique() == 1) == bool(chosen)
+    called = scored.filter(pl.col("p") >= pl.col("threshold")).join_asof(
         alerts.select("key", "t", "status").sort("t"), on="t", by="key", check_sortedness=False
     )
     assert set(called["status"]) == {"firing"}

@@ -132,7 +132,7 @@ def test_a_few_targets_are_enough_to_rank_and_none_leave_an_earlier_estimator_in
     events += [("a", "fail", hour * HOUR) for hour in (100, 300, 310, 880)] + [("b", "fail", 200 * HOUR)]
     fitted = with_risks(machine_model, to_log(events), make_settings(**asked), Feedback(SILENT.progress, notes.append))
     assert ["only 5 targets" in note for note in notes] == [True, False]
-    assert "from the usual risk alone" in notes[1]
+    assert "raises an alert at" in notes[1]
     risks = feed(serving(fitted, **asked), sorted(events, key=lambda event: event[2])).risks.filter(t=890 * HOUR)
     assert risks["p"][0] > risks["p"][1] > risks["p"][2]
 

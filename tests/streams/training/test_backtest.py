@@ -37,11 +37,15 @@ def test_average_precision_takes_tied_risks_together():
 def test_a_failure_is_caught_once_and_a_false_call_out_stands_for_one_horizon():
     times = np.r_[np.arange(8), np.arange(2)] * SECOND
     waits = np.r_[np.arange(5, 0, -1) * SECOND, np.full(5, FOREVER)]
-    found = Outcomes(np.repeat([0, 1], [8, 2]), times, waits, 3 * SECOND, np.zeros(10, np.bool_)).callouts(
-        np.ones(10, np.bool_)
-    )
+    found = Outcomes(np.repeat([0, 1], [8, 2]), times, waits, 3 * SECOND, waits).callouts(np.ones(10, np.bool_))
     # The first key's call-outs are at 0 (false), 2 (catches the failure at 5) and 5 (false).
     assert (found["caught"], found["false_callouts"], found["median_lead"]) == (1, 3, 3)
+
+
+def test_a_failure_that_follows_a_repeat_is_caught_by_a_warning_before_both():
+    waits, leads = np.array([[1], [2]]) * SECOND
+    found = Outcomes(np.zeros(1, int), np.zeros(1, int), waits, 3 * SECOND, leads).callouts(np.ones(1, np.bool_))
+    assert (found["caught"], found["false_callouts"], found["median_lead"]) == (1, 0, 2)
 
 
 def test_risks_beat_the_rule_which_beats_the_base_rate(tmp_path):
@@ -107,7 +111,8 @@ def test_the_command_ends_with_the_ranked_list_and_keeps_names_as_text(tmp_path)
 def test_failures_at_random_get_no_praise_and_those_without_a_chance_are_counted():
     rng = np.random.default_rng(0)
     rows = [(f"k{key}", "tick", t) for key in range(40) for t in (0, *rng.integers(10_000, size=30))]
-    rows += [(f"k{key % 40}", "fail", t + repeat) for key, t in enumerate(range(50, 9_900, 100)) for repeat in (0, 3)]
+    times = np.arange(11, 9_900, 100) + 10 * rng.integers(8, size=99)
+    rows += [(f"k{key % 40}", "fail", t + repeat) for key, t in enumerate(times) for repeat in (0, 3)]
     events = pl.DataFrame([*rows, ("new", "fail", 7_000)], ["key", "label", "time"], orient="row").sample(fraction=1)
     options = {"target": "fail", "horizon": "20s", "model": "poisson", "retrain_every": "never", "warmup": "5000s"}
     (result,) = foreshock.backtest(foreshock.read_events(events.filter(pl.col("time") < 5_500)), **options).scores[

@@ -24,6 +24,7 @@ from foreshock.settings import Settings
 from foreshock.streams.counts.scores import count_scores
 from foreshock.streams.engine.fleet_stage import Report
 from foreshock.streams.engine.inputs import Activation, EventBatch, FleetChange, Input, Mutes, Resume, Rules, Stall
+from foreshock.streams.risk.scores import risk_scores
 from foreshock.streams.state.fleet_index import index_of, route
 from foreshock.streams.store.registry import Registry
 from foreshock.streams.store.rejected_rows import RejectedRows
@@ -143,6 +144,7 @@ class Pipeline(Part):
             "budget": {name: round(figure, 3) for name, figure in stage.paging.items()},
             "forecasts": self._written["forecasts"],
             "risks": self._written["risks"],
+            "risk_scores": risk_scores(sums for shard in self.shards for sums in shard.processor.risk_sums),
             "counts": self._written["counts"],
             "count_scores": count_scores(sums for shard in self.shards for sums in shard.count_sums),
             "keys_evicted": counts["evicted"],

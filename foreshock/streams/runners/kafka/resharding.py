@@ -135,6 +135,7 @@ class _Part:
                 (tree, "report_offset gathered"),
                 (shard, "stage"),
                 (processor, "counts fired"),
+                (processor["scorer"].get("risks", {}), "scorecards"),
                 (keys, "totals"),
                 (incidents, "muted"),
                 (archive, "alerting accepted sequence stored with_lines"),

@@ -157,7 +157,7 @@ def test_a_former_models_nights_and_weekends_stay_usual(weekend):
     buckets = np.arange(14 * DAY // width, 23 * DAY // width)
     counts = np.random.default_rng(0).poisson(200 * shape[volumes.profile.slots(buckets)])
     counts[outage := (22 * DAY + 12 * HOUR) // width - buckets[0]] //= 3
-    volumes.add(np.c_[buckets, np.full(len(buckets), ALL), counts])
+    volumes.add(np.c_[buckets, np.full(len(buckets), 2 * ALL), counts])
     (found,) = (stretch.deviations for stretch in volumes.advance((buckets[outage] + 1) * width + 1, 10**6))
     assert found.times[found.statistics > 12].tolist() == [(buckets[outage] + 1) * width]
     assert volumes.profile.longest_cycle == (DAY if weekend == 1 else 7 * DAY)

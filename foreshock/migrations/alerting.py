@@ -149,7 +149,7 @@ def _watched_volumes(content: _Content, arrays: _Arrays) -> None:
     squares = np.zeros((len(shapes), _ALL + len(labels) + 2, *variances.shape[2:], 2), np.float32)
     counted = np.delete(variances, 1, axis=1)
     squares[:, _ALL:-1] = np.stack([counted, np.ones_like(counted)], axis=-1) * remembered / 2
-    arrays["volumes/series.squares"] = squares
+    arrays["volumes/series.squares"] = squares.sum(axis=-2)
 
 
 def _cycles(weeks: NDArray[Any], buckets: float) -> _Arrays:

@@ -14,6 +14,8 @@ LEAST = 3.0
 """A statistic is in nats: about minus the logarithm of a chance. One below this is no evidence, and may be left out."""
 RUNG = 1.3
 """Evidence that keeps growing is news again when it has grown by this factor."""
+ENOUGH = 30
+"""Of anything, to tell what is usual. Fewer may be a few real incidents."""
 NO_LABEL = NO_ROW = NO_EVENT = -1
 PASSING, LASTING, FADING, OVER = range(4)
 """Evidence lapses unless more comes; or holds until it is over; or is only enough to keep an incident open."""
@@ -90,8 +92,6 @@ class Evidence(NamedTuple):
     phases: Ints
     events: Ints
     """The place in `Scored.own` of the event that gave it."""
-    strata: Ints
-    """Which of its detector's `strata` it is calibrated in."""
     states: State | None = None
     notes: list[dict[str, Any]] | None = None
     """Fields of each incident that the columns cannot give."""
@@ -109,7 +109,7 @@ class Evidence(NamedTuple):
             "phases": PASSING,
             "events": NO_EVENT,
         }
-        given = {"times": times, "statistics": statistics, "strata": 0} | usual | more
+        given = {"times": times, "statistics": statistics} | usual | more
         floats = "statistics", "observed", "expected"
         columns = {
             name: np.full(len(rows), each, float if name in floats else np.int64) for name, each in given.items()

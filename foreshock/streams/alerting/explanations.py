@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from foreshock.basics.compiled import Ints
+from foreshock.basics.compiled import Floats, Ints
 from foreshock.basics.durations import NEVER
 from foreshock.basics.text import in_sentence
 from foreshock.models.contract import PointProcess, State
@@ -12,8 +12,8 @@ from foreshock.streams.state.key_states import KeyStates
 from foreshock.streams.state.labels import Labels
 from foreshock.streams.state.scored_batch import ScoredBatch
 
-_MOST = 5
-_LEAST_SHARE = 0.05
+_LISTED = 5
+"""Causes, roots or origins: as many as somebody who is paged will read."""
 _PAUSE = 10
 """Times the usual gap within the evidence: a longer one ends a run."""
 
@@ -34,7 +34,7 @@ def add_causes(alerts: list[Incident], model: PointProcess, states: State, codes
     """Explain the intensity of these labels, at the alerts' times."""
     names, times = model.basis.names, np.array([alert.opened for alert in alerts])
     for alert, (causes, condition) in zip(alerts, model.explain(states, times, codes), strict=True):
-        alert.because = tuple((names[label], int(time), float(ratio)) for label, time, ratio in causes[:_MOST])
+        alert.because = tuple((names[label], int(time), float(ratio)) for label, time, ratio in causes[:_LISTED])
         alert.condition = condition if alert.label else ""
 
 
@@ -47,12 +47,14 @@ def _add_roots(alerts: list[Incident], model: PointProcess, labels: Labels, numb
         for alert, row in zip(alerts, numbers.tolist(), strict=True)
     ]
     shares = root_shares(model, labels.codes[numbers], times, times != NEVER, (times >= began) & concerned)
-    ranked = np.argsort(-shares.round(9), axis=1, kind="stable")[:, :_MOST]
-    tops = [np.take_along_axis(values, ranked, 1).tolist() for values in (numbers, times, shares)]
-    for alert, *top in zip(alerts, *tops, strict=True):
-        alert.roots = tuple(
-            (labels.names[n], t, share) for n, t, share in zip(*top, strict=True) if share >= _LEAST_SHARE
-        )
+    for alert, named, when, its in zip(alerts, numbers.tolist(), times.tolist(), shares, strict=True):
+        alert.roots = tuple((labels.names[named[place]], when[place], share) for place, share in likeliest(its))
+
+
+def likeliest(shares: Floats) -> list[tuple[int, float]]:
+    """The places of the largest few, with their shares. One that has little of an equal part is left out."""
+    ranked = np.argsort(-shares.round(9), kind="stable")[:_LISTED].tolist()
+    return [(place, float(shares[place])) for place in ranked if shares[place] >= 1 / _LISTED**2]
 
 
 def _add_onsets(alerts: list[Incident], times: Ints) -> None:

@@ -8,16 +8,10 @@ from foreshock.basics.compiled import Flags, Floats, Ints
 from foreshock.basics.durations import FOREVER
 from foreshock.domain.levels import ERROR
 from foreshock.models.log import EventLog
+from foreshock.streams.alerting.evidence import ENOUGH
 
-ROUTINE = 30
-"""Spells within the model's memory, after which an error that was seldom has become routine."""
-_ALL_DAY = 0.25
-"""A share of the blocks of time."""
-_RARE, _ANY_RARE, _FEWEST_KEYS = 0.02, 0.15, 100
-"""Shares of the keys: that may have a rare label, and that may have any of them."""
-_ENDED, _MOST_STOPS, _FEWEST_WAITS, _MARGIN = 0.1, 0.02, 100, 3
-"""Stalls need this share of keys to be short-lived, at most this share to stop at a label, and enough waits after it.
-The longest usual wait is then given a margin."""
+_FEW, _COMMON = 0.02, 0.15
+"""Shares of the keys, or of the time. What so few have may be a fault; what is that common is how the fleet works."""
 
 
 class LabelCounts(NamedTuple):
@@ -71,8 +65,8 @@ def _error_spells(log: EventLog, size: int, block: int) -> Ints:
     errors = (log.levels >= ERROR)[log.labels] if log.levels is not None else np.zeros(len(log.times), np.bool_)
     labels, blocks = np.unique(np.c_[log.labels[errors], log.times[errors] // block], axis=0).T
     spells = np.bincount(labels, minlength=size)
-    all_day = len(np.unique(blocks[spells[labels] <= ROUTINE])) > _ALL_DAY * len(np.unique(log.times // block))
-    return spells * (all_day | (spells > ROUTINE))
+    all_day = len(np.unique(blocks[spells[labels] <= ENOUGH])) > _COMMON * len(np.unique(log.times // block))
+    return spells * (all_day | (spells > ENOUGH))
 
 
 def _rare_labels(log: EventLog, size: int) -> Ints:
@@ -80,26 +74,27 @@ def _rare_labels(log: EventLog, size: int) -> Ints:
     rows, labels = np.divmod(np.unique(log.rows * size + log.labels), size)
     keys, rarest = np.bincount(labels, minlength=size), np.full(log.sequences, log.sequences)
     np.minimum.at(rarest, rows, keys[labels])
-    limit = min(_RARE * log.sequences, np.quantile(rarest, _ANY_RARE, method="lower") - 1)
-    return np.where((keys <= limit) & (log.sequences >= _FEWEST_KEYS), keys, 0)
+    limit = min(_FEW * log.sequences, np.quantile(rarest, _COMMON, method="lower") - 1)
+    return np.where((keys <= limit) & (_FEW * log.sequences >= 2), keys, 0)
 
 
 def _stopping(log: EventLog, size: int) -> tuple[Ints, Ints, Ints]:
     """Only where keys come and go, as sessions do. In a fleet whose keys all go on, to stop is a silence."""
     limits, stops, went_on = np.full(size, FOREVER), np.zeros(size, np.int64), np.zeros(size, np.int64)
     firsts, lasts = log.times[log.offsets[:-1]], log.times[log.offsets[1:] - 1]
-    if not log.open_ended or np.mean(2 * (lasts - firsts) < lasts.max() - firsts.min()) < _ENDED:
+    if not log.open_ended or np.mean(2 * (lasts - firsts) < lasts.max() - firsts.min()) < _COMMON:
         return limits, stops, went_on
     waits = np.r_[np.diff(log.times), 0]
     waits[log.offsets[1:] - 1] = FOREVER
     order = np.argsort(log.labels, kind="stable")
     for events in np.split(order, np.flatnonzero(np.diff(log.labels[order])) + 1):
-        if len(ended := waits[events][waits[events] < FOREVER]) >= _FEWEST_WAITS:
-            limit = min(_MARGIN * max(int(np.quantile(ended, 0.999, method="higher")), log.resolution), FOREVER // 2)
+        if _FEW * len(ended := waits[events][waits[events] < FOREVER]) >= 2:
+            # Waits have long tails, so the longest usual one is trebled.
+            limit = min(3 * max(int(np.quantile(ended, 0.999, method="higher")), log.resolution), FOREVER // 2)
             watched = waits[events[log.times[events] + limit <= log.ends[log.rows[events]]]]
             stopped = int((watched > limit).sum())
             # Keys that were still waiting when the log ended may all have been about to overstay.
-            if len(watched) >= (1 - _ENDED) * len(events) and stopped <= _MOST_STOPS * len(watched):
+            if len(watched) >= (1 - _COMMON) * len(events) and stopped <= _FEW * len(watched):
                 label = log.labels[events[0]]
                 limits[label], stops[label], went_on[label] = limit, stopped, len(watched) - stopped
     return limits, stops, went_on

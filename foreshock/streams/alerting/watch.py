@@ -13,14 +13,9 @@ from foreshock.basics.text import in_sentence
 from foreshock.streams.alerting.calibration import Calibration, Lessons
 from foreshock.streams.alerting.detectors import DETECTORS
 from foreshock.streams.alerting.detectors.base import Baseline, Detector, Subjects
-from foreshock.streams.alerting.evidence import FADING, LASTING, OVER, PASSING, RUNG, Evidence
+from foreshock.streams.alerting.evidence import ENOUGH, FADING, LASTING, OVER, PASSING, RUNG, Evidence
 from foreshock.streams.alerting.incidents import RETIRED, Incident, Incidents
 from foreshock.streams.state.key_states import KeyStates
-
-_SPARE = 1.25
-"""Alerts for each page that is allowed, since some join a situation that has paged already."""
-_PAGES_REMEMBERED = 20
-"""The calibration's half-life is long enough for this many, or it would know nothing of what is that rare."""
 
 
 class Finding(NamedTuple):
@@ -43,7 +38,7 @@ class Watch(Part):
     def __init__(self, subjects: Subjects, shards: int = 1) -> None:
         self._subjects, self._shards = subjects, shards
         self.detectors = {kind.name: kind(subjects) for kind in DETECTORS if isinstance(subjects, kind.subjects)}
-        names = (name for detector in self.detectors.values() for name in detector.calibrated)
+        names = [name for name, detector in self.detectors.items() if detector.calibrated]
         self.calibration = Calibration(subjects.columns, names, isinstance(subjects, KeyStates))
         self.incidents = Incidents()
         self.baseline: Baseline | None = None
@@ -52,7 +47,7 @@ class Watch(Part):
     def serve(self, baseline: Baseline, lessons: Lessons | None, hold: int, quiet: bool) -> None:
         """A calibration that is running goes on. While `quiet`, evidence raises nothing."""
         self.baseline, self.hold, self._quiet, calibration = baseline, hold, quiet, self.calibration
-        calibration.block, calibration.hold, calibration.trusted = baseline.block, hold, quiet
+        calibration.block, calibration.hold = baseline.block, hold
         if lessons and not calibration.pace.events:
             calibration.start_from(lessons, self._shards)
         calibration.resume()
@@ -62,16 +57,16 @@ class Watch(Part):
         if baseline := self.baseline:
             pace = self.calibration.pace if self.calibration.pace.events else baseline.pace
             pace = pace._replace(events=pace.events * self._shards)
-            self.bar = pace.score(_SPARE * pace.alerts(baseline.budget))
+            self.bar = pace.score(pace.alerts(baseline.budget))
             for detector in self.detectors.values():
-                floors = (self.calibration.statistic(name, self.bar) for name in detector.calibrated)
-                detector.baseline, detector.floor = baseline, min(floors, default=0)
+                detector.baseline = baseline
+                detector.floor = self.calibration.statistic(detector.name, self.bar) if detector.calibrated else 0
 
     def turn(self, time: int, elapsed: int) -> None:
-        """Let an epoch pass."""
+        """Let an epoch pass. The calibration remembers enough pages, or it would know nothing of what is that rare."""
         assert self.baseline
         pace, budget = self.baseline.pace, self.baseline.budget
-        half_life = pace.span * max(2, _PAGES_REMEMBERED / pace.pages(budget))
+        half_life = pace.span * max(2, ENOUGH / pace.pages(budget))
         self.calibration.turn(time, elapsed, elapsed / half_life)
         self.resume()
 
@@ -118,19 +113,16 @@ class Watch(Part):
 
     def _judge(self, detector: Detector[Any, Any], evidence: Evidence) -> list[tuple[Incident, int, int]]:
         scores, phases = evidence.statistics / math.log(10), evidence.phases.copy()
-        news, near = np.ones((2, len(phases)), np.bool_)
-        for stratum, name in enumerate(detector.calibrated):
-            its = slice(None) if len(detector.calibrated) == 1 else np.flatnonzero(evidence.strata == stratum)
-            scores[its], news[its] = self.calibration.judge(name, evidence.take(its), self.bar)
-            near[its] = evidence.statistics[its] * RUNG**2 >= self.calibration.statistic(name, self.bar)
+        news = np.ones(len(phases), np.bool_)
+        if detector.calibrated:
+            scores, stronger, again = self.calibration.judge(detector.name, evidence, detector.floor)
+            if detector.by_label:
+                # A subject's episode says nothing of its labels apart.
+                stronger = again = evidence.statistics * RUNG**2 >= detector.floor
+            news = ((stronger | (phases == LASTING)) & (scores >= self.bar)) | detector.always
+            phases[again & ~news & (phases == PASSING)] = FADING
         if self._quiet and detector.needs_model:
             return []
-        if detector.calibrated:
-            # A subject's episode says nothing of its labels apart.
-            news = np.where(detector.by_label | (phases == LASTING), near, news) | detector.always
-            weak = (scores < self.bar) & (not detector.always)
-            phases[news & weak & (phases == PASSING)] = FADING
-            news &= ~weak
         chosen, waning = np.flatnonzero(news & (phases < FADING)), np.flatnonzero(phases >= FADING)
         if len(waning) and evidence.notes is None:
             # Most of these were never an incident.

@@ -175,13 +175,13 @@ class FleetStage(Part):
             self.situations.timing = Timing(fitted.close, max(scales.new_normal_after // 4, 12 * fitted.close))
             self.situations.index = index
             self._aim(self._now)
-        fleet = self.watch.incidents.fleet = self.situations.index.fleet
+        self.watch.incidents.fleet = self.situations.index.fleet
         self.watch.incidents.set_mutes(setup.mutes, self._now)
         if self.counts and setup[:2] != former[:2]:
             self.counts.index = index_of(self._fleets(setup.fleet))
             self.counts.feed.zone = self._models(setup.model).volumes.zone if setup.model else self.counts.feed.zone
         learned = self._fitted.importance if self._fitted else {}
-        self.situations.importance = Importance(learned, setup.mutes, fleet, self.situations.timing.close)
+        self.situations.importance = Importance(learned, setup.mutes)
 
     def _aim(self, time: int) -> None:
         if (baseline := self.watch.baseline) and not self._setup.quiet:

@@ -171,7 +171,8 @@ class Scorer(Part):
         # The fleet's past counts are closed. One that is only a little late belongs as well to the present count.
         recent = np.flatnonzero(scored.times > now - cast(Fitted, self.fitted).volumes.width)
         counted = Batch(scored.rows, labels, arrived.times).take(recent)
-        self.volumes.count(counted, states.labels.names, marks[0][recent], marks[1][recent])
+        within = self._shifts.alerting(counted.rows, now)
+        self.volumes.count(counted, states.labels.names, marks[0][recent], marks[1][recent], within)
         self._watch.incidents.present = now
         self._watch.look(arrived, Scored(seen, places, scored, scored, late=True))
         self._watch.incidents.present = NEVER
@@ -197,10 +198,14 @@ class Scorer(Part):
     def _judge(self, everything: ScoredBatch, scored: ScoredBatch, learnable: Flags, arrived: Arrived) -> Flags:
         """Count and inspect a key's own events, and mark those that fall within an incident."""
         seen, places, marks = self._observe(scored, learnable)
-        self.volumes.count(Batch(scored.rows, scored.labels, arrived.events.times), self._states.labels.names, *marks)
         # Ordered ties are spaced a little past the time at which they came.
         now = int(arrived.events.times[-1] if len(scored.rows) else everything.times[-1])
-        return self._shifts.within_incidents(scored, self.look(now, arrived, Scored(seen, places, scored, everything)))
+        within = self._shifts.within_incidents(
+            scored, self.look(now, arrived, Scored(seen, places, scored, everything))
+        )
+        counted = Batch(scored.rows, scored.labels, arrived.events.times)
+        self.volumes.count(counted, self._states.labels.names, *marks, within)
+        return within
 
     def _observe(self, scored: ScoredBatch, learnable: Flags) -> tuple[Observations, Ints, tuple[Floats, Floats]]:
         """What the detectors see of these events, which of them that is, and the marks of all."""

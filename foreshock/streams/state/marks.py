@@ -11,7 +11,7 @@ from foreshock.streams.state.columns import Columns, Table, blank
 _LARGEST_LOSS, _LARGEST_MARK = 6.0, 3.0
 """No single event may outweigh a stretch of others."""
 _SHORTEST_GAP = 0.1
-"""Of the key's usual one. After a shorter gap it is that key that has changed, and not the others."""
+"""Of the key's usual one. An event that comes sooner is no turn of its own, so a flood changes nothing."""
 _MEMORY, _KEY_MEMORY, _FEWEST = 10_000, 500, 3
 """In events."""
 _ROW = np.dtype([("latest", "i8"), ("gap", "f4"), ("events", "f4")])
@@ -20,12 +20,12 @@ _MEAN, _EVENTS = range(2)
 
 
 class Marks(Part):
-    _events: Saved[int]
+    _turns: Saved[int]
     means: Saved[Floats]
     """Of the squared excess loss, of the gap, and of each label's loss: each with its number of events."""
 
     def __init__(self, columns: Columns) -> None:
-        self._columns, self._events, self.means, self.learning = columns, 0, np.zeros((_FIRST_LABEL, 2)), True
+        self._columns, self._turns, self.means, self.learning = columns, 0, np.zeros((_FIRST_LABEL, 2)), True
         columns.add("turns", blank(_ROW))
 
     def serve(self, labels: int, learned: Floats | None) -> None:
@@ -38,16 +38,17 @@ class Marks(Part):
         """Each event's surprise and its haste. `chances` are the model's for its label, or NaN where it has none.
 
         The surprise is the log-loss beyond that label's usual one, in deviations. The haste is by how much the key's
-        turn came sooner than usual, counted in the shard's events: it is positive while other keys are dark.
+        turn came sooner than usual, counted in the shard's turns: it is positive while other keys are dark.
         """
-        before, self._events = self._events, self._events + len(rows)
-        return _mark(self._columns["turns"], self.means, before, rows, codes, chances, self.learning)
+        table = self._columns["turns"]
+        self._turns, surprises, haste = _mark(table, self.means, self._turns, rows, codes, chances, self.learning)
+        return surprises, haste
 
 
 @compiled
 def _mark(
-    keys: Table, means: Floats, before: int, rows: Ints, codes: Ints, chances: Floats, learning: bool
-) -> tuple[Floats, Floats]:
+    keys: Table, means: Floats, turns: int, rows: Ints, codes: Ints, chances: Floats, learning: bool
+) -> tuple[int, Floats, Floats]:
     surprises, haste = np.zeros(len(rows)), np.zeros(len(rows))
 
     def excess(place: int, value: float) -> float:
@@ -58,15 +59,16 @@ def _mark(
 
     for event in range(len(rows)):
         key = keys[rows[event]]
-        gap, key["latest"] = before + event - key["latest"], before + event
-        if learning and key["events"] > _FEWEST and gap >= _SHORTEST_GAP * key["gap"]:
-            haste[event] = -excess(_GAP, min(gap / key["gap"], _LARGEST_MARK))
-        if key["events"]:
-            key["gap"] += (gap - key["gap"]) / key["events"]
-        key["events"] = min(key["events"] + 1, _KEY_MEMORY)
+        gap = turns - key["latest"]
+        if gap > 1 + _SHORTEST_GAP * key["gap"] or not key["events"]:
+            if learning and key["events"] > _FEWEST:
+                haste[event] = -excess(_GAP, min(gap / key["gap"], _LARGEST_MARK))
+            if key["events"]:
+                key["gap"] += (gap - key["gap"]) / key["events"]
+            key["events"], key["latest"], turns = min(key["events"] + 1, _KEY_MEMORY), turns, turns + 1
         if chances[event] > 0:
             loss = excess(_FIRST_LABEL + codes[event], min(-math.log(chances[event]), _LARGEST_LOSS))
             excess(_VARIANCE, loss**2)
             surprise = loss / math.sqrt(means[_VARIANCE, _MEAN] + 0.05)
             surprises[event] = min(max(surprise, -_LARGEST_MARK), _LARGEST_MARK)
-    return surprises, haste
+    return turns, surprises, haste

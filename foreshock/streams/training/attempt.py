@@ -139,7 +139,6 @@ def _challenger(champion: Fitted, window: Window, trial: _Trial, fleet: Fleet) -
     # Drift is a fall from this figure, so it must be of the stream as it is now.
     origin = fitted.origin if trial.change is None else replace(fitted.origin, log_likelihood=trial.verdict.challenger)
     origin = replace(origin, former_templates=champion.origin.former_templates)
-    fitted = replace(fitted, lessons={n: own.within(champion.lessons.get(n, own)) for n, own in fitted.lessons.items()})
     # A window holds few incidents, so what earlier ones taught stays.
     rules = {rule.name: rule for rule in (*fitted.rules, *champion.rules)}
     importance = fitted.importance | champion.importance

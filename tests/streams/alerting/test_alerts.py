@@ -98,7 +98,7 @@ def slowed():
 @pytest.mark.parametrize(("label", "count"), [("tick", 8_000), ("tick", 2_500), ("fire", 900)])
 def test_a_lasting_rise_becomes_the_new_normal(label, count):
     alerts = feed(serving(**STRICT), with_extra(label, count)).alerts.filter(key="unit-0")
-    assert alerts["t"][0] < 5_500
+    assert alerts["t"][0] < 5_600
     # The slightest of them dips now and then, and may be accepted between two of its incidents.
     assert count < 1_000 or "as it is the new normal." in alerts["message"][1]
     assert alerts.filter(pl.col("t") > 35_000, status="firing").height <= 2

@@ -1,5 +1,7 @@
 """Pages keep to the budget, and spend it, however awkward the log and however it changes."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -104,3 +106,39 @@ def test_the_fitted_tail_foretells_peaks_beyond_those_seen(scale):
     tails = [Peaks(histogram(EDGES[0] + rng.exponential(scale, 2_000))).beyond for _ in range(30)]
     once = EDGES.searchsorted(EDGES[0] + scale * np.log(2_000))
     assert 0.5 < np.median([tail[once] for tail in tails]) < 2
+
+
+def test_a_few_real_incidents_leave_weaker_evidence_its_score():
+    chance = EDGES[0] + np.random.default_rng(0).exponential(1, 2_000)
+    clean, troubled = (Peaks(histogram(np.r_[chance, real])).beyond for real in ([], [40, 80, 200, 300]))
+    at = EDGES.searchsorted(9)
+    assert troubled[at] < 1.5 * clean[at]
+    assert troubled[EDGES.searchsorted(30)] < 1 and troubled[EDGES.searchsorted(400)] < 1e-6
+
+
+def everywhere(label, start, count, seed=0):
+    rng = np.random.default_rng([seed, start])
+    return [(f"unit-{rng.integers(30)}", label, t) for t in start + rng.uniform(0, 300, count)]
+
+
+def test_a_label_that_often_spikes_does_not_hide_the_rise_of_a_steady_one():
+    spikes = [event for start in range(1_000, SPAN, 3_100) for event in everywhere("storm", start, 40)]
+    found = pages([*plain(4), *spikes, *everywhere("spark", 300_000, 60)], "2/d")
+    assert found.filter(pl.col("t").is_between(300_000, 300_400), pl.col("labels").list.contains("spark")).height
+
+
+def test_a_surge_says_the_true_count_and_ends_soon_after_it():
+    events = [*plain(4), *everywhere("spark", 300_000, 60)]
+    found = pages(events, "1/d").filter(pl.col("t").is_between(300_000, 310_000))
+    assert found["status"][-1] == "resolved" and found["t"][-1] < 301_500
+    first = found.filter(pl.col("message").str.contains("The fleet had \\d+ spark")).row(0, named=True)
+    count, length = re.search(r"had (\d+) spark events in (\d+) s", first["message"]).groups()
+    assert int(count) == sum(label == "spark" and 0 < first["t"] - t <= int(length) for _, label, t in events)
+
+
+@pytest.mark.parametrize(("labels", "gap"), [(["tick"], 2), (["fire"], 5), (["tick", "fire", "zap"], 1)])
+def test_one_keys_long_flood_in_a_small_fleet_is_one_page(labels, gap):
+    flood = [("unit-1", labels[turn % len(labels)], 15_000 + gap * turn) for turn in range(4_000 // gap)]
+    both = Both(fit_on(chain_events(seconds=60_000, seed=1)), forecast_every="never")
+    found = feed(both, [*chain_events(seconds=30_000, seed=2), *flood]).situations
+    assert found.filter(pl.col("t").is_between(15_000, 21_000), status="firing")["keys"].to_list() == [["unit-1"]]

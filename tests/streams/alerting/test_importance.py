@@ -8,12 +8,10 @@ from foreshock.basics.durations import DAY, HOUR, MINUTE, SECOND
 from foreshock.connectors.mutes import read_mutes
 from foreshock.connectors.store import Store
 from foreshock.domain.levels import ERROR
-from foreshock.domain.mutes import Mute
 from foreshock.streams.alerting.alert_records import Change
 from foreshock.streams.alerting.importance import Importance
 from foreshock.streams.store import feedback
 from tests.commands import command, written
-from tests.web.fleets import SITES
 
 START, KEYS = 1_735_689_600 * SECOND, [f"web-{n}" for n in range(8)]
 
@@ -117,25 +115,6 @@ def test_what_is_said_of_a_page_teaches_its_like_and_counts_once(tmp_path):
     assert margins() == pytest.approx([-np.inf, usual, usual])
     feedback.dismiss(store, second, ""), feedback.dismiss(store, third, "")
     assert margins()[1] < 0 < margins()[2]
-
-
-@pytest.mark.parametrize(
-    ("differing", "pages"),
-    [
-        ({}, False),
-        ({"group": "*"}, False),
-        ({"group": "site=south"}, True),
-        ({"kind": "drop", "fewer": True, "label": None}, True),
-        ({"onset": 2 * HOUR}, True),
-        ({"label": None}, False),
-        ({"label": None, "score": 30}, True),
-    ],
-)
-def test_a_dismissed_flood_covers_only_its_own_echo_in_its_groups(differing, pages):
-    dismissal = Mute("id", HOUR, 0, "unit-1", "tick", kind="burst", below=20, about="an incident")
-    surge = {"group": "site=north", "fewer": False, "onset": HOUR, "time": 3 * HOUR}
-    surge = change("site=north", "surge", "tick", 15)._replace(**surge | differing)
-    assert (Importance({}, (dismissal,), SITES, MINUTE).margin(surge, 4) > 0) == pages
 
 
 def test_only_the_latest_acknowledgements_are_kept(tmp_path, monkeypatch):

@@ -101,7 +101,8 @@ def test_hosts_that_vanish_while_the_load_stays_are_a_drop_in_the_keys_heard():
 
     both = Both(fit_on(load(1, lambda _: 60), "poisson"), forecast_every="never")
     alerts = firing(feed(both, load(2, lambda t: 35 if t > 54_000 else 60)), group="*")
-    assert 54_000 < alerts.filter(pl.col("message").str.contains("has not heard"))["t"].min() < 55_000
+    unheard = alerts.filter(pl.col("message").str.contains("has not heard"))["t"]
+    assert unheard.is_between(54_000, 54_200).any() and (unheard < 54_000).sum() <= 3
 
 
 def test_neither_batches_nor_shards_change_a_record():

@@ -73,8 +73,8 @@ class Detector(Part, ABC, Generic[_Subjects, _Sight]):
     """Of its alerts. By default its name."""
     subjects: ClassVar[type] = KeyStates
     watches: ClassVar[type | tuple[type, ...]] = Scored
-    strata: ClassVar[tuple[str, ...]] = ("",)
-    """Statistics that differ in kind are calibrated apart. There are none where somebody asked for the alert."""
+    calibrated: ClassVar[bool] = True
+    """Not where somebody asked for the alert."""
     always: ClassVar[bool] = False
     """Whether all its evidence is an alert, however weak. Only strong evidence pages."""
     by_label: ClassVar[bool] = False
@@ -98,7 +98,6 @@ class Detector(Part, ABC, Generic[_Subjects, _Sight]):
 
     def __init__(self, states: _Subjects) -> None:
         self.states = states
-        self.calibrated = [f"{self.name}{stratum}" for stratum in self.strata]
 
     @abstractmethod
     def inspect(self, sight: _Sight) -> Evidence | None:

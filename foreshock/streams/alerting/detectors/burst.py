@@ -12,7 +12,7 @@ import numpy as np
 from foreshock.basics.compiled import Floats, Ints, compiled, prefetch, step
 from foreshock.basics.durations import NEVER, SECOND
 from foreshock.streams.alerting.detectors.base import Detector, against_usual
-from foreshock.streams.alerting.evidence import LEAST, NO_LABEL, Evidence, Observations, Scored
+from foreshock.streams.alerting.evidence import ENOUGH, LEAST, NO_LABEL, Evidence, Observations, Scored
 from foreshock.streams.state.columns import Table, blank
 from foreshock.streams.state.key_states import KeyStates
 
@@ -26,6 +26,8 @@ _HABIT_MEMORY = 200.0
 _BY_LABEL = [("times", "i8", _LABELS), ("labels", "i4", _LABELS), ("scores", "f4", _LABELS)]
 _ROW = np.dtype([*_BY_LABEL, ("windows", "f4", (_LABELS + 1, 5)), ("falls", "f4", _LABELS + 1)], align=True)
 _COUNT, _EXPECTED, _SECONDS, _USUAL_COUNT, _USUAL_EXPECTED = range(5)
+_Ages = tuple[float, float]
+"""In seconds: after which a trickle of events is a key's habit, and after which even a flood is."""
 
 
 class Burst(Detector[KeyStates, Scored]):
@@ -37,7 +39,8 @@ class Burst(Detector[KeyStates, Scored]):
 
     def inspect(self, sight: Scored) -> Evidence:
         baseline = self.baseline
-        limits = baseline.scales.new_normal_after / SECOND, baseline.basis.resolution / SECOND, baseline.label_shape
+        longest = baseline.scales.memory / 10 / SECOND, baseline.scales.new_normal_after / SECOND
+        limits = longest, baseline.basis.resolution / SECOND, baseline.label_shape
         statistics, observed, expected, labels, spans = _inspect(self.states.columns["burst"], sight.seen, *limits)
         return Evidence.among(sight, statistics, observed=observed, expected=expected, labels=labels, spans=spans)
 
@@ -53,7 +56,7 @@ def _empty(row: Any, slot: int) -> None:
 
 
 @step
-def _extend(row: Any, slot: int, expected: float, seconds: float, habit: float, longest: float, learn: bool) -> None:
+def _extend(row: Any, slot: int, expected: float, seconds: float, habit: float, ages: _Ages, learn: bool) -> None:
     """Add an event to a window. It closes once it is no longer in excess, has fallen well off its peak, or is old."""
     so_far = row["windows"][slot, _COUNT]
     # A young window starts afresh when the pace leaps, or a burst would date from some stray event.
@@ -63,13 +66,14 @@ def _extend(row: Any, slot: int, expected: float, seconds: float, habit: float, 
     count = row["windows"][slot, _COUNT] + 1
     expected += row["windows"][slot, _EXPECTED]
     seconds += row["windows"][slot, _SECONDS]
-    if count * math.log(_SURGE) > (_SURGE - 1) * expected * habit and fall < 3 * LEAST and seconds < longest:
+    is_old = seconds >= ages[int(count > ENOUGH)]
+    if count * math.log(_SURGE) > (_SURGE - 1) * expected * habit and fall < 3 * LEAST and not is_old:
         row["windows"][slot, _COUNT], row["windows"][slot, _EXPECTED] = count, expected
         row["windows"][slot, _SECONDS], row["falls"][slot] = seconds, fall
         return
     _empty(row, slot)
     # A burst that has ended is no habit.
-    if learn and (count < _SURGE * expected * habit / 2 or seconds >= longest):
+    if learn and (count < _SURGE * expected * habit / 2 or is_old):
         fading = _HABIT_MEMORY / (_HABIT_MEMORY + count)
         row["windows"][slot, _USUAL_COUNT] = row["windows"][slot, _USUAL_COUNT] * fading + count
         row["windows"][slot, _USUAL_EXPECTED] = row["windows"][slot, _USUAL_EXPECTED] * fading + expected
@@ -89,7 +93,7 @@ def _tail(count: float, mean: float, shape: float) -> float:
 
 @compiled
 def _inspect(
-    table: Table, seen: Observations, longest: float, resolution: float, prior: float
+    table: Table, seen: Observations, longest: _Ages, resolution: float, prior: float
 ) -> tuple[Floats, Floats, Floats, Ints, Ints]:
     rows, labels, times, gaps, known, learnable, own, total, integral, shapes, rates, _ = seen
     statistics, observed, expected = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(rows))
@@ -132,17 +136,18 @@ def _inspect(
         all_mean = row["windows"][_ALL, _EXPECTED] + total[event] * factor * resolution
         of_label = _tail(np.float64(row["windows"][slot, _COUNT]), label_mean, min(shape, usual))
         of_all = _tail(np.float64(row["windows"][_ALL, _COUNT]), all_mean, shape) * (row["falls"][_ALL] == 0)
-        row["scores"][slot], since = of_label, time - int(row["windows"][slot, _SECONDS] * SECOND)
+        row["scores"][slot], lasted = of_label, np.float64(row["windows"][slot, _SECONDS])
         of_label *= row["falls"][slot] == 0
         for other in range(_LABELS if of_label > LEAST else 0):
             # Several labels in excess at once add up, each less what some label has by chance.
-            if other != slot and since <= row["times"][other] < time:
-                of_label += max(row["scores"][other] - 1.5 * LEAST, 0)
+            ago, its = (time - row["times"][other]) / SECOND, row["windows"][other, _SECONDS]
+            if 0 < ago <= min(its, row["windows"][slot, _SECONDS]) and row["scores"][other] > 1.5 * LEAST:
+                of_label, lasted = of_label + row["scores"][other] - 1.5 * LEAST, max(lasted, ago + its)
         statistics[event] = max(of_label, of_all)
         if statistics[event] >= LEAST:
             by_label = of_label >= of_all or 3 * row["windows"][slot, _COUNT] > 2 * row["windows"][_ALL, _COUNT]
             chosen = slot if by_label else _ALL
             observed[event] = row["windows"][chosen, _COUNT] + 1
             expected[event], subjects[event] = (label_mean, label) if by_label else (all_mean, NO_LABEL)
-            spans[event] = int(np.float64(row["windows"][chosen, _SECONDS]) * SECOND)
+            spans[event] = int(max(np.float64(row["windows"][chosen, _SECONDS]), lasted * by_label) * SECOND)
     return statistics, observed, expected, subjects, spans

@@ -9,7 +9,7 @@ from foreshock.basics.durations import describe_duration
 from foreshock.basics.text import percent
 from foreshock.streams.alerting.detectors.base import Detector, against_usual
 from foreshock.streams.alerting.evidence import Evidence
-from foreshock.streams.alerting.volumes.profile import ALL, FIRST_LABEL, HEARD, MISFIT
+from foreshock.streams.alerting.volumes.profile import ALL, HEARD, MISFIT
 from foreshock.streams.alerting.volumes.series import Deviations
 from foreshock.streams.alerting.volumes.volumes import Volumes
 
@@ -24,8 +24,7 @@ class _OfCounts(Detector[Volumes, Deviations]):
         # A label goes before the total that it is part of, since it says more.
         some = np.flatnonzero(self.wants(sight))
         found = Deviations._make(each[some[np.lexsort((-sight.columns[some], sight.times[some]))]] for each in sight)
-        strata = np.where(found.subjects > 0, 1, 2 * (found.columns >= FIRST_LABEL))
-        about = {"observed": found.observed, "expected": found.expected, "spans": found.spans, "strata": strata}
+        about = {"observed": found.observed, "expected": found.expected, "spans": found.spans}
         return Evidence.of(found.subjects, found.times, found.statistics, labels=found.columns, **about)
 
     def describe(self, label: str | None, observed: float, expected: float, span: int) -> str:
@@ -33,17 +32,17 @@ class _OfCounts(Detector[Volumes, Deviations]):
 
 
 class Surge(_OfCounts):
-    name, strata, together = "surge", ("", " of a part", " of a label"), "had far more {labels} than usual"
+    name, together = "surge", "had far more {labels} than usual"
 
     def wants(self, sight: Deviations) -> Flags:
-        return sight.rising & ((sight.columns == ALL) | (sight.columns >= FIRST_LABEL))  # type: ignore[no-any-return]
+        return sight.rising & (sight.columns >= ALL)
 
 
 class Drop(_OfCounts):
-    name, strata, fewer = "drop", Surge.strata, True
+    name, fewer = "drop", True
 
     def wants(self, sight: Deviations) -> Flags:
-        return ~sight.rising & ((sight.columns == ALL) | (sight.columns >= FIRST_LABEL))  # type: ignore[no-any-return]
+        return ~sight.rising & (sight.columns >= ALL)
 
 
 class Unheard(_OfCounts):
@@ -55,12 +54,12 @@ class Unheard(_OfCounts):
         return sight.rising & (sight.columns == HEARD)  # type: ignore[no-any-return]
 
     def describe(self, label: str | None, observed: float, expected: float, span: int) -> str:
-        lost = percent(min(1 - observed / expected, 0.99))
+        lost = percent(min(observed / expected - 1, 0.99))
         return f"has not heard for {describe_duration(span)} from keys that usually give about {lost} of its events"
 
 
 class GroupMisfit(_OfCounts):
-    name, kind, strata = "group misfit", "misfit", Surge.strata[:2]
+    name, kind = "group misfit", "misfit"
 
     def wants(self, sight: Deviations) -> Flags:
         return sight.rising & (sight.columns == MISFIT)  # type: ignore[no-any-return]

@@ -7,8 +7,7 @@ from foreshock.basics.declared import Saved
 from foreshock.basics.durations import NEVER
 from foreshock.domain.levels import ERROR
 from foreshock.streams.alerting.detectors.base import Detector, one_in
-from foreshock.streams.alerting.evidence import Arrived, Evidence, Scored
-from foreshock.streams.alerting.label_counts import ROUTINE
+from foreshock.streams.alerting.evidence import ENOUGH, Arrived, Evidence, Scored
 from foreshock.streams.state.key_states import KeyStates
 
 
@@ -56,7 +55,7 @@ class Rare(Detector[KeyStates, Scored]):
 class Errors(Detector[KeyStates, Arrived]):
     """A line at the level of an error, unless such lines are routine. Those are left to the other detectors."""
 
-    name, watches, strata, by_label, abnormal = "error", Arrived, (), True, True
+    name, watches, calibrated, by_label, abnormal = "error", Arrived, False, True, True
     together = "logged errors: {labels}"
 
     _spells: Saved[Floats]
@@ -95,11 +94,11 @@ class Errors(Detector[KeyStates, Arrived]):
 
 @compiled
 def _seldom(spells: Floats, latest: Ints, labels: Ints, times: Ints, block: int, half_life: int) -> Flags:
-    """One that never stops counts a spell in each block."""
+    """Enough spells make an error routine. One that never stops counts a spell in each block."""
     seldom = np.empty(len(labels), np.bool_)
     for event in range(len(labels)):
         label, time = labels[event], times[event]
         if time - block > latest[label]:
             spells[label], latest[label] = 1 + spells[label] * 0.5 ** ((time - latest[label]) / half_life), time
-        seldom[event] = spells[label] <= ROUTINE
+        seldom[event] = spells[label] <= ENOUGH
     return seldom

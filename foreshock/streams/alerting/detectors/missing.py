@@ -29,7 +29,7 @@ _ROW = np.dtype(
 
 
 class Missing(Detector[KeyStates, Scored]):
-    name, kind, by_label, fewer, together = "missing", "drop", True, True, "have stopped having {labels}"
+    name, kind, by_label, fewer, together = "missing", "drop", True, True, "had far fewer {labels} than usual"
 
     def __init__(self, states: KeyStates) -> None:
         super().__init__(states)

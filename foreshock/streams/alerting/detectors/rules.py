@@ -17,7 +17,7 @@ _MOST_KEYS = 100_000
 
 
 class RuleDetector(Detector[KeyStates, Arrived]):
-    name, watches, strata, abnormal = "alert_on", Arrived, (), True
+    name, watches, calibrated, abnormal = "alert_on", Arrived, False, True
 
     _recent: Saved[dict[str, list[int]]]
     """For a rule that counts, and a key: the times of its latest events."""

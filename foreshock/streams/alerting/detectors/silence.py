@@ -9,17 +9,23 @@ from foreshock.basics.durations import FOREVER, describe_duration
 from foreshock.basics.text import percent
 from foreshock.models.contract import PointProcess, State, after
 from foreshock.streams.alerting.detectors.base import Detector, amount
-from foreshock.streams.alerting.evidence import LASTING, LEAST, NO_LABEL, OVER, RUNG, Arrived, Clock, Evidence, Scored
+from foreshock.streams.alerting.evidence import (
+    ENOUGH,
+    LASTING,
+    LEAST,
+    NO_LABEL,
+    OVER,
+    RUNG,
+    Arrived,
+    Clock,
+    Evidence,
+    Scored,
+)
 from foreshock.streams.alerting.explanations import add_causes
 from foreshock.streams.alerting.incidents import Incident
 from foreshock.streams.state.columns import in_groups
 from foreshock.streams.state.deadlines import Deadlines
 from foreshock.streams.state.key_states import KeyStates
-
-_OF_A_BUSY_KEY = 45
-"""Expected events. A busy key that misses fewer may only have slowed down, which its `drop` is there to say."""
-_RUNGS = 12
-"""That a silence climbs. By then it has paged if it ever will."""
 
 _Sight = Scored | Clock | Arrived
 
@@ -176,7 +182,8 @@ class Silence(_Timed):
         return statistics
 
     def _least(self, rows: Ints) -> Floats:
-        return self.states.among(self.baseline.busy, rows) * _OF_A_BUSY_KEY / self.states.factors.lagged_mean(rows)
+        """A busy key that misses fewer events may only have slowed down, which its `drop` is there to say."""
+        return self.states.among(self.baseline.busy, rows) * ENOUGH / self.states.factors.lagged_mean(rows)
 
     def _next(self, model: PointProcess, waits: _Waits, integrals: Floats) -> Ints:
         """When waits that have got so far reach their next rung."""
@@ -191,7 +198,9 @@ class Silence(_Timed):
             repeated = (reached - latest) - (zone.local(reached) - zone.local(latest))
             reached += np.where((repeated > 0) & (reached - latest > 2 * repeated), repeated, 0)
         # A coarse clock can lengthen a gap by one step.
-        return np.where(rungs < _RUNGS, np.minimum(reached + model.basis.resolution + waits.lags, FOREVER), FOREVER)
+        reached = np.minimum(reached + model.basis.resolution + waits.lags, FOREVER)
+        # By then it has paged if it ever will.
+        return np.where(so_far < ENOUGH, reached, FOREVER)
 
 
 def _in_order(parts: list[Evidence], width: int) -> Evidence:

@@ -20,7 +20,7 @@ class Told:
 
 
 class _Passing(Detector[KeyStates, Told]):
-    watches, strata = Told, ()
+    watches, calibrated = Told, False
 
     def inspect(self, sight: Told) -> Evidence | None:
         return sight.evidence if sight.kind == self.kind else None

@@ -35,12 +35,19 @@ class Timing(NamedTuple):
     """A situation that is open for this long, unacknowledged, is critical."""
 
 
+class End(NamedTuple):
+    opened: int
+    time: int
+    awaited_until: int
+    peak: float
+
+
 class Situations(Part):
     _all: Saved[dict[str, Situation]]
     threshold: Saved[Threshold]
     fired: Saved[int]
-    _ended: Saved[dict[str, tuple[int, int]]]
-    """When the things of the latest situations were last in trouble, and until when they are awaited."""
+    _ended: Saved[dict[str, End]]
+    """By the things of the latest situations."""
     _of_incident: Derived[dict[str, Situation]]
     _holders: Derived[relations.Holders]
     _timers: Derived[list[tuple[int, str]]]
@@ -110,7 +117,7 @@ class Situations(Part):
     def _add(self, change: Change, position: Position) -> None:
         """An incident is strong if it could page by itself."""
         time, margin = change.time, self.importance.margin(change, self.threshold.at(change.time))
-        is_strong, own = margin >= 0, self._of_incident.get(change.incident)
+        is_strong, own = margin >= 0 and not self._has_paged(change, position), self._of_incident.get(change.incident)
         if own and not is_strong:
             return
         related, is_old = self._related(change, position, own, is_strong)
@@ -156,6 +163,8 @@ class Situations(Part):
         if change.kind == "error":
             alike = self._holding(relations.errors_like(change), since)
             found = {each for each in found if each in alike or not each.paged_before(recently)}
+        if any(each.opened is not None and not each.paged_before(recently) for each in found):
+            found = {each for each in found if each is own or not each.paged_before(recently)}
         related = _in_order(found)
         return related[:1] + [each for each in related[1:] if is_strong or each.opened is None], False
 
@@ -166,10 +175,21 @@ class Situations(Part):
         earlier = self._holding(alike, time - _RETURNS_WITHIN * self.timing.close) - {situation}
         return bool(earlier) or any(self._pause(thing, time) for thing in alike)
 
+    def _has_paged(self, change: Change, position: Position) -> bool:
+        """Whether it belongs to a situation that is over, and has only been slow to show."""
+        same, near = (
+            [end for end in map(self._ended.get, things) if end and change.score < end.peak + FAR]
+            for things in (
+                relations.subject(change)[-1:] + relations.cover(change),
+                relations.sought(change, position, self.index),
+            )
+        )
+        with_it = (abs(change.onset - end.opened) <= self.timing.close for end in near)
+        return not change.asked and (any(with_it) or any(change.onset < end.time for end in same))
+
     def _pause(self, thing: str, time: int) -> int:
         """Since it was last in trouble, if it is still awaited; otherwise 0."""
-        ended, until = self._ended.get(thing, (time, time))
-        return time - ended if time <= until else 0
+        return time - end.time if (end := self._ended.get(thing)) and time <= end.awaited_until else 0
 
     def _holding(self, things: list[str], since: int) -> set[Situation]:
         return {self._all[name] for name in self._holders.since(things, since)}
@@ -247,7 +267,7 @@ class Situations(Part):
             situation.cite(change)
             self._keep(situation, change.incident, None, change.time - 1)
             self._let_go(situation, relations.subject(change), change.time + situation.linger)
-            self._let_go(situation, relations.cover(change) * (not situation.keeping), change.time)
+            self._let_go(situation, relations.cover(change), change.time)
 
     def _let_go(self, situation: Situation, things: list[str], time: int) -> None:
         for thing in (thing for thing in things if situation.things.get(thing, time) > time):
@@ -264,11 +284,11 @@ class Situations(Part):
         if situation.opened is not None:
             self._announce(situation, "resolved", time, remark)
             ended = time - situation.linger
-            until = ended + _RETURNS_WITHIN * max(
-                self.timing.close, min(ended - situation.opened, self.timing.long) // 4
-            )
-            self._ended = {thing: times for thing, times in self._ended.items() if times[1] >= time}
-            self._ended |= dict.fromkeys(islice(situation.things, MOST_LISTED), (ended, until))
+            pace = max(self.timing.close, min(ended - situation.opened, self.timing.long) // 4)
+            end = End(situation.opened, ended, ended + _RETURNS_WITHIN * pace, situation.peak)
+            oldest = time - _RETURNS_WITHIN * self.timing.long // 4
+            self._ended = {thing: each for thing, each in self._ended.items() if each.time >= oldest}
+            self._ended |= dict.fromkeys(islice(situation.things, MOST_LISTED), end)
 
     def _remove(self, situation: Situation) -> None:
         del self._all[situation.id]

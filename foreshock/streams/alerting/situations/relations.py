@@ -11,7 +11,7 @@ from foreshock.streams.alerting.alert_records import Change
 from foreshock.streams.alerting.incidents import VAGUE
 from foreshock.streams.state.fleet_index import FleetIndex, Position
 
-_NEAR = 100
+NEAR = 100
 """The most keys that count as near one another: in a group, or within two links."""
 
 
@@ -23,7 +23,9 @@ def subject(change: Change) -> list[str]:
     if _is_apart(change):
         return [f"{_asked(change)} on {change.key_hash}"]
     if change.group:
-        return [change.incident if change.kind == VAGUE else f"{_way(change)} on {change.group}: {change.label}"]
+        # A group's trouble shows in the whole fleet's counts too, only later.
+        within = [f"{_way(change)} on {group}: {change.label}" for group in (WHOLE_FLEET, change.group)]
+        return [change.incident] if change.kind == VAGUE else within
     return [f"{way} on {change.key_hash}" for way in (_way(change), *["error"] * (change.kind == "error"))]
 
 
@@ -71,7 +73,7 @@ def sought(change: Change, position: Position, index: FleetIndex) -> list[str]:
     if change.group:
         return [*things, *(f"{way} in {change.group}" for way in ways), *["over any"] * (change.group == WHOLE_FLEET)]
     things += [f"small {group}" for group in _small(position, index)]
-    return things + [f"key {key}" for key in (change.key_hash, *index.within_two_links(position.node, _NEAR))]
+    return things + [f"key {key}" for key in (change.key_hash, *index.within_two_links(position.node, NEAR))]
 
 
 def _is_apart(change: Change) -> bool:
@@ -93,7 +95,7 @@ def _what(change: Change) -> str:
 
 
 def _small(position: Position, index: FleetIndex) -> Iterator[str]:
-    return (group for group in position.groups if index.size_of[group] <= min(_NEAR, index.fleet.keys.height / 2))
+    return (group for group in position.groups if index.size_of[group] <= min(NEAR, index.fleet.keys.height / 2))
 
 
 class Holders:

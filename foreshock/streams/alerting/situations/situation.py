@@ -161,7 +161,7 @@ class Situation:
         own = self.groups.get(group or WHOLE_FLEET)
         if len(self.members) < 2:
             groups = len(self.groups.keys() - {WHOLE_FLEET})
-            first = own if own and (group or not self.members) else self.lead
+            first = self.lead if self.members else own or self.lead
             options = [f"{first} {counted(groups, 'group')} have alerts."] * (groups > 1) + [first]
         else:
             keys = f"{counted(len(self.members), 'key')}{f' in {in_sentence(group)}' if group else ''}"

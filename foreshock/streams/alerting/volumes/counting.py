@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from foreshock.basics.compiled import Floats, Hashes, Ints, compiled, prefetch, step
+from foreshock.basics.compiled import Flags, Floats, Hashes, Ints, compiled, prefetch, step
 from foreshock.basics.declared import Derived
 from foreshock.basics.durations import NEVER
 from foreshock.basics.hashing import hash_texts
@@ -13,7 +13,8 @@ from foreshock.streams.state.columns import Columns, Table, blank
 from foreshock.streams.state.fleet_index import NO_GROUP, FleetIndex
 
 BUCKET, CELL, COUNT = range(3)
-"""The columns of a table of counts. A cell is `subject * columns + column`."""
+"""The columns of a table of counts. A cell is `2 * (subject * columns + column)`, or the next one for events that
+are part of a key's incident."""
 NO_COUNTS = np.zeros((0, 3), np.int64)
 _ROW = np.dtype([("bucket", "i8"), ("events", "i8")])
 _NONE = -1
@@ -35,7 +36,7 @@ class VolumeCounter:
                 hash_texts(pl.Series(profile.busy, dtype=pl.String)),
                 np.zeros(0, np.int64),
             )
-            self._sums = np.zeros((1 + len(profile.busy) + len(index.groups)) * profile.columns, np.int64)
+            self._sums = np.zeros((1 + len(profile.busy) + len(index.groups)) * profile.columns * 2, np.int64)
             places = 1 + index.groups_of(keys[:0]).shape[1]
             self._columns.add("subjects", np.full(places, _NONE, np.int32), stored=False)
             self.admit(rows, keys)
@@ -48,17 +49,16 @@ class VolumeCounter:
             for place in np.flatnonzero(np.isin(keys, self._busy)):
                 subjects[rows[place], 0] = 1 + np.argmax(self._busy == keys[place])
 
-    def count(self, batch: Batch, names: list[str], surprises: Floats, haste: Floats) -> None:
-        """Events in time order, whose labels index `names`, with their marks."""
+    def count(self, batch: Batch, names: list[str], surprises: Floats, haste: Floats, troubled: Flags) -> None:
+        """Events in time order, whose labels index `names`, with their marks and whether they are in an incident."""
         if (profile := self._profile) is None:
             return
         if added := names[len(self._label_columns) :]:
             known = {name: column for column, name in enumerate(profile.labels, FIRST_LABEL)}
             self._label_columns = np.r_[self._label_columns, [known.get(name, profile.columns - 1) for name in added]]
         tables = self._columns["volume"], self._columns["subjects"], self._label_columns, self._sums
-        self._counts.append(
-            _count(*tables, *batch.plain(), surprises, haste, profile.width, profile.cap, profile.columns)
-        )
+        layout = profile.width, profile.cap, profile.columns
+        self._counts.append(_count(*tables, *batch.plain(), surprises, haste, troubled, *layout))
 
     def drain(self) -> Ints:
         counts, self._counts = np.concatenate(self._counts), [NO_COUNTS]
@@ -85,6 +85,7 @@ def _count(
     times: Ints,
     surprises: Floats,
     haste: Floats,
+    troubled: Flags,
     width: int,
     cap: int,
     columns: int,
@@ -105,10 +106,11 @@ def _count(
         row["bucket"], size = bucket, _add(sums, counts, size, bucket, EVENTS, 1)
         for place in range(-1, subjects.shape[1]):
             subject = 0 if place < 0 else int(np.int64(subjects[rows[event], place]))
-            if subject != _NONE and (place == 0 or row["events"] <= cap):
-                size = _add(sums, counts, size, bucket, subject * columns + ALL, 1)
-                size = _add(sums, counts, size, bucket, subject * columns + column, 1)
-                size = _add(sums, counts, size, bucket, subject * columns + MISFIT, round(surprises[event] * UNIT))
+            first = 2 * subject * columns + troubled[event]
+            if subject != _NONE and (place == 0 or troubled[event] or row["events"] <= cap):
+                size = _add(sums, counts, size, bucket, first + 2 * ALL, 1)
+                size = _add(sums, counts, size, bucket, first + 2 * column, 1)
+                size = _add(sums, counts, size, bucket, first + 2 * MISFIT, round(surprises[event] * UNIT))
                 if subject == 0:
-                    size = _add(sums, counts, size, bucket, HEARD, round(haste[event] * UNIT))
+                    size = _add(sums, counts, size, bucket, first + 2 * HEARD, round(haste[event] * UNIT))
     return counts[:size].copy()

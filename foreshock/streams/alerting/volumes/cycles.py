@@ -13,8 +13,8 @@ from foreshock.basics.durations import DAY
 from foreshock.models.clocks.calendar import WEEK
 from foreshock.streams.alerting.volumes.profile import SLOT
 
-MEMORY = 1_500
-"""In buckets: of rates, losses and spreads. A few unusual days must not dull a series for long after."""
+MEMORY = 5_000
+"""In buckets: of rates, losses and spreads. A few unusual days must be a small part of it."""
 REACH = 2.5
 """In deviations. What lies further from the usual is learned as if it lay here, so incidents teach little."""
 _VISITS = 10

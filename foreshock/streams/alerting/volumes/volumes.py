@@ -14,7 +14,7 @@ from foreshock.basics.hashing import hash_texts
 from foreshock.domain.fleet import WHOLE_FLEET
 from foreshock.streams.alerting.volumes.counting import BUCKET, CELL, COUNT, NO_COUNTS
 from foreshock.streams.alerting.volumes.cycles import CYCLE, MEMORY
-from foreshock.streams.alerting.volumes.profile import ALL, EVENTS, FIRST_LABEL, VolumeProfile
+from foreshock.streams.alerting.volumes.profile import EVENTS, FIRST_LABEL, VolumeProfile
 from foreshock.streams.alerting.volumes.series import SERIES, Deviations, judge_buckets
 from foreshock.streams.state.columns import Columns, Table
 from foreshock.streams.state.fleet_index import FleetIndex
@@ -174,9 +174,7 @@ class Volumes(Part):
         self._next, self._judged = stop, self._judged + len(buckets)
         self._latest = int(counts[:, BUCKET].max(initial=self._latest))
         turns, subjects, columns, lengths = (rows[:, place].astype(np.int64) for place in (0, 1, 2, 6))
-        # For a sum of marks, what is observed is the events less that sum.
-        observed = np.where(columns < ALL, (rows[:, 5] - rows[:, 4]).clip(0), rows[:, 4])
-        ends, figures = (first + turns + 1) * width, (np.abs(rows[:, 3]), observed, rows[:, 5], lengths * width)
+        ends, figures = (first + turns + 1) * width, (np.abs(rows[:, 3]), rows[:, 4], rows[:, 5], lengths * width)
         deviations = Deviations(ends, subjects, columns, rows[:, 3] > 0, *figures)
         events = int(counts[counts[:, CELL] == EVENTS, COUNT].sum())
         return Stretch(stop * width, events, deviations, buckets[lulls].tolist(), self._judged % epoch == 0)

@@ -58,9 +58,8 @@ def _empty(row: Any, slot: int) -> None:
 @step
 def _extend(row: Any, slot: int, expected: float, seconds: float, habit: float, ages: _Ages, learn: bool) -> None:
     """Add an event to a window. It closes once it is no longer in excess, has fallen well off its peak, or is old."""
-    so_far = row["windows"][slot, _COUNT]
-    # A young window starts afresh when the pace leaps, or a burst would date from some stray event.
-    if so_far < _SURGE - 1 and 0 < seconds * _SURGE**2.5 * so_far < row["windows"][slot, _SECONDS]:
+    # It starts afresh when the pace leaps, or a burst would date from stray events. A fuller one takes more.
+    if 0 < seconds * ENOUGH * row["windows"][slot, _COUNT] ** 3 < row["windows"][slot, _SECONDS]:
         _empty(row, slot)
     fall = max(row["falls"][slot] + (_SURGE - 1) * expected * habit - math.log(_SURGE), 0)
     count = row["windows"][slot, _COUNT] + 1

@@ -19,13 +19,13 @@ from foreshock.domain.coded import CodedEvents
 from foreshock.domain.fleet import LINKS, NO_FLEET, Fleet
 from foreshock.settings import make_settings
 from foreshock.streams.alerting.alert_records import CHANGES
-from foreshock.streams.alerting.volumes.profile import ALL
 from foreshock.streams.engine.fleet_stage import NO_CHANGES, FleetStage, Report, Setup
 from foreshock.streams.engine.inputs import Activation, EventBatch, FleetChange, Watermark
 from foreshock.streams.engine.processor import Processor
 from foreshock.streams.state.fleet_index import with_context
 from foreshock.streams.training.fitting import train
 from foreshock.streams.training.logs import build_log
+from foreshock.streams.volumes.profile import ALL
 
 DAY, HOUR = 86_400, 3_600
 

@@ -26,8 +26,6 @@ from foreshock.migrations import alerting, upgrade
 from foreshock.models.contract import Parts
 from foreshock.settings import make_settings
 from foreshock.streams.alerting.calibration import EDGES
-from foreshock.streams.alerting.volumes.profile import ALL, VolumeProfile
-from foreshock.streams.alerting.volumes.volumes import Volumes
 from foreshock.streams.engine.fleet_stage import NO_CHANGES, Setup
 from foreshock.streams.engine.inputs import EventBatch, Watermark
 from foreshock.streams.runners.embedded.intake import Intake
@@ -35,6 +33,8 @@ from foreshock.streams.runners.kafka import journal
 from foreshock.streams.runners.kafka.reports import decode_report
 from foreshock.streams.state.fleet_index import index_of
 from foreshock.streams.store.model_folders import load_model
+from foreshock.streams.volumes.profile import ALL, VolumeProfile
+from foreshock.streams.volumes.volumes import Volumes
 from tests.commands import written
 from tests.formats.write import END, MUTE, PAUSE, log_likelihood, open_pipeline
 from tests.rotation import append

@@ -13,7 +13,7 @@ from foreshock.basics.hashing import hash_texts
 from foreshock.connectors.fleets import Fleets
 from foreshock.domain.coded import CodedEvents
 from foreshock.domain.fleet import WHOLE_FLEET
-from foreshock.streams.alerting.record_fields import RecordHeader
+from foreshock.domain.record_fields import RecordHeader
 from foreshock.streams.counts.answering import Question
 from foreshock.streams.counts.asking import FURTHEST, suits
 from foreshock.streams.counts.excerpts import from_excerpt, pace

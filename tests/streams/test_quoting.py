@@ -15,7 +15,6 @@ from foreshock.domain.coded import CodedEvents
 from foreshock.domain.levels import ERROR, INFO
 from foreshock.domain.records import merge
 from foreshock.streams.alerting.incidents import FIRING, Incident, Transition
-from foreshock.streams.alerting.volumes.counting import NO_COUNTS
 from foreshock.streams.engine.fleet_stage import NO_CHANGES, Report, Setup
 from foreshock.streams.engine.inputs import EventBatch, Watermark
 from foreshock.streams.lines import memory
@@ -24,6 +23,7 @@ from foreshock.streams.lines.memory import LineMemory
 from foreshock.streams.lines.standing_out import what_stands_out
 from foreshock.streams.lines.tables import lines_of
 from foreshock.streams.runners.kafka.reports import decode_report, encode_report
+from foreshock.streams.volumes.counting import NO_COUNTS
 from foreshock.templates import mask
 from tests.streaming import Both, firing, fit_on, fleet_of, play, through_bytes
 

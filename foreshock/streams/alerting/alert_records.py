@@ -9,13 +9,10 @@ from foreshock.basics.durations import describe_duration
 from foreshock.basics.text import LONGEST_MESSAGE, in_sentence
 from foreshock.domain.fleet import WHOLE_FLEET
 from foreshock.domain.quotes import quoted_columns
+from foreshock.domain.record_fields import RecordHeader, event_lists, figure
 from foreshock.domain.records import ALERTS, Records
 from foreshock.streams.alerting.incidents import RESOLVED, STRONGER, Incident, Transition
-from foreshock.streams.alerting.record_fields import RecordHeader, event_lists, figure
 from foreshock.streams.alerting.severity import Severities
-
-_HIGHEST_SCORE = 99.0
-"""So far out in a fitted tail, a difference means nothing."""
 
 
 class Change(NamedTuple):
@@ -91,7 +88,7 @@ def _change(transition: Transition, name: str, severity: str) -> Change:
     time, onset = time + (status == RESOLVED), each.began
     what = each.key, each.key_hash, each.kind, each.label, each.level, each.group
     how = each.fewer, not each.threshold, each.rule, each.runbook, quote.to_json()
-    return Change(status, name, *what, severity, message, time, onset, round(min(each.score, _HIGHEST_SCORE), 3), *how)
+    return Change(status, name, *what, severity, message, time, onset, round(each.score, 3), *how)
 
 
 def resolved_after(length: int, remark: str, message: str) -> str:

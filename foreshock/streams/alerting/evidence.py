@@ -101,14 +101,7 @@ class Evidence(NamedTuple):
         cls, rows: Ints, times: Any, statistics: Any, notes: Any = None, states: Any = None, **more: Any
     ) -> "Evidence":
         """One value may stand for a whole column."""
-        usual = {
-            "observed": 1.0,
-            "expected": 0.0,
-            "labels": NO_LABEL,
-            "spans": 0,
-            "phases": PASSING,
-            "events": NO_EVENT,
-        }
+        usual = {"observed": 1, "expected": 0, "labels": NO_LABEL, "spans": 0, "phases": PASSING, "events": NO_EVENT}
         given = {"times": times, "statistics": statistics} | usual | more
         floats = "statistics", "observed", "expected"
         columns = {

@@ -120,22 +120,15 @@ class Incidents(Part):
         if incident := self.find(evidence):
             incident.until, incident.latest = max(incident.until, evidence.until), evidence.opened
             if evidence.score > incident.score:
-                incident.score, incident.observed, incident.expected = (
-                    evidence.score,
-                    evidence.observed,
-                    evidence.expected,
-                )
+                incident.score = evidence.score
+                incident.observed, incident.expected = evidence.observed, evidence.expected
                 may_page = evidence.threshold or evidence.kind == "risk"
                 if incident.fired is not None and may_page and not self._muted_until(evidence, self.mutes):
                     incident.clause, incident.label = evidence.clause, evidence.label
-                    self._transitions.append(
-                        Transition(STRONGER, max(evidence.opened, self.present), replace(incident))
-                    )
-            return (
-                None
-                if incident.fired is not None or incident.dismissed
-                else self._fire(incident, evidence, _AFTER_A_MUTE)
-            )
+                    time = max(evidence.opened, self.present)
+                    self._transitions.append(Transition(STRONGER, time, replace(incident)))
+            is_muted = incident.fired is None and not incident.dismissed
+            return self._fire(incident, evidence, _AFTER_A_MUTE) if is_muted else None
         if any(_explains(other, evidence, hold) for other in self.by_subject.get(evidence.key_hash, ())):
             return None
         fired = self._fire(evidence, evidence)

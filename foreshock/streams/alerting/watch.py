@@ -84,9 +84,7 @@ class Watch(Part):
         findings: list[Finding] = []
         for source, (rank, detector, _, evidence) in enumerate(sources):
             findings += (Finding(each, phase, rank, source, i) for each, phase, i in self._judge(detector, evidence))
-        known = (
-            self.incidents.by_subject.keys() | {finding.incident.key_hash for finding in findings} if retired else ()
-        )
+        known = self.incidents.by_subject.keys() | {each.incident.key_hash for each in findings} if retired else ()
         ends = (Incident(kind="", key_hash=key, opened=time) for key, time in retired if key in known)
         findings += (Finding(end, OVER, len(self.detectors), -1, 0) for end in ends)
         fired: dict[int, dict[int, Incident]] = {}
@@ -153,9 +151,8 @@ class Watch(Part):
             if evidence.phases[index] == OVER:
                 incident.clause = incident.clause or detector.ended
             elif not incident.clause:
-                incident.clause = detector.describe(
-                    incident.label and in_sentence(incident.label), observed, expected, span
-                )
+                named = incident.label and in_sentence(incident.label)
+                incident.clause = detector.describe(named, observed, expected, span)
             found.append(incident)
         return found
 

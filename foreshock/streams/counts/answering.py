@@ -9,9 +9,9 @@ import polars as pl
 from foreshock.basics.durations import parse_duration
 from foreshock.basics.errors import InputError
 from foreshock.domain.coded import CodedEvents
+from foreshock.domain.record_fields import RecordHeader
 from foreshock.models.clocks.calendar import Zone
 from foreshock.models.contract import PointProcess
-from foreshock.streams.alerting.record_fields import RecordHeader
 from foreshock.streams.counts.asking import from_now
 from foreshock.streams.counts.feed import Feed
 from foreshock.streams.counts.outlook import outlook

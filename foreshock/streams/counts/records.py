@@ -8,8 +8,8 @@ import polars as pl
 from foreshock.basics.compiled import Flags, Floats, Hashes
 from foreshock.basics.durations import SECOND
 from foreshock.domain.fleet import WHOLE_FLEET
+from foreshock.domain.record_fields import RecordHeader
 from foreshock.domain.records import COUNT_RECORDS, COUNTS, Records
-from foreshock.streams.alerting.record_fields import RecordHeader
 from foreshock.streams.counts.names import LabelNames
 from foreshock.streams.counts.series import ROOT, TOTAL
 from foreshock.streams.counts.track import Counts

@@ -13,8 +13,8 @@ from foreshock.basics.compiled import Hashes, Ints
 from foreshock.basics.declared import Part, Saved
 from foreshock.basics.hashing import hash_texts
 from foreshock.domain.fleet import NO_FLEET
+from foreshock.domain.record_fields import RecordHeader
 from foreshock.models.contract import PointProcess
-from foreshock.streams.alerting.record_fields import RecordHeader
 from foreshock.streams.counts.feed import Feed
 from foreshock.streams.counts.outlook import outlook
 from foreshock.streams.counts.records import Round, count_records, group_names

@@ -29,9 +29,9 @@ from foreshock.streams.alerting.calibration import Lessons
 from foreshock.streams.alerting.detectors.base import Baseline
 from foreshock.streams.alerting.label_counts import LabelCounts
 from foreshock.streams.alerting.situations.gathering import SOON
-from foreshock.streams.alerting.volumes.profile import BLOCK, VolumeProfile
 from foreshock.streams.state.factors import LARGEST_LABEL_SHAPE
 from foreshock.streams.state.time_scales import TimeScales
+from foreshock.streams.volumes.profile import BLOCK, VolumeProfile
 from foreshock.templates import Merges
 
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"

@@ -16,6 +16,7 @@ from foreshock.basics.declared import Part, Saved
 from foreshock.basics.durations import DAY, FOREVER, NEVER
 from foreshock.domain.fleet import WHOLE_FLEET, Fleet
 from foreshock.domain.mutes import Mute
+from foreshock.domain.record_fields import RecordHeader
 from foreshock.domain.records import Records, merge
 from foreshock.settings.parts import ProcessorSettings
 from foreshock.streams.alerting.alert_records import CHANGES, alert_records
@@ -23,10 +24,8 @@ from foreshock.streams.alerting.detectors.silence import Silence
 from foreshock.streams.alerting.detectors.told import SourceStalled
 from foreshock.streams.alerting.importance import Importance
 from foreshock.streams.alerting.incidents import FIRING, RESOLVED
-from foreshock.streams.alerting.record_fields import RecordHeader
 from foreshock.streams.alerting.severity import Severities
 from foreshock.streams.alerting.situations.gathering import Situations, Timing
-from foreshock.streams.alerting.volumes.volumes import Volumes
 from foreshock.streams.alerting.watch import Watch
 from foreshock.streams.counts.scores import Sums, sums_of
 from foreshock.streams.counts.subjects import NO_SHARES, GroupCounts
@@ -37,6 +36,7 @@ from foreshock.streams.lines.finding import Counting
 from foreshock.streams.lines.samples import Samples
 from foreshock.streams.lines.tables import NO_LINES
 from foreshock.streams.state.fleet_index import index_of
+from foreshock.streams.volumes.volumes import Volumes
 
 NO_CHANGES = CHANGES.to_frame()
 

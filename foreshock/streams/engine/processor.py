@@ -18,6 +18,7 @@ from foreshock.basics.durations import FOREVER, NEVER
 from foreshock.domain.coded import CONTEXT, OWN, CodedEvents, Names
 from foreshock.domain.fleet import Fleet
 from foreshock.domain.mutes import Mute
+from foreshock.domain.record_fields import RecordHeader
 from foreshock.domain.records import Records, merge
 from foreshock.domain.rules import Rule
 from foreshock.models.contract import PointProcess
@@ -29,7 +30,6 @@ from foreshock.streams.alerting.detectors.rules import RuleDetector
 from foreshock.streams.alerting.detectors.told import NO_KEY, SourceStalled
 from foreshock.streams.alerting.evidence import Arrived
 from foreshock.streams.alerting.incidents import FIRING, Incident, Incidents
-from foreshock.streams.alerting.record_fields import RecordHeader
 from foreshock.streams.alerting.severity import Severities
 from foreshock.streams.alerting.watch import Watch
 from foreshock.streams.counts.scores import Sums, sums_of

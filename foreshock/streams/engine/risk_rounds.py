@@ -11,12 +11,12 @@ from foreshock.basics.declared import Derived, Part, Saved
 from foreshock.basics.durations import FOREVER, NEVER, SECOND
 from foreshock.basics.text import LONGEST_MESSAGE, percent
 from foreshock.domain.coded import CONTEXT, OWN, CodedEvents
+from foreshock.domain.record_fields import RecordHeader, event_lists
 from foreshock.domain.records import Records
 from foreshock.models.contract import PointProcess
 from foreshock.settings.parts import ProcessorSettings
 from foreshock.streams.alerting.detectors.told import Risk, Told
 from foreshock.streams.alerting.evidence import FADING, NO_ROW, OVER, PASSING, Evidence
-from foreshock.streams.alerting.record_fields import RecordHeader, event_lists
 from foreshock.streams.alerting.watch import Watch
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.engine.in_service import InService

@@ -10,6 +10,7 @@ from foreshock.basics.compiled import Flags, Floats, Ints
 from foreshock.basics.declared import Part, Saved
 from foreshock.basics.durations import DAY, FOREVER, NEVER
 from foreshock.domain.coded import CodedEvents
+from foreshock.domain.record_fields import RecordHeader
 from foreshock.domain.records import Records
 from foreshock.models.contract import PointProcess
 from foreshock.models.log import Batch
@@ -17,8 +18,6 @@ from foreshock.settings.parts import ProcessorSettings
 from foreshock.streams.alerting.detectors.silence import Silence, Stall
 from foreshock.streams.alerting.evidence import Arrived, Clock, Observations, Scored
 from foreshock.streams.alerting.incidents import NEW_NORMAL
-from foreshock.streams.alerting.record_fields import RecordHeader
-from foreshock.streams.alerting.volumes.counting import VolumeCounter
 from foreshock.streams.alerting.watch import Watch
 from foreshock.streams.engine.count_rounds import CountRounds
 from foreshock.streams.engine.fitted import Fitted
@@ -36,6 +35,7 @@ from foreshock.streams.state.marks import Marks
 from foreshock.streams.state.scored_batch import ScoredBatch
 from foreshock.streams.state.shifts import Shifts
 from foreshock.streams.state.time_scales import TimeScales
+from foreshock.streams.volumes.counting import VolumeCounter
 
 
 class Scorer(Part):

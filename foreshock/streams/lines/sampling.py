@@ -8,9 +8,9 @@ from foreshock.basics.declared import Derived, Part, Saved
 from foreshock.basics.durations import NEVER
 from foreshock.basics.hashing import hash_texts, number_hashes
 from foreshock.domain.events import with_text_copied
-from foreshock.streams.alerting.volumes.profile import VolumeProfile
 from foreshock.streams.lines.tables import NO_LINES, count_off, paired
 from foreshock.streams.state.fleet_index import FleetIndex
+from foreshock.streams.volumes.profile import VolumeProfile
 
 
 class LineSampler(Part):

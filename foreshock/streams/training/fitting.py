@@ -20,8 +20,6 @@ from foreshock.models.log import EventLog
 from foreshock.models.registry import model_class
 from foreshock.models.tuning import check_names
 from foreshock.settings.parts import TrainingSettings
-from foreshock.streams.alerting.label_counts import count_labels
-from foreshock.streams.alerting.volumes.profile import BLOCK
 from foreshock.streams.engine.fitted import Fitted, Origin
 from foreshock.streams.risk.questions import check_targets
 from foreshock.streams.state.factors import estimate_label_shape, estimate_shape
@@ -29,8 +27,10 @@ from foreshock.streams.state.time_scales import TimeScales
 from foreshock.streams.training.calibration import calibrated
 from foreshock.streams.training.change import Change, follow_change
 from foreshock.streams.training.known_incidents import KnownIncidents
+from foreshock.streams.training.label_counting import count_labels
 from foreshock.streams.training.risk_fitting import with_risks
 from foreshock.streams.training.volume_fitting import outline_volumes
+from foreshock.streams.volumes.profile import BLOCK
 
 FEWEST_EVENTS = 20
 HELD_OUT = 0.3

@@ -7,7 +7,7 @@ from foreshock.basics.compiled import Ints
 from foreshock.basics.durations import parse_duration
 from foreshock.models.clocks.calendar import Zone
 from foreshock.models.log import EventLog
-from foreshock.streams.alerting.volumes.profile import VolumeProfile
+from foreshock.streams.volumes.profile import VolumeProfile
 
 _WIDTHS = np.array(
     [

@@ -9,9 +9,9 @@ from foreshock.basics.durations import describe_duration
 from foreshock.basics.text import percent
 from foreshock.streams.alerting.detectors.base import Detector, against_usual
 from foreshock.streams.alerting.evidence import Evidence
-from foreshock.streams.alerting.volumes.profile import ALL, HEARD, MISFIT
-from foreshock.streams.alerting.volumes.series import Deviations
-from foreshock.streams.alerting.volumes.volumes import Volumes
+from foreshock.streams.volumes.profile import ALL, HEARD, MISFIT
+from foreshock.streams.volumes.series import Deviations
+from foreshock.streams.volumes.volumes import Volumes
 
 
 class _OfCounts(Detector[Volumes, Deviations]):

@@ -69,18 +69,10 @@ class Errors(Detector[KeyStates, Arrived]):
     def inspect(self, sight: Arrived) -> Evidence | None:
         if len(events := np.flatnonzero(sight.events.levels >= ERROR)) == 0:
             return None
-        baseline, labels, missing = (
-            self.baseline,
-            sight.labels[events],
-            len(self.states.labels.names) - len(self._spells),
-        )
-        self._spells, self._latest = (
-            np.r_[self._spells, np.zeros(missing)],
-            np.r_[self._latest, np.full(missing, NEVER)],
-        )
-        seldom = _seldom(
-            self._spells, self._latest, labels, sight.times[events], baseline.block, baseline.scales.memory
-        )
+        baseline, labels, times = self.baseline, sight.labels[events], sight.times[events]
+        if new := len(self.states.labels.names) - len(self._spells):
+            self._spells, self._latest = np.r_[self._spells, np.zeros(new)], np.r_[self._latest, np.full(new, NEVER)]
+        seldom = _seldom(self._spells, self._latest, labels, times, baseline.block, baseline.scales.memory)
         codes = self.states.labels.codes[labels]
         if baseline.counts:
             seldom &= ~baseline.counts.routine(baseline.pace.pages(baseline.budget))[codes]

@@ -82,9 +82,8 @@ def _learn_gap(row: Any, slot: int, gap: float) -> None:
 
 @step
 def _spread(row: Any, slot: int) -> float:
-    return float(
-        max(math.sqrt(row["variance"][slot]) * (1 + _LABELS / row["count"][slot]), _JITTER * row["mean"][slot])
-    )
+    seen = math.sqrt(row["variance"][slot]) * (1 + _LABELS / row["count"][slot])
+    return float(max(seen, _JITTER * row["mean"][slot]))
 
 
 @step
@@ -130,10 +129,7 @@ def _inspect(
                 row["states"][slot] = _OVERDUE
             elif time - gaps[event] > row["dues"][slot]:
                 statistics[event], row["states"][slot] = (age - mean) / _spread(row, slot), _REPORTED
-                expected[event], subjects[event], spans[event] = (
-                    age / mean,
-                    row["labels"][slot],
-                    time - row["times"][slot],
-                )
+                expected[event], spans[event] = age / mean, time - row["times"][slot]
+                subjects[event] = row["labels"][slot]
                 row["dues"][slot] = time + int(min((RUNG - 1) * (age - mean) * SECOND, (FOREVER - time) / 2))
     return statistics, expected, subjects, spans, phases

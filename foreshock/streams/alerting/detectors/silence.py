@@ -58,9 +58,8 @@ class _Timed(Detector[KeyStates, _Sight]):
         self._deadlines.reindex()
 
     def about(self, row: int, label: int) -> dict[str, Any]:
-        return self.states.about(row, NO_LABEL) | {
-            "label": None if label == NO_LABEL else self.baseline.basis.names[label]
-        }
+        name = None if label == NO_LABEL else self.baseline.basis.names[label]
+        return self.states.about(row, NO_LABEL) | {"label": name}
 
 
 class Silence(_Timed):
@@ -86,9 +85,8 @@ class Silence(_Timed):
         return self._late(sight) if sight.late else None
 
     def describe(self, label: str | None, observed: float, expected: float, span: int) -> str:
-        return (
-            f"has had no event for {describe_duration(span)}, where {amount(expected)} would be usual, mostly {label}"
-        )
+        quiet = describe_duration(span)
+        return f"has had no event for {quiet}, where {amount(expected)} would be usual, mostly {label}"
 
     def explain(self, sight: _Sight, evidence: Evidence, alerts: list[Incident]) -> None:
         assert evidence.states is not None and not isinstance(sight, Arrived)
@@ -107,17 +105,12 @@ class Silence(_Timed):
         lags = self.states.columns["lag"]
         # A key's first event here has its deadline stored. For later ones the integral shows which to work out.
         firsts = whole.predecessors < 0
-        later = np.flatnonzero(
-            ~firsts & (whole.scores.integral * self.states.factors.lagged_mean(whole.rows) >= self.floor)
-        )
-        events = np.union1d(np.flatnonzero(firsts & (self._deadlines.of(whole.rows) < whole.times)), later)
-        found = []
+        long = whole.scores.integral * self.states.factors.lagged_mean(whole.rows) >= self.floor
+        events, found = np.flatnonzero(np.where(firsts, self._deadlines.of(whole.rows) < whole.times, long)), []
         if len(events):
             rows, before = whole.rows[events], whole.states_before(events)
             waits = _Waits(rows, before, whole.previous[events], whole.carried[events], lags[rows] * firsts[events])
-            due = np.where(
-                firsts[events], self._deadlines.of(waits.rows), self._next(whole.model, waits, waits.carried)
-            )
+            due = np.where(firsts[events], self._deadlines.of(rows), self._next(whole.model, waits, waits.carried))
             found = self._climb(whole.model, waits, due, whole.times[events])[0]
         # A deadline lies one step of the clock later than the integral puts it.
         waited = seen.integral * np.maximum(1 - self.baseline.basis.resolution / seen.gaps, 0)
@@ -138,9 +131,8 @@ class Silence(_Timed):
         rows, due = self._deadlines.take_due(clock.time)
         if len(rows) == 0:
             return None
-        found, due = self._climb(
-            clock.model, self._standing(rows), due, self.states.keys.retired_at[rows].clip(None, clock.time)
-        )
+        ends = self.states.keys.retired_at[rows].clip(None, clock.time)
+        found, due = self._climb(clock.model, self._standing(rows), due, ends)
         self._deadlines.set(rows, np.where(due < clock.time, FOREVER, due))
         return _in_order(found, clock.model.width) if found else None
 
@@ -156,14 +148,9 @@ class Silence(_Timed):
         found, due = [], due.copy()
         while len(places := np.flatnonzero(due < ends)):
             some, times = waits.take(places), due[places]
-            integrals, factors = (
-                model.integral(some.state, np.maximum(times - some.lags, some.state[:, 0])) + some.carried,
-                self.states.factors.lagged_mean(some.rows),
-            )
-            codes, statistics = (
-                model.forecast(some.state, factors, 1).labels[:, 0],
-                self._statistics(some.rows, integrals),
-            )
+            integrals = model.integral(some.state, np.maximum(times - some.lags, some.state[:, 0])) + some.carried
+            factors, statistics = self.states.factors.lagged_mean(some.rows), self._statistics(some.rows, integrals)
+            codes = model.forecast(some.state, factors, 1).labels[:, 0]
             spans = times - some.lags - some.since
             about = {"expected": integrals * factors, "labels": codes, "observed": 0, "spans": spans, "phases": LASTING}
             found.append(Evidence.of(some.rows, times, statistics, None, some.state, **about))

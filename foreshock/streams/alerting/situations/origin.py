@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Mapping
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,14 +11,14 @@ from foreshock.streams.alerting.situations.relations import NEAR
 from foreshock.streams.state.fleet_index import NO_NODE, FleetIndex
 
 
-class _Troubled(Protocol):
-    @property
-    def key_hash(self) -> int: ...
-    @property
-    def onset(self) -> int: ...
+class Member(NamedTuple):
+    """A key in a situation."""
+
+    key_hash: int
+    onset: int
 
 
-def rank_origins(members: Mapping[str, _Troubled], index: FleetIndex) -> list[tuple[str, float]]:
+def rank_origins(members: Mapping[str, Member], index: FleetIndex) -> list[tuple[str, float]]:
     """Keys with their shares, likeliest first. An origin is early, and the further a key is from it, the later.
 
     All pairs of the earliest keys have a say, but for strays: those that had trouble of their own long before the rest.
@@ -27,10 +27,8 @@ def rank_origins(members: Mapping[str, _Troubled], index: FleetIndex) -> list[tu
     if len(keys) < 2:
         return [(key, 1.0) for key in keys]
     nodes = index.nodes_of(np.array([members[key].key_hash for key in keys], np.uint64)).tolist()
-    onsets, links = (
-        np.array([members[key].onset for key in keys]),
-        {node: index.neighbours(node) for node in nodes if node != NO_NODE},
-    )
+    onsets = np.array([members[key].onset for key in keys])
+    links = {node: index.neighbours(node) for node in nodes if node != NO_NODE}
     # Against a nearer key, one that began earlier counts whole, and one that began with it half.
     against, misfits = (1 - np.sign(onsets[:, None] - onsets)) / 2, np.zeros(len(keys))
     first, last = np.quantile(onsets, (0.25, 0.75), method="lower")

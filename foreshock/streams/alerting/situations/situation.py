@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from foreshock.basics.durations import FOREVER, seconds
 from foreshock.basics.text import LONGEST_MESSAGE, counted, in_sentence
@@ -14,20 +14,13 @@ from foreshock.domain.rules import SEVERITIES
 from foreshock.streams.alerting.alert_records import Change, resolved_after
 from foreshock.streams.alerting.detectors import KINDS
 from foreshock.streams.alerting.incidents import DISMISSED
-from foreshock.streams.alerting.situations.origin import rank_origins
+from foreshock.streams.alerting.situations.origin import Member, rank_origins
 from foreshock.streams.state.fleet_index import FleetIndex
 
 MOST_LISTED = 1_000
 """Keys, incidents and labels in a record."""
 _WIDE = 10
 """Keys from which a situation is critical."""
-
-
-class Member(NamedTuple):
-    """A key in a situation."""
-
-    key_hash: int
-    onset: int
 
 
 @dataclass(eq=False)

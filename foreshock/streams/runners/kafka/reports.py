@@ -13,10 +13,10 @@ import polars as pl
 from foreshock.basics.durations import NEVER
 from foreshock.basics.errors import ForeshockError
 from foreshock.migrations import FORMAT, upgrade
-from foreshock.streams.alerting.volumes.counting import NO_COUNTS
 from foreshock.streams.counts.subjects import NO_SHARES
 from foreshock.streams.engine.fleet_stage import NO_CHANGES, Report, Setup
 from foreshock.streams.lines.tables import NO_LINES
+from foreshock.streams.volumes.counting import NO_COUNTS
 
 Place = tuple[int, int, int]
 """The offset of the journal's record, the number of the report that it gave, and the part of that."""

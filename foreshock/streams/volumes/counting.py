@@ -8,9 +8,9 @@ from foreshock.basics.declared import Derived
 from foreshock.basics.durations import NEVER
 from foreshock.basics.hashing import hash_texts
 from foreshock.models.log import Batch
-from foreshock.streams.alerting.volumes.profile import ALL, EVENTS, FIRST_LABEL, HEARD, MISFIT, UNIT, VolumeProfile
 from foreshock.streams.state.columns import Columns, Table, blank
 from foreshock.streams.state.fleet_index import NO_GROUP, FleetIndex
+from foreshock.streams.volumes.profile import ALL, EVENTS, FIRST_LABEL, HEARD, MISFIT, UNIT, VolumeProfile
 
 BUCKET, CELL, COUNT = range(3)
 """The columns of a table of counts. A cell is `2 * (subject * columns + column)`, or the next one for events that

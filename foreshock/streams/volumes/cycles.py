@@ -11,7 +11,7 @@ import numpy as np
 from foreshock.basics.compiled import step
 from foreshock.basics.durations import DAY
 from foreshock.models.clocks.calendar import WEEK
-from foreshock.streams.alerting.volumes.profile import SLOT
+from foreshock.streams.volumes.profile import SLOT
 
 MEMORY = 5_000
 """In buckets: of rates, losses and spreads. A few unusual days must be a small part of it."""

@@ -12,12 +12,12 @@ from foreshock.basics.declared import Derived, Part, Saved, fields_of
 from foreshock.basics.durations import NEVER
 from foreshock.basics.hashing import hash_texts
 from foreshock.domain.fleet import WHOLE_FLEET
-from foreshock.streams.alerting.volumes.counting import BUCKET, CELL, COUNT, NO_COUNTS
-from foreshock.streams.alerting.volumes.cycles import CYCLE, MEMORY
-from foreshock.streams.alerting.volumes.profile import EVENTS, FIRST_LABEL, VolumeProfile
-from foreshock.streams.alerting.volumes.series import SERIES, Deviations, judge_buckets
 from foreshock.streams.state.columns import Columns, Table
 from foreshock.streams.state.fleet_index import FleetIndex
+from foreshock.streams.volumes.counting import BUCKET, CELL, COUNT, NO_COUNTS
+from foreshock.streams.volumes.cycles import CYCLE, MEMORY
+from foreshock.streams.volumes.profile import EVENTS, FIRST_LABEL, VolumeProfile
+from foreshock.streams.volumes.series import SERIES, Deviations, judge_buckets
 
 _TRACED_CELLS, _TRACED_BUCKETS = 500_000, (48, 2_000)
 """What the page can show: of all subjects together, and the least and most of each."""

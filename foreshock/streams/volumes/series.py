@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foreshock.basics.compiled import Flags, Floats, Ints, compiled, step
-from foreshock.streams.alerting.evidence import LEAST
-from foreshock.streams.alerting.volumes.counting import BUCKET, CELL, COUNT
-from foreshock.streams.alerting.volumes.cycles import MEMORY, REACH, apart, learn, usual, within
-from foreshock.streams.alerting.volumes.profile import ALL, BLOCK, FIRST_LABEL, HEARD, MISFIT, UNIT
 from foreshock.streams.state.columns import Table
+from foreshock.streams.volumes.counting import BUCKET, CELL, COUNT
+from foreshock.streams.volumes.cycles import MEMORY, REACH, apart, learn, usual, within
+from foreshock.streams.volumes.profile import ALL, BLOCK, FIRST_LABEL, HEARD, MISFIT, UNIT
 
 _LENGTHS = 1.0, BLOCK**1.0, BLOCK**2.0, BLOCK**3.0
 """In buckets: the stretches over which a series is judged."""
@@ -77,10 +76,15 @@ def _extend(run: Any, column: int, observed: float, expected: float, spread: flo
     shift = apart(expected * run[_OBSERVED] / (run[_EXPECTED] + 1e-9), expected) / spread
     shift = min(max(shift, -REACH), REACH)
     gain = shift * (off - shift / 2)
-    run[_CREDIT] = min(run[_CREDIT] + gain, LEAST)
+    run[_CREDIT] = min(run[_CREDIT] + gain, REACH**2 / 2)
     count, mean = run[_OBSERVED] + observed, run[_EXPECTED] + expected
     if run[_CREDIT] <= 0 or abs(apart(count, mean)) <= abs(off) * spread or not _is_large(count, mean, column):
-        run[_OBSERVED], run[_EXPECTED], run[_BUCKETS], run[_CREDIT] = observed, expected, 1, min(off**2 / 2, LEAST)
+        run[_OBSERVED], run[_EXPECTED], run[_BUCKETS], run[_CREDIT] = (
+            observed,
+            expected,
+            1,
+            min(abs(off), REACH) ** 2 / 2,
+        )
         return True
     run[_OBSERVED], run[_EXPECTED], run[_BUCKETS] = count, mean, run[_BUCKETS] + 1
     return gain >= 0
@@ -165,7 +169,7 @@ def judge_buckets(
                 run = series["run"]
                 adds = _extend(run, column, observed, expected, spread)
                 deviation = _judge(series, table[subject, ALL], column, observed, expected)
-                if adds and deviation**2 / 2 >= LEAST:
+                if adds and abs(deviation) > REACH:
                     statistic, got, due, long = deviation * abs(deviation) / 2, run[0] * 1.0, run[1] * 1.0, run[2] * 1.0
                     found.append((float(turn), float(subject), float(column), statistic, got, due, long))
     return np.array(found).reshape(-1, 7) if found else np.zeros((0, 7)), lulls

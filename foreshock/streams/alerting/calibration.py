@@ -45,6 +45,8 @@ class Peaks(Part):
     beyond: Saved[Floats]
     """For each of `EDGES`, how many episodes reach it by chance."""
     typical: Saved[float]
+    claim: Saved[float]
+    """On the budget: 1, or less while it has had few episodes."""
 
     def __init__(self, counts: Floats | None = None) -> None:
         self.counts = np.zeros(len(EDGES)) if counts is None else counts
@@ -77,8 +79,8 @@ class Peaks(Part):
         excess, ended = beyond[low + 1 : top + 1] @ np.diff(roots[low : top + 1]), beyond[low] - beyond[top + 1]
         scale = max(excess / max(ended, 1), 1 / (2 * roots[top]))
         tail = ENOUGH * np.exp((roots[top] - roots[top + 1 :]).clip(-200 * scale) / scale)
-        self.beyond = np.r_[beyond[: top + 1], np.maximum(tail, _CHANCE * (beyond[top + 1 :] - 1))]
-        self.typical = max(EDGES[top], 2 * LEAST)
+        self.beyond = np.r_[beyond[: top + 1].clip(ENOUGH), np.maximum(tail, _CHANCE * (beyond[top + 1 :] - 1))]
+        self.typical, self.claim = max(EDGES[top], 2 * LEAST), min(beyond[0] / ENOUGH, 1)
 
 
 def histogram(peaks: Floats) -> Floats:
@@ -92,12 +94,12 @@ class Calibration(Part):
     peaks: Saved[dict[str, Peaks]]
     _scores: Derived[dict[str, Floats]]
 
-    def __init__(self, columns: Columns, names: Iterable[str], of_keys: bool) -> None:
-        """Keys are judged at each event. Sums are judged once in a block, each by its own spread already."""
-        self._columns, self._of_keys, self.pace, self._events = columns, of_keys, Pace(), 0
-        self.peaks = {name: Peaks() for name in names}
-        for name in self.peaks:
-            columns.add(f"episodes of {name}", blank(_EPISODE, high=NEVER))
+    def __init__(self, names: Iterable[str], keys: Columns | None) -> None:
+        """Keys are judged at each event. Without any it is of sums, which are judged once in a block."""
+        self._keys, self.pace, self._events, self.peaks = keys, Pace(), 0, {name: Peaks() for name in names}
+        if keys:
+            for name in self.peaks:
+                keys.add(f"episodes of {name}", blank(_EPISODE, high=NEVER))
         self.block, self.hold, self.learning = 1, 1, True
         self.resume()
 
@@ -112,9 +114,9 @@ class Calibration(Part):
 
     def resume(self) -> None:
         """The kinds that this stream gives share alike. None is taken for rarer than its own statistic claims."""
-        share = _SHARE / max(sum(min(peaks.beyond[0] / ENOUGH, 1) for peaks in self.peaks.values()), 1)
+        share = _SHARE / max(sum(peaks.claim for peaks in self.peaks.values()), 1)
         events = max(self.pace.events, 1)
-        trials = events if self._of_keys else min(max(self.pace.span / self.block, 1), events)
+        trials = events if self._keys else min(max(self.pace.span / self.block, 1), events)
         claimed = trials * np.exp(-EDGES)
         self._scores = {
             name: math.log10(events * share) - np.log10(np.maximum(peaks.beyond, claimed))
@@ -131,8 +133,8 @@ class Calibration(Part):
     def judge(self, name: str, evidence: Evidence, floor: float) -> tuple[Floats, Flags, Flags]:
         """The scores; which are stronger than their episode was; and which show, now and then, that it goes on."""
         peaks, (rows, times, own, *_), remembered = self.peaks[name], evidence, ENOUGH * self.block
-        if self._of_keys:
-            episodes, limits = self._columns[f"episodes of {name}"], (self.hold, floor, peaks.typical)
+        if self._keys:
+            episodes, limits = self._keys[f"episodes of {name}"], (self.hold, floor, peaks.typical)
             own, starts, stronger, again = _follow(episodes, rows, times, evidence.spans, own, *limits)
         else:
             # A sum's episode is its run. One that began long ago may only now have become evidence.
@@ -147,8 +149,9 @@ class Calibration(Part):
             kept = 0.5**half_lives
             self.pace, self._events = Pace(self.pace.events * kept + self._events, self.pace.span * kept + elapsed), 0
             for name, peaks in self.peaks.items():
-                self._columns[f"episodes of {name}"]["habit"] *= kept
                 peaks.turn(time // self.block, kept)
+                if self._keys:
+                    self._keys[f"episodes of {name}"]["habit"] *= kept
             self.resume()
 
 

@@ -39,7 +39,7 @@ class Watch(Part):
         self._subjects, self._shards = subjects, shards
         self.detectors = {kind.name: kind(subjects) for kind in DETECTORS if isinstance(subjects, kind.subjects)}
         names = [name for name, detector in self.detectors.items() if detector.calibrated]
-        self.calibration = Calibration(subjects.columns, names, isinstance(subjects, KeyStates))
+        self.calibration = Calibration(names, subjects.columns if isinstance(subjects, KeyStates) else None)
         self.incidents = Incidents()
         self.baseline: Baseline | None = None
         self.hold, self.bar, self._quiet = 0, math.inf, True

@@ -79,12 +79,8 @@ def _extend(run: Any, column: int, observed: float, expected: float, spread: flo
     run[_CREDIT] = min(run[_CREDIT] + gain, REACH**2 / 2)
     count, mean = run[_OBSERVED] + observed, run[_EXPECTED] + expected
     if run[_CREDIT] <= 0 or abs(apart(count, mean)) <= abs(off) * spread or not _is_large(count, mean, column):
-        run[_OBSERVED], run[_EXPECTED], run[_BUCKETS], run[_CREDIT] = (
-            observed,
-            expected,
-            1,
-            min(abs(off), REACH) ** 2 / 2,
-        )
+        run[_OBSERVED], run[_EXPECTED], run[_BUCKETS] = observed, expected, 1
+        run[_CREDIT] = min(abs(off), REACH) ** 2 / 2
         return True
     run[_OBSERVED], run[_EXPECTED], run[_BUCKETS] = count, mean, run[_BUCKETS] + 1
     return gain >= 0

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from foreshock.basics.compiled import Ints
-from foreshock.basics.declared import Derived, Part, Saved, fields_of
+from foreshock.basics.declared import Part, Saved, fields_of
 from foreshock.basics.durations import NEVER
 from foreshock.basics.hashing import hash_texts
 from foreshock.domain.fleet import WHOLE_FLEET
-from foreshock.streams.state.columns import Columns, Table
+from foreshock.streams.state.columns import Table
 from foreshock.streams.state.fleet_index import FleetIndex
 from foreshock.streams.volumes.counting import BUCKET, CELL, COUNT, NO_COUNTS
 from foreshock.streams.volumes.cycles import CYCLE, MEMORY
@@ -48,22 +48,13 @@ class Volumes(Part):
     _latest: Saved[int]
     """The last that had an event."""
     _judged: Saved[int]
-    columns: Derived[Columns]
 
     def __init__(self) -> None:
         self.profile: VolumeProfile | None = None
-        self.columns, self.hashes, self._subjects = Columns(1), np.zeros(0, np.uint64), list[_Name]()
+        self.hashes, self._subjects = np.zeros(0, np.uint64), list[_Name]()
         self._series, self._cycles = np.zeros((0, 0), SERIES), np.zeros(0, CYCLE)
         self._trace, self._traced = np.zeros((0, 0, 2), np.float32), np.zeros(0, np.int64)
         self._counts, self._next, self._latest, self._judged = [NO_COUNTS], NEVER, NEVER, 0
-
-    @property
-    def episodes(self) -> Saved[dict[str, Table]]:
-        return self.columns.read(np.arange(len(self._subjects)))
-
-    @episodes.setter
-    def episodes(self, saved: dict[str, Table]) -> None:
-        self.columns.write(np.arange(len(self._subjects)), saved)
 
     @property
     def learned(self) -> VolumeProfile:
@@ -119,9 +110,6 @@ class Volumes(Part):
                 trace[rows[1]], traced = self._trace[rows[0]], self._traced
         else:
             self._next = self._latest = NEVER
-        if subjects != self._subjects:
-            self.columns.grow(max(len(subjects), self.columns.capacity))
-            self.columns.clear(np.arange(len(subjects)))
         self.profile, self._subjects, self.hashes = profile, subjects, hash_texts(pl.Series(names))
         self._series, self._cycles, self._trace, self._traced = series, cycles, trace, traced
 

@@ -16,7 +16,6 @@ from foreshock.streams.alerting.evidence import Evidence, Scored
 from foreshock.streams.alerting.explanations import explain_events
 from foreshock.streams.alerting.incidents import Incident
 from foreshock.streams.alerting.label_counts import LabelCounts
-from foreshock.streams.state.columns import Columns
 from foreshock.streams.state.key_states import KeyStates
 from foreshock.streams.state.time_scales import TimeScales
 
@@ -51,8 +50,6 @@ class Baseline(NamedTuple):
 
 class Subjects(Protocol):
     """What a detector's rows stand for: a shard's keys, or the fleet and its groups."""
-
-    columns: Columns
 
     @property
     def hashes(self) -> Hashes: ...

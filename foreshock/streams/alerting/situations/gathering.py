@@ -47,7 +47,7 @@ class Situations(Part):
     threshold: Saved[Threshold]
     fired: Saved[int]
     _ended: Saved[dict[str, End]]
-    """By the things of the latest situations."""
+    """By the things of the latest situations, newest first."""
     _of_incident: Derived[dict[str, Situation]]
     _holders: Derived[relations.Holders]
     _timers: Derived[list[tuple[int, str]]]
@@ -286,9 +286,8 @@ class Situations(Part):
             ended = time - situation.linger
             pace = max(self.timing.close, min(ended - situation.opened, self.timing.long) // 4)
             end = End(situation.opened, ended, ended + _RETURNS_WITHIN * pace, situation.peak)
-            oldest = time - _RETURNS_WITHIN * self.timing.long // 4
-            self._ended = {thing: each for thing, each in self._ended.items() if each.time >= oldest}
-            self._ended |= dict.fromkeys(islice(situation.things, MOST_LISTED), end)
+            latest = dict.fromkeys(islice(situation.things, MOST_LISTED // 2), end)
+            self._ended = dict(islice((latest | self._ended | latest).items(), MOST_LISTED))
 
     def _remove(self, situation: Situation) -> None:
         del self._all[situation.id]

@@ -6,18 +6,30 @@ from typing import NamedTuple
 import numpy as np
 
 from foreshock.basics.compiled import Floats, Ints, kernel, step
-from foreshock.basics.durations import FOREVER, SECOND
-from foreshock.models.clocks.calendar import WEEK
+from foreshock.basics.durations import FOREVER, HOUR, SECOND
+from foreshock.models.clocks.calendar import WEEK, time_of_week
 from foreshock.models.contract import Forecast
 from foreshock.models.log import Batch
 from foreshock.models.rules.forest import Rates
-from foreshock.models.rules.scoring import SECONDS, TREE, Walk, activate, excess, rate_of, situation_of, stretch
+from foreshock.models.rules.scoring import (
+    SECONDS,
+    TREE,
+    Walk,
+    activate,
+    excess,
+    mean_total,
+    rate_of,
+    situation_of,
+    stretch,
+)
 from foreshock.models.search.history import INSTANT, load, remember, store
 
 _NEGLIGIBLE = 1e-6
 """A forecast stops once the chance that nothing has come is below this."""
 _UNLIKELY = 1e-3
 """Below this it goes by each situation's mean over a week. Following the clock that far would be most of its cost."""
+_SHORT_WAIT = 6 * HOUR
+"""After so long, a wait passes situations whole, and follows the clock only in those that reach its level."""
 _TINY = 1e-300
 """The least weight, so that a phase met is never taken for one not met."""
 
@@ -27,11 +39,19 @@ def _wait(walk: Walk, level: float) -> tuple[float, int, float, int]:
     """Seconds until the integral reaches a level; that time in whole nanoseconds; the total rate and phase then."""
     forest, _, history, active = walk
     start = now = history.head[INSTANT]
-    unseen = FOREVER
+    unseen, near = FOREVER, len(forest.shares) == 1
     activate(forest, history, active, now)
     while now < FOREVER:
-        until, total, phase = stretch(walk, now, unseen, True)
+        by_clock = near or now - start < _SHORT_WAIT
+        until, total, phase = stretch(walk, now, unseen, by_clock)
+        if not by_clock:
+            clock, change = time_of_week(forest.changes, forest.offsets, now)
+            until = min(until, change)
+            total = mean_total(walk, clock, until - now)
         amount = total * (until - now) * SECONDS
+        if amount >= level and not by_clock:
+            near = True
+            continue
         if amount >= level and phase == len(forest.shares):
             # It is reached within these weeks: skip only those before it.
             unseen = min(now + int(level / total * SECOND), until - 1)

@@ -155,18 +155,35 @@ def situation_of(forest: Forest, active: ActiveTrees, label: int) -> int:
 
 
 @step
-def _stay(walk: Walk, situation: int, clock: int, span: int, sign: int, sums: Ints) -> float:
-    """A situation's mean rate over a span from a time of the week. Unless the sign is 0, its cells are tallied."""
-    forest, rate = walk.forest, 0.0
+def _mean_rate(walk: Walk, situation: int, clock: int, span: int) -> float:
+    """Over a span from a time of the week."""
+    forest, cells = walk.forest, walk.rates.cells
     first, end = forest.visits[situation], forest.visits[situation + 1]
-    for visit in range(first, max(end, first + 1)):
-        cell, share = forest.cells[0, situation], 1.0
-        if first < end:
-            cell, share = forest.visited[visit], mean_over(forest.stays[visit], clock, span)
-        rate += share * walk.rates.cells[cell]
-        if sign:
-            add(sums, EXPOSURES, cell, share * span * SECONDS, sign)
+    rate: float = cells[forest.cells[0, situation]] if first == end else 0.0
+    for visit in range(first, end):
+        rate += mean_over(forest.stays[visit], clock, span) * cells[forest.visited[visit]]
     return rate
+
+
+@step
+def _tally_stay(forest: Forest, situation: int, clock: int, span: int, sign: int, sums: Ints) -> None:
+    first, end = forest.visits[situation], forest.visits[situation + 1]
+    if first == end:
+        add(sums, EXPOSURES, forest.cells[0, situation], span * SECONDS, sign)
+    for visit in range(first, end):
+        add(sums, EXPOSURES, forest.visited[visit], mean_over(forest.stays[visit], clock, span) * span * SECONDS, sign)
+
+
+@step
+def mean_total(walk: Walk, clock: int, span: int) -> float:
+    """The mean of the total rate over a span from a time of the week, in which no situation changes."""
+    forest, rates, _, active = walk
+    total = mean_over(rates.running, clock, span)
+    for place in range(active.size[0]):
+        situation, rest = active.trees[place, SITUATION], forest.rest[active.trees[place, TREE]]
+        if situation != rest:
+            total += _mean_rate(walk, situation, clock, span) - _mean_rate(walk, rest, clock, span)
+    return total
 
 
 @step
@@ -185,7 +202,7 @@ def _tally_phases(forest: Forest, clock: int, span: int, sums: Ints) -> None:
 
 
 @step
-def _pass(walk: Walk, now: int, end: int, clock: int, tallied: int, sums: Ints) -> float:
+def _pass(walk: Walk, now: int, end: int, clock: int, tallied: bool, sums: Ints) -> float:
     """Take each active tree through `(now, end]`, in which the clocks do not change. Gives rate times nanoseconds."""
     forest, rates, _, active = walk
     integral: float = mean_over(rates.running, clock, end - now) * (end - now)
@@ -198,8 +215,10 @@ def _pass(walk: Walk, now: int, end: int, clock: int, tallied: int, sums: Ints) 
             span = min(until, end) - start
             if situation != rest:
                 begins = (clock + (start - now)) % WEEK
-                rate = _stay(walk, situation, begins, span, tallied, sums)
-                integral += (rate - _stay(walk, rest, begins, span, -tallied, sums)) * span
+                integral += (_mean_rate(walk, situation, begins, span) - _mean_rate(walk, rest, begins, span)) * span
+                if tallied:
+                    _tally_stay(forest, situation, begins, span, 1, sums)
+                    _tally_stay(forest, rest, begins, span, -1, sums)
             active.trees[place, SITUATION], start = situation, until
     return integral
 
@@ -217,7 +236,7 @@ def _integrate(walk: Walk, now: int, end: int, since: int, sums: Ints) -> tuple[
             clock, change = time_of_week(forest.changes, forest.offsets, now)
             until = min(until, change)
             phase = forest.slots[(clock + (until - now - 1)) % WEEK // SLOT, 0]
-        integral += _pass(walk, now, until, clock, int(now >= since), sums)
+        integral += _pass(walk, now, until, clock, now >= since, sums)
         now = until
     total = rates.totals[phase]
     for place in range(active.size[0]):
@@ -248,8 +267,8 @@ def advance(walk: Walk, state: Ints, batch: Batch, keep: Flags, tallying: Tallyi
             if wanted and counted[event] and label != unknown:
                 add(sums, COUNTS, forest.cells[phase, situation], 1.0, 1)
             remember(history, forest.needs, label, time)
-        if end == len(batch.rows) or batch.rows[end] != row:
-            store(history, state, row)
+        # Always, or what lies in the unused part of a row would depend on how the stream was cut.
+        store(history, state, row)
         for event in range(first, min(end, len(keep))):
             if keep[event]:
                 store(history, kept, copies)

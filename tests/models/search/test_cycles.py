@@ -87,6 +87,9 @@ def test_streaming_a_log_tallies_what_the_fit_counted():
     seen = model.tallies[1] > 0
     np.testing.assert_allclose(model.with_tallies(as_tallies(sums)).tallies[:, seen], model.tallies[:, seen], rtol=1e-9)
     assert integral + model.integral(state, log.ends).sum() == pytest.approx(log.counts.sum(), rel=0.01)
+    later = state[:, 0] + np.arange(1, log.sequences + 1) * 2 * HOUR * SECOND
+    waits = model.waits(state, model.integral(state, later)[:, None])
+    np.testing.assert_allclose(waits[:, 0], (later - state[:, 0]) / SECOND, rtol=1e-9)
 
 
 def test_a_forecast_is_right_to_a_thousandth_where_the_clock_matters(pgem):

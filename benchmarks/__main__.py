@@ -10,6 +10,7 @@ from benchmarks.harness import ROOT, chosen
 
 _NAMES = (
     *(
+        "whole_job",
         "scoring",
         "kafka",
         "intake",

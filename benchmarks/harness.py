@@ -59,10 +59,10 @@ def report(what: str, ours: float, peer: str, theirs: float, unit: str = "events
     print(f"{what}: {ours:,.0f} {unit}; {peer}: {theirs:,.0f}; ratio {ours / theirs:.2f}", flush=True)
 
 
-def least(*ways):
-    """Each way's lowest cost in three rounds. They take turns, so that a slow minute of the machine favours none."""
-    rounds = [[way() for way in ways] for _ in range(3)]
-    return [min(costs) for costs in zip(*rounds, strict=True)]
+def least(*ways, rounds=3):
+    """Each way's lowest cost in some rounds. They take turns, so that a slow minute of the machine favours none."""
+    costs = [[way() for way in ways] for _ in range(rounds)]
+    return [min(each) for each in zip(*costs, strict=True)]
 
 
 def cpu_seconds(work, repeats=1):

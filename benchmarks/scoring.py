@@ -57,13 +57,18 @@ def run(folder, log, model, *options):
     return foreshock("run", log, "--model", model, "--out", folder / "out", *options)
 
 
+def river_seconds(events):
+    """What River takes for so many."""
+    return events / json.loads(
+        measure(peer_python("river", "river"), "benchmarks/peers/river_trees.py", "speed").output
+    )
+
+
 def speed(folder):
-    small = workload(folder, keys=100, events=2_000)
-    run(folder, *small, "--forecast-every", "event")  # compiles
-    print(f"Start-up, 2,000 events: {run(folder, *small).cpu_seconds:.1f} CPU-seconds")
-    peer, job = (peer_python("river", "river"), "benchmarks/peers/river_trees.py", "speed"), (folder, *workload(folder))
+    run(folder, *workload(folder, keys=100, events=2_000), "--forecast-every", "event")  # compiles
+    job = folder, *workload(folder)
     river, alerts, forecasts = least(
-        lambda: EVENTS / json.loads(measure(*peer).output),
+        lambda: river_seconds(EVENTS),
         lambda: run(*job, *QUIET).cpu_seconds,
         lambda: run(*job, "--forecast-every", "event").cpu_seconds,
     )

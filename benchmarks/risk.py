@@ -121,9 +121,7 @@ def compare(name, events, dated, target, horizon, every, cut):
         Past.of(build_log(CodedEvents.of(events), settings, dated), settings),
     )
     (keys, times), targets = places_of(risks, events), matching(past.log.names, target)[past.log.labels]
-    outcomes = Outcomes(
-        keys, times, past.waits(targets, keys, times), settings.horizon[0], np.zeros(len(keys), np.bool_)
-    )
+    outcomes = Outcomes(keys, times, waits := past.waits(targets, keys, times), settings.horizon[0], waits)
     chances = risks["p"].to_numpy()
     theirs = plain_trees(past, targets, settings, cut).predict(ages(past, keys, times), num_threads=1)
     figures = "average precision {average_precision:.3f}, Brier {brier:.4f}"

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from itertools import groupby
 from types import SimpleNamespace
 from urllib.parse import urlencode
 
@@ -45,9 +46,9 @@ def stack(tmp_path_factory):
         assert SERVICES[name]["environment"].keys() <= environment.keys()
         words = [moved(word, **{"9750": ports[name], "8750": ports[name]}) for word in SERVICES[name]["command"]]
         quickest = {"FORESHOCK_MODEL": "pgem", "FORESHOCK_DELIVER_OLD": "true"}
-        return running(
-            *FORESHOCK, *words, log=folder / f"{name}.log", cwd=folder, env=os.environ | environment | quickest
-        )
+        scored = {"FORESHOCK_TARGET": "fire", "FORESHOCK_HORIZON": "20m", "FORESHOCK_COUNT_OVER": "1h"}
+        variables = os.environ | environment | quickest | scored
+        return running(*FORESHOCK, *words, log=folder / f"{name}.log", cwd=folder, env=variables)
 
     (folder / "foreshock.toml").write_text(moved((DEPLOY / "foreshock.toml").read_text()))
     properties = {name[6:].lower().replace("_", "."): v for name, v in SERVICES["kafka"]["environment"].items()}
@@ -60,18 +61,24 @@ def stack(tmp_path_factory):
         cleanup.enter_context(_prometheus(folder, ports))
         stack = SimpleNamespace(folder=folder, ports=ports, processes=processes, moved=moved)
         eventually(lambda: len(query(stack, "up == 1")) == 2 and query(stack, "foreshock_shards > 0"), PATIENCE)
-        command("produce", _recent_log(folder), "--brokers", broker.address)
+        earlier, later = _recent_logs(folder)
+        command("produce", earlier, "--brokers", broker.address)
         eventually(lambda: query(stack, 'increase(foreshock_alerts_total{kind="new_label"}[1h]) > 0'), 2 * PATIENCE)
         eventually(lambda: query(stack, "foreshock_model_info") and query(stack, "foreshock_latency_seconds_count > 0"))
+        # Only what comes once the model serves is forecast, and then scored.
+        command("produce", later, "--brokers", broker.address)
+        for name in ("risk", "count"):
+            eventually(lambda name=name: query(stack, f"increase(foreshock_{name}_observed_total[1h]) > 0"), PATIENCE)
         yield stack
 
 
-def _recent_log(folder):
+def _recent_logs(folder):
     start = time.time() - 8 * DAY
     events = sorted([*chain_events(keys=1, seconds=8 * DAY), ("unit-0", "panic", 7.5 * DAY)], key=lambda e: e[2])
-    rows = (f"{key},{label},{start + seconds:.3f}\n" for key, label, seconds in events)
-    (folder / "log.csv").write_text("key,label,time\n" + "".join(rows))
-    return folder / "log.csv"
+    for is_later, some in groupby(events, lambda event: event[2] > 7.6 * DAY):
+        rows = (f"{key},{label},{start + seconds:.3f}\n" for key, label, seconds in some)
+        (path := folder / f"log-{is_later:d}.csv").write_text("key,label,time\n" + "".join(rows))
+        yield path
 
 
 def _prometheus(folder, ports):

@@ -59,9 +59,8 @@ def run(folder, log, model, *options):
 
 def river_seconds(events):
     """What River takes for so many."""
-    return events / json.loads(
-        measure(peer_python("river", "river"), "benchmarks/peers/river_trees.py", "speed").output
-    )
+    peer = peer_python("river", "river"), "benchmarks/peers/river_trees.py", "speed"
+    return events / json.loads(measure(*peer).output)
 
 
 def speed(folder):

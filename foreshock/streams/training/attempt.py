@@ -24,7 +24,7 @@ from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.store.registry import Attempt, ModelChange, Registry
 from foreshock.streams.training.change import Change, find_change, follow_change
 from foreshock.streams.training.fitting import FEWEST_EVENTS, fit_options, learnable, train
-from foreshock.streams.training.gate import Verdict, graph_changes, judge
+from foreshock.streams.training.gate import Verdict, graph_changes, judge, judge_counts
 from foreshock.streams.training.risk_gate import renewed_risks
 from foreshock.streams.training.window import Window
 
@@ -49,6 +49,7 @@ class _Trial(NamedTuple):
     verdict: Verdict
     start: PointProcess | None
     """What the fit of the whole window begins from."""
+    model: PointProcess
 
 
 def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
@@ -79,7 +80,8 @@ def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
     names = settings.candidate or (own_kind if settings.names_saved_model else settings.model,)
     trials = [trial for name in names for trial in _trials(champion, window, cut, change, settings.changed(model=name))]
     best = max(trials, key=lambda trial: trial.verdict.gain)
-    challenger, verdict = _challenger(champion, window, best, fleet), best.verdict
+    challenger = _challenger(champion, window, best, fleet)
+    verdict = judge_counts(best.verdict, champion, best.model, window, cut, settings.count_over)
     learned_until = max(champion.origin.until, serving.judged_until or NEVER, int(window.events.times[0]))
     challenger = replace(challenger, risks=renewed_risks(champion, challenger, window, learned_until, settings, fleet))
     decision = {
@@ -116,14 +118,14 @@ def _trials(champion: Fitted, window: Window, cut: int, change: int | None, sett
     model = (start.refit if start else model_class(settings.model).fit)(log, options)
     start = model if settings.model == "auto" else start  # The family that was judged is the one to serve.
     old, new = (window.log(settings, each.basis, incidents=False).since(cut - 1) for each in (champion.model, model))
-    yield _Trial(settings, None, judge(champion.model, old, model, new), start)
+    yield _Trial(settings, None, judge(champion.model, old, model, new), start, model)
     if change is None or log.since(change).scored.sum() < FEWEST_EVENTS:
         return
     # A few hours must not replace what weeks have shown of the cycles, and the gate could not tell.
     shows_cycles = window.until - change >= 2 * champion.volumes.longest_cycle
     for afresh in (False, True) if shows_cycles and isinstance(model, AdaptiveModel) else (False,):
         changed = follow_change(model, log, Change(change, afresh), options)
-        yield _Trial(settings, Change(change, afresh), judge(champion.model, old, changed, new), start)
+        yield _Trial(settings, Change(change, afresh), judge(champion.model, old, changed, new), start, changed)
 
 
 def _challenger(champion: Fitted, window: Window, trial: _Trial, fleet: Fleet) -> Fitted:

@@ -1,20 +1,30 @@
-"""Decides whether a challenger is better than the champion by more than noise."""
+"""Decides whether a challenger is better than the champion by more than noise, and spoils no forecast of counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from foreshock.basics.compiled import Floats, Ints
+from foreshock.basics.durations import describe_duration
 from foreshock.basics.errors import ForeshockError
+from foreshock.domain.coded import CodedEvents
 from foreshock.models.contract import PointProcess
 from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.log import EventLog
+from foreshock.streams.counts.feed import Feed
+from foreshock.streams.counts.rehearsing import Walk, last_rounds, rehearse_keys
+from foreshock.streams.engine.fitted import Fitted
+from foreshock.streams.state.ordering import arrange
+from foreshock.streams.training.window import Window
 
 STANDARD_ERRORS = 2.5
 _LEAST_GAIN = 0.002
 """Nats per event. With enough data any gain is certain, but a swap should also be worth making."""
 _BLOCKS = 30
 _MOST_EDGES = 200
+_MOST_WINDOWS, _FEWEST_WINDOWS, _MOST_KEYS = 400, 5, 1_000
+_LEAST_HARM = 0.01
+"""Of the champion's loss on counts."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,8 @@ class Verdict:
     champion: float
     challenger: float
     standard_error: float
+    count_harm: tuple[int, float] | None = None
+    """A horizon at which the challenger's counts are clearly worse, and by what share of the champion's loss."""
 
     @property
     def gain(self) -> float:
@@ -32,13 +44,17 @@ class Verdict:
 
     @property
     def passed(self) -> bool:
-        return self.gain > max(STANDARD_ERRORS * self.standard_error, _LEAST_GAIN)
+        return self.gain > max(STANDARD_ERRORS * self.standard_error, _LEAST_GAIN) and not self.count_harm
 
     @property
     def rule(self) -> str:
         """The one that decided."""
         if self.passed:
             return "clearly better"
+        if self.count_harm:
+            return (
+                f"likelier, but {self.count_harm[1]:.0%} worse at counts over {describe_duration(self.count_harm[0])}"
+            )
         if abs(self.gain) <= STANDARD_ERRORS * self.standard_error:
             return "no better beyond noise"
         return "clearly worse" if self.gain < 0 else f"better by less than the {_LEAST_GAIN} that a swap is worth"
@@ -58,6 +74,33 @@ def judge(
     if not np.isfinite(ours.sum()):
         raise ForeshockError(f"fitting {challenger.name} failed: its likelihood is not finite, so no model was kept")
     return Verdict(events, theirs.sum() / events, ours.sum() / events, standard_error(ours - theirs, counts))
+
+
+def judge_counts(
+    verdict: Verdict, champion: Fitted, challenger: PointProcess, window: Window, cut: int, horizons: tuple[int, ...]
+) -> Verdict:
+    """Run the count feed with each model, and compare the losses after the cut. Only a pass can be overturned."""
+    if not (verdict.passed and horizons):
+        return verdict
+    keys = np.unique(window.events.key_hashes)[:_MOST_KEYS]
+    events = arrange(window.events.take(window.events.key_hashes <= keys[-1]), ordered_ties=False)
+    for horizon in sorted(horizons):
+        times = last_rounds(events, horizon, window.until - 1, _MOST_WINDOWS)
+        if np.count_nonzero(judged := np.array(times) >= cut + horizon) < _FEWEST_WINDOWS:
+            continue
+        theirs, ours = (_count_losses(champion, model, events, times)[judged] for model in (champion.model, challenger))
+        harm, noise = (ours - theirs).mean(), standard_error(ours - theirs, np.ones(len(ours), np.int64))
+        if harm > max(STANDARD_ERRORS * noise, _LEAST_HARM * theirs.mean()):
+            return replace(verdict, count_harm=(horizon, float(harm / max(theirs.mean(), 1e-9))))
+    return verdict
+
+
+def _count_losses(champion: Fitted, model: PointProcess, events: CodedEvents, times: range) -> Floats:
+    """Of the keys' totals and the fleet's, in the window that ends at each time."""
+    feed = Feed((times.step,), times.step, champion.volumes.zone)
+    walk = Walk(model, events.relabelled(champion.merging(model.basis.names).apply), champion.prior_shape)
+    (track,) = feed.tracks.values()
+    return np.diff([track.scores["loss"].sum() for _ in rehearse_keys(feed, walk, times)], prepend=0)
 
 
 def block_likelihoods(model: PointProcess, log: EventLog) -> tuple[Ints, Floats]:

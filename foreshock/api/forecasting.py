@@ -45,7 +45,7 @@ class Forecasting:
             self._held -= len(self._batches.popleft())
 
     def answer(self, key: str | None, over: str | timedelta | None, given: str | Sequence[str]) -> pl.DataFrame:
-        processor, given = self._processor, [given] if isinstance(given, str) else list(given)
+        processor, given = self._processor, [given] if isinstance(given, str) else list(given or ())
         if processor.watermark == NEVER:
             raise InputError("there is nothing to forecast from yet; give the monitor a `history`, or `feed` it")
         question, keys = Question(processor.watermark - 1, self._over(over), processor.header), processor.states.keys

@@ -20,7 +20,7 @@ def _positive_duration(value: object) -> int:
 
 
 def _several(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str) else () if value is None else value
 
 
 def _listen_address(value: object) -> tuple[str, int]:

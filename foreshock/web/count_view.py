@@ -48,6 +48,8 @@ class CountView:
 
     def subjects(self, containing: str = "") -> Document:
         """How the feed has done, and what it can be asked about."""
+        if not self._horizons():
+            return {"horizons": [], "scores": [], "names": [], "matching": 0}
         table, wanted = self._published.recall("subjects", 3, self._list_subjects), folded(pl.Series([containing]))[0]
         table = table.filter(pl.col("folded").str.contains(wanted, literal=True))
         names = table.sort(pl.col("folded") != wanted, maintain_order=True)["key"]
@@ -96,8 +98,10 @@ class CountView:
             return self._of_key(question, key, given)
         if given:
             raise InputError("given: events happen to one key, so name it")
-        if not (feed := self._source(key)[0]):
+        if not self._horizons():
             raise InputError("the fleet and its groups are forecast only by a stream that has --count-over")
+        if not (feed := self._source(key)[0]):
+            return None
         if not suits(feed, over):
             followed = " or ".join(map(describe_duration, self._horizons()))
             raise InputError(f"over: for the fleet or a group, it must be within {FURTHEST} times {followed}")
@@ -127,9 +131,7 @@ class CountView:
 
     def _list_subjects(self) -> pl.DataFrame:
         """The fleet, some groups, the busiest keys, and then all the rest."""
-        rates = [
-            rate for feed, tree in self._excerpts("keys") for rate in zip(-pace(feed)[1:], tree["names"], strict=True)
-        ]
+        rates = [rate for feed, tree in self._excerpts("keys") for rate in zip(-pace(feed), tree["names"], strict=True)]
         groups, keys = self._index().groups, (tree["keys"]["key"] for tree in self._details().values())
         first = [WHOLE_FLEET, *groups[: _MOST_NAMES // 2], *(name for _, name in sorted(rates)), *groups]
         names = pl.concat([pl.Series("key", first), *keys]).unique(maintain_order=True)

@@ -67,7 +67,7 @@ def members(value):
 @pytest.fixture(scope="module")
 def shards(tmp_path_factory):
     """In the middle of an outage, with a silent key, a new label, a mute, risks and events that wait."""
-    store, settings = Store(tmp_path_factory.mktemp("store")), make_settings(**RISK, risk_every="2h")
+    store, settings = Store(tmp_path_factory.mktemp("store")), make_settings(**RISK, risk_every="2h", count_over="3h")
     Registry(store).add(fitted := fit_on(ring_events(1, 100_000), "pgem", RING, **RISK))
     Fleets(store).put_in_force(RING)
     live, restored = (Shard(settings, live_schedule(settings), store, 0, 1) for _ in range(2))

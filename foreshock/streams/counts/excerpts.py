@@ -2,28 +2,28 @@
 
 import numpy as np
 
-from foreshock.basics.compiled import Floats, Hashes
+from foreshock.basics.compiled import Floats, Hashes, Ints
 from foreshock.basics.declared import Tree, restore, state_of
 from foreshock.models.clocks.calendar import Zone
 from foreshock.streams.counts.experts import SLOW
 from foreshock.streams.counts.feed import Feed
 from foreshock.streams.counts.series import HEAD, ROOT, SERIES, TOTAL
+from foreshock.streams.state.columns import Table
 
 _MOST_BYTES = 8_000_000
 
 
 def pace(feed: Feed) -> Floats:
-    """Each subject's events of late, in the subjects' order."""
-    series = next(iter(feed.tracks.values())).series
-    return np.array(series["sums"][series["label"] == TOTAL, SLOW], np.float64)
+    """The events of late of each subject but the root, in their order."""
+    series, totals = _totals(feed)
+    return np.array(series["sums"][totals, SLOW], np.float64)
 
 
 def busiest(feed: Feed) -> Hashes:
     """In order, and without the root."""
-    series = next(iter(feed.tracks.values())).series
-    totals = np.flatnonzero(series["label"] == TOTAL)
+    series, totals = _totals(feed)
     sizes = (np.diff(totals, append=len(series)) * SERIES.itemsize + HEAD.itemsize) * len(feed.tracks)
-    order = np.argsort(-pace(feed)[1:], kind="stable") + 1
+    order = np.argsort(-pace(feed), kind="stable")
     return np.sort(series["subject"][totals[order[np.cumsum(sizes[order]) <= _MOST_BYTES]]])
 
 
@@ -39,3 +39,8 @@ def from_excerpt(tree: Tree) -> Feed:
     feed = Feed(tuple(tree["horizons"]), tree["every"], Zone(*tree["zone"]))
     restore(feed, tree["state"])
     return feed
+
+
+def _totals(feed: Feed) -> tuple[Table, Ints]:
+    series = next(iter(feed.tracks.values())).series
+    return series, np.flatnonzero((series["label"] == TOTAL) & (series["subject"] != ROOT))

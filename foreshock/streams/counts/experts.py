@@ -29,7 +29,7 @@ ASLEEP = -1.0
 _KEPT_A_WINDOW, _NEAR_ZERO = (0.5, 0.9), 0.1
 """Typical counts are smoothed as roots, so that one flood moves them little."""
 _MOST_GROWTH = 3.0
-"""No expert goes further than this beyond what the smoothed rates and the cycles say."""
+"""The outside expert goes no further than this beyond all others."""
 QUICK, SLOW = 2, 4
 """The smoothed rates that other experts build on."""
 
@@ -158,19 +158,21 @@ def note_lift(mean: float, quick: float, slow: float, lift: Floats) -> None:
 
 
 @step
-def guess_outside(mean: float, guesses: Floats) -> None:
-    """A model that is nearly critical, or that waits in vain for a regular event, would run away."""
-    most = 0.0
+def guess_outside(mean: float, usual: float, is_newborn: bool, guesses: Floats) -> None:
+    """It is bounded, since a model that waits in vain for a regular event would run away.
+
+    For a subject that has next to no past, it alone speaks.
+    """
+    most = usual * is_newborn
     for expert in range(OUTSIDE):
         most = max(most, guesses[expert])
+        guesses[expert] = ASLEEP if is_newborn else guesses[expert]
     guesses[OUTSIDE] = min(mean, _MOST_GROWTH * (most + 1))
 
 
 @step
 def allow_for_age(age: int, horizon: int, guesses: Floats) -> None:
-    """Rates that reach back further than the subject does are all one, and get one voice. The newborn have none."""
-    for expert in range(OUTSIDE if age < horizon / 2 and guesses[OUTSIDE] != ASLEEP else 0):
-        guesses[expert] = ASLEEP
+    """Rates that reach back further than the subject does are all one rate, and get one voice."""
     for speed in range(3, SPEEDS):
         if MEMORIES[speed - 1] * horizon > age / 2:
             guesses[speed] = ASLEEP

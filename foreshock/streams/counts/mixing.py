@@ -12,13 +12,14 @@ import numpy as np
 from foreshock.basics.compiled import Floats, step
 from foreshock.streams.counts.experts import ASLEEP
 from foreshock.streams.counts.quantiles import LEVELS, quantiles
-from foreshock.streams.counts.series import DAILY, EXPERTS, TYPICAL
+from foreshock.streams.counts.series import DAILY, EXPERTS, SHARE, SPEEDS, TYPICAL
 
 POOL = np.dtype(
     [
         ("regrets", "f8", (2, EXPERTS)),  # fading sums, and their weights
         ("slopes", "f8", EXPERTS),  # how the loss would have grown with a little more of each expert
         ("shifts", "f8", 3),  # of the quantiles, in usual errors
+        ("shortfall", "f8", 2),  # of the means, and what the slow rates gave
         ("weight", "f8", 2),  # of the rounds, and their number
     ]
 )
@@ -29,12 +30,15 @@ _OWN_KEPT, _POOL_KEPT, _LONG_KEPT = 0.985, 0.98, 0.99
 """At each window: of those two, and of a pool's slopes and shifts."""
 _HASTE, _FIRST_WINDOWS = 40.0, 3.0
 """In windows: for how long a series learns faster, and how much a pool's first regrets are doubted."""
+_UNTRIED = 4.0
+"""The regret with which a cycle first speaks. Yesterday may have been nothing like today."""
 _ERRORS_KEPT, _ERRORS_SHARE, _ERRORS_START = (0.7, 0.98), (0.6, 0.4), (0.3, 1.0)
 """Of late and for long."""
 _POISSON_ERROR, _FIRST_ERROR, _LEAST_GUESS, _SMALL_DEVIANCE = 0.4, 0.5, 0.02, 0.3
 _INEXPERIENCE, _DISAGREEMENT, _GROWTH = 2.0, 0.3, 0.3
 """The spread widens while errors are few, where the experts differ, and where more is expected than usual."""
 _SHIFT_STEP, _STEEPEST = 0.03, 2.0
+_FIRST_EVENTS, _LARGEST_FLOOD = 20.0, 10.0
 
 
 @step
@@ -74,6 +78,12 @@ def mix(one: Any, pulls: Floats, shifts: Floats, guesses: Floats, said: Floats) 
 
 
 @step
+def top_up(pool: Any, slow: float) -> float:
+    """The experts that do best in most windows miss the floods that nothing foretells. A mean must allow for those."""
+    return float(slow * min(max(pool["shortfall"][0] / (pool["shortfall"][1] + _FIRST_EVENTS), 0), 1))
+
+
+@step
 def learn(one: Any, lesson: Any) -> None:
     """From a window that has closed. What its pool is to learn is added to `lesson`."""
     came, centre, usual = one["came"], one["centre"], one["usual_error"]
@@ -84,6 +94,8 @@ def learn(one: Any, lesson: Any) -> None:
     # Large series weigh more in a pool, as they do in the loss, but not so much more that one decides.
     weight = math.sqrt(centre * (usual * _liveliness(expected) + 0.1)) * (_liveliness(expected) + 0.3)
     lesson["weight"][0] += weight
+    lesson["shortfall"][0] += min(came - one["mean"], _LARGEST_FLOOD * (one["slow"] + 1))
+    lesson["shortfall"][1] += one["slow"]
     for expert in range(EXPERTS):
         one["regrets"][expert] *= _OWN_KEPT
         if one["guesses"][expert] != ASLEEP:
@@ -92,6 +104,10 @@ def learn(one: Any, lesson: Any) -> None:
             lesson["regrets"][0, expert] += weight * regret
             lesson["regrets"][1, expert] += weight
             lesson["slopes"][expert] += weight * min(max(slope * change, -_STEEPEST), _STEEPEST)
+        elif 0 < expert < SPEEDS:
+            one["regrets"][expert] = one["regrets"][expert - 1]  # the rate that it has been the same as
+        elif DAILY <= expert < SHARE:
+            one["regrets"][expert] = _UNTRIED
     for level in range(3):
         if came or one["bounds"][level]:
             lesson["shifts"][level] += weight * (LEVELS[level] - min(max(one["bounds"][level] - came, 0), 1))
@@ -109,6 +125,8 @@ def teach(pool: Any, lesson: Any) -> None:
     weight = pool["weight"]
     weight[0], weight[1] = weight[0] * _LONG_KEPT + lesson["weight"][0], weight[1] * _LONG_KEPT + 1
     usual = weight[0] / weight[1]
+    for part in range(2):
+        pool["shortfall"][part] = pool["shortfall"][part] * _LONG_KEPT + lesson["shortfall"][part]
     for expert in range(EXPERTS):
         pool["slopes"][expert] = pool["slopes"][expert] * _LONG_KEPT + lesson["slopes"][expert] / usual
         for part in range(2):

@@ -58,7 +58,7 @@ def _add_shares(expected: Floats, rates: Floats, totals: Floats) -> None:
 
 @compiled
 def _guesses(expected: Floats, factors: Floats, keys: Hashes, codes: Ints, hashes: Hashes, usual: Floats) -> Table:
-    found, size = np.empty(len(keys) * (len(codes) + 1), GUESS), 0
+    found, size, usual_total = np.empty(len(keys) * (len(codes) + 1), GUESS), 0, usual.sum()
     for row in range(len(keys)):
         for place in range(-1, len(codes)):
             amount = expected[row].sum() if place < 0 else expected[row, codes[place]]
@@ -66,7 +66,6 @@ def _guesses(expected: Floats, factors: Floats, keys: Hashes, codes: Ints, hashe
                 guess, size = found[size], size + 1
                 guess["subject"], guess["label"] = keys[row], TOTAL if place < 0 else hashes[place]
                 guess["mean"] = amount * factors[row]
-                guess["is_news"] = (
-                    place >= 0 and guess["mean"] >= _LEAST_NEWS and amount > _NEWS_RATIO * usual[codes[place]]
-                )
+                guess["usual"] = (usual_total if place < 0 else usual[codes[place]]) * factors[row]
+                guess["is_news"] = place >= 0 and guess["mean"] >= max(_LEAST_NEWS, _NEWS_RATIO * guess["usual"])
     return found[:size]

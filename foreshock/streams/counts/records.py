@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from foreshock.basics.compiled import Flags, Floats, Hashes
+from foreshock.basics.compiled import Floats, Hashes
 from foreshock.basics.durations import SECOND
 from foreshock.domain.fleet import WHOLE_FLEET
 from foreshock.domain.record_fields import RecordHeader
@@ -28,25 +28,20 @@ class Round(NamedTuple):
     counts: Counts
 
 
-def worth_giving(counts: Counts) -> Flags:
-    least = np.where(counts.subjects == ROOT, _LEAST_OF_FLEET, _LEAST_MEAN)
-    chosen: Flags = (counts.labels == TOTAL) | (counts.figures[:, 0] >= least)
-    return chosen
-
-
 def count_records(rounds: list[Round], labels: LabelNames, header: RecordHeader, of_groups: bool) -> pl.DataFrame:
     if not rounds:
         return Records().counts
     counts = Counts(*map(np.concatenate, zip(*(each.counts for each in rounds), strict=True)))
-    which = np.repeat(np.arange(len(rounds)), [len(each.counts.labels) for each in rounds])[
-        given := worth_giving(counts)
-    ]
+    least = np.where(counts.subjects == ROOT, _LEAST_OF_FLEET, _LEAST_MEAN)
+    given = (counts.labels == TOTAL) | (counts.figures[:, 0] >= least)
+    which = np.repeat(np.arange(len(rounds)), [len(each.counts.labels) for each in rounds])[given]
     counts = counts.take(given)
-    times, horizons = (np.array(column) for column in zip(*(each[:2] for each in rounds), strict=True))
+    times, horizons = np.array([each.time for each in rounds]), np.array([each.horizon for each in rounds])
     names = pl.Series("key", np.concatenate([each.names for each in rounds]).tolist(), pl.String)
     keys = names.gather(np.cumsum(counts.labels == TOTAL) - 1)
     about = _about(counts, horizons[which].view(np.uint64))
-    table = pl.DataFrame(header.stamps(times))[which].with_columns(
+    stamps: pl.DataFrame = pl.DataFrame(header.stamps(times))[which]
+    table = stamps.with_columns(
         header.ids(["group count" if of_groups else "count"], about, times[which]),
         keys,
         labels.texts(counts.labels),
@@ -63,16 +58,12 @@ def group_names(names: list[str]) -> Table:
 
 
 def forecast_columns(counts: Counts, labels: LabelNames, horizon: int) -> pl.DataFrame:
-    """For each subject but the root, its likeliest labels."""
-    counts = counts.take(counts.subjects != ROOT)
-    table = pl.DataFrame(
-        [pl.Series("subject", counts.subjects), labels.texts(counts.labels), *_figures(counts.figures)]
-    )
+    """For each subject, its likeliest labels."""
+    table = pl.DataFrame([labels.texts(counts.labels), *_figures(counts.figures)]).with_columns(subject=counts.subjects)
+    table = table.sort("subject", -pl.col("mean"), "label")
     likeliest = pl.struct(pl.exclude("subject")).filter(pl.col("label").is_not_null()).head(_MOST_IN_A_FORECAST)
-    lists = table.sort("subject", "mean", "label", descending=[False, True, False]).group_by(
-        "subject", maintain_order=True
-    )
-    return lists.agg(counts=likeliest).select(horizon=pl.lit(horizon / SECOND), counts="counts").cast(COUNTS)
+    lists = table.group_by("subject", maintain_order=True).agg(counts=likeliest)
+    return pl.DataFrame({"horizon": np.full(lists.height, horizon / SECOND), "counts": lists["counts"]}, COUNTS)
 
 
 def _about(counts: Counts, horizons: Hashes) -> Hashes:

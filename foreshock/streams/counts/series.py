@@ -24,8 +24,8 @@ HOURS, TRACED = 168, 60
 _NAME = [("subject", "u8"), ("label", "u8")]
 TALLY = np.dtype([*_NAME, ("time", "i8"), ("count", "i8")])
 """So many events, in the grain of time that ends then."""
-GUESS = np.dtype([*_NAME, ("mean", "f8"), ("is_news", "i8")])
-"""An outside expert's. News begins a series, though it has had no event."""
+GUESS = np.dtype([*_NAME, ("mean", "f8"), ("usual", "f8"), ("is_news", "i8")])
+"""An outside expert's, and what it takes for usual. News begins a series, though it has had no event."""
 SERIES = np.dtype(
     [
         *_NAME,
@@ -37,6 +37,8 @@ SERIES = np.dtype(
         ("level", "f4"),  # the sum of the forecasts that made those errors
         ("guesses", "f4", EXPERTS),  # from here on: what was said of the open window
         ("pool", "i4"),
+        ("mean", "f4"),  # before it was topped up
+        ("slow", "f4"),  # or that mean, if it is higher
         ("centre", "f4"),
         ("bounds", "f4", 3),
         ("usual_error", "f4"),  # 0 if nothing was said

@@ -134,4 +134,4 @@ class GroupCounts(Part):
 
 def _guesses(means: Table, horizon: int) -> Table:
     sums = summed(_recast(means.compress(means["horizon"] == horizon), TALLY))
-    return table_of(GUESS, sums["subject"], sums["label"], mean=sums["count"] / _UNIT)
+    return table_of(GUESS, sums["subject"], sums["label"], mean=sums["count"] / _UNIT, usual=sums["count"] / _UNIT)

@@ -73,9 +73,8 @@ class Track(Part):
             self.series, new = with_rows(self.series, tallies)
             if len(new):
                 firsts = np.flatnonzero(np.r_[True, np.diff(tallies["subject"]) != 0])
-                self._add_subjects(
-                    tallies["subject"][firsts], np.minimum.reduceat(tallies["time"], firsts) - self.grain
-                )
+                births = np.minimum.reduceat(tallies["time"], firsts) - self.grain
+                self._add_subjects(tallies["subject"][firsts], births)
         times = np.full(len(self.heads), until) if isinstance(until, int) else until[self.heads["subject"]]
         times = np.maximum(times, self.heads["now"])
         take_in(self.series, self.heads, tallies, times, self.horizon, self.grain, self.closing, *zone, room())

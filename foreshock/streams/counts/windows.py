@@ -10,7 +10,7 @@ from foreshock.streams.counts import cycles, experts, mixing
 from foreshock.streams.counts.experts import ASLEEP
 from foreshock.streams.counts.mixing import POOL
 from foreshock.streams.counts.quantiles import pinball, quantiles
-from foreshock.streams.counts.series import EXPERTS, OUTSIDE, ROOT, SPEEDS, TOTAL, is_before
+from foreshock.streams.counts.series import EXPERTS, ROOT, SPEEDS, TOTAL, is_before
 from foreshock.streams.state.columns import Table
 
 _ROOT_TOTAL, _ROOT_LABEL, _OTHER_TOTAL, _OTHER_LABEL, _KINDS = range(5)
@@ -68,20 +68,24 @@ def foretell(
             cycles.lay_out(room[0], head["now"], head["now"] + over, horizon, changes, offsets)
             experts.guess_cycles(one, head, room[0], horizon, found, guesses)
         experts.guess_shares(lifts[across if is_total else own_total], lifts[none if is_total else across], guesses)
+        quick, slow, age = guesses[experts.QUICK], guesses[experts.SLOW], head["now"] - head["born"]
+        foreseen, usual = (outside[taken]["mean"], outside[taken]["usual"]) if is_given else (0.0, 0.0)
         if has_outside:
-            experts.guess_outside(outside[taken]["mean"] if is_given else 0, guesses)
-        quick, slow = guesses[experts.QUICK], guesses[experts.SLOW]
-        experts.allow_for_age(head["now"] - head["born"], horizon, guesses)
-        pool = kind + _KINDS * (guesses[OUTSIDE] > _RISE * slow + _LEAST_RISE)
+            experts.guess_outside(foreseen, usual, age < horizon / 2, guesses)
+        experts.allow_for_age(age, horizon, guesses)
+        pool = kind + _KINDS * (foreseen > _RISE * max(slow, usual) + _LEAST_RISE)
         centre, error = mixing.mix(one, pulls[pool], pools[pool]["shifts"], guesses, said[row])
+        mean = said[row, 0]
+        said[row, 0] += mixing.top_up(pools[pool], slow)
 
         if is_total:
-            experts.note_lift(said[row, 0], quick, slow, lifts[own_total])
+            experts.note_lift(mean, quick, slow, lifts[own_total])
         if kind <= _ROOT_LABEL:
-            experts.note_lift(said[row, 0], quick, slow, lifts[row])
+            experts.note_lift(mean, quick * (age >= horizon), slow, lifts[row])  # a younger root's rates are too low
             in_root += 1
         if opens:
             one["pool"], one["centre"], one["usual_error"], one["came"] = pool, centre, error, 0
+            one["mean"], one["slow"] = mean, max(slow, mean)
             for expert in range(EXPERTS):
                 one["guesses"][expert] = guesses[expert]
             for level in range(3):

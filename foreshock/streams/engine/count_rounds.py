@@ -16,6 +16,7 @@ from foreshock.streams.counts.asking import after_events
 from foreshock.streams.counts.excerpts import busiest, excerpt
 from foreshock.streams.counts.feed import Feed
 from foreshock.streams.counts.records import forecast_columns
+from foreshock.streams.counts.series import HEAD, SERIES
 from foreshock.streams.counts.subjects import KeyCounts
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.engine.in_service import InService
@@ -23,6 +24,8 @@ from foreshock.streams.risk.paths import PathStart
 from foreshock.streams.state.key_states import KeyStates
 
 _RECORDS_AT_ONCE, _ROUNDS_AT_ONCE = 200_000, 64
+_SERIES_A_KEY = 8
+"""Taken for usual, to tell how many keys fit in memory."""
 
 
 def new_feed(settings: ProcessorSettings) -> Feed:
@@ -46,6 +49,7 @@ class CountRounds(Part):
         self._states, self._in_service, self._first = states, in_service, settings.count_over[0]
         self.keys, self._hashes = KeyCounts(new_feed(settings)), np.zeros(0, np.uint64)
         self.feed = self.keys.feed
+        states.bytes_elsewhere += len(self.feed.tracks) * (HEAD.itemsize + _SERIES_A_KEY * SERIES.itemsize)
 
     def serve(self, fitted: Fitted) -> None:
         basis = fitted.model.basis

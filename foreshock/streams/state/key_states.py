@@ -35,10 +35,13 @@ class KeyStates(Part):
         self.history = History(self.columns)
         self.factors = Factors(self.columns)
         self.columns.add("carried", np.array(0.0))
+        self.bytes_elsewhere = 0
+        """About what each key takes outside its row."""
 
     def _most_keys(self) -> int:
         """It depends on the model, since that decides how large a key's state is."""
-        fitting = int(_SHARE_OF_MEMORY * usable_memory()) // (self.columns.row_bytes + _NAME_BYTES)
+        a_key = self.columns.row_bytes + self.bytes_elsewhere + _NAME_BYTES
+        fitting = int(_SHARE_OF_MEMORY * usable_memory()) // a_key
         return max((self._max_keys or fitting) // self._shards, 1)
 
     @property
@@ -65,4 +68,4 @@ class KeyStates(Part):
 
     @property
     def nbytes(self) -> int:
-        return self.columns.nbytes + self.keys.nbytes
+        return self.columns.nbytes + self.keys.nbytes + self.bytes_elsewhere * self.keys.count("live")

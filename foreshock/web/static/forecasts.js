@@ -33,10 +33,12 @@ function drawPast({ past, counts: [next], t, horizon }, dated, width) {
 }
 
 function drawFan({ fan, t }, dated, width) {
+  // Each point is a forecast of its own, and a running total never falls.
   const points = [{ horizon: 0, p10: 0, p50: 0, p90: 0 }, ...fan];
+  const most = (name, place) => Math.max(...points.slice(0, place + 1).map((point) => point[name]));
   const across = timeAxis(t, t + points.at(-1).horizon, dated);
   const { root, x, y } = plot({ width, height: HEIGHT, x: across, y: { max: top(fan.map(({ p90 }) => p90)), whole: true, title: "Events from now on" } });
-  const edge = (name) => points.map((point) => [x(t + point.horizon), y(point[name])]);
+  const edge = (name) => points.map((point, place) => [x(t + point.horizon), y(most(name, place))]);
   root.append(svg("polygon.area.tone-2", { points: [...edge("p90"), ...edge("p10").reverse()].join(" ") }), line(edge("p50"), "tone-2"));
   return root;
 }
@@ -62,14 +64,14 @@ function labelsCard(page, story, parameters) {
   return card(`In the next ${duration(story.horizon)}`,
     page.live && story.labels.length > 0 && h("span.controls", {}, suppose, given.length > 0 && h("a", { href: to([]) }, "Reset")),
     story.supposed && h("p", {}, "Supposing that these happened now: ", h("b", {}, given.join(", "))),
-    table(story.supposed ? ["Label", "#Otherwise", "#Then", "#Likely range"] : ["Label", "#Expected", "#Likely range"], rows));
+    h("div.tall", {}, table(story.supposed ? ["Label", "#Otherwise", "#Then", "#Likely range"] : ["Label", "#Expected", "#Likely range"], rows)));
 }
 
 const scoresCard = (scores) =>
   card("How the totals have done", null,
     scores.length
-      ? table(["Of", "#Over", "#Loss", "#Held", "#Bias"], scores.map(({ scope, horizon, loss, baseline_loss, coverage, bias }) =>
-          [sentence(scope), duration(horizon), baseline_loss ? (loss / baseline_loss).toFixed(2) : "", percent(coverage), bias?.toFixed(2)]))
+      ? table(["Of", "#Loss", "#Held", "#Bias"], scores.map(({ scope, horizon, loss, baseline_loss, coverage, bias }) =>
+          [`${sentence(scope)}, ${duration(horizon)}`, baseline_loss ? (loss / baseline_loss).toFixed(2) : "", percent(coverage), bias?.toFixed(2)]))
       : empty("No horizon has passed yet."),
     h("p.note", {}, "Loss is against a smoothed rate's, so below 1 is better. The range should hold 80% or more. Bias is what was expected over what came."));
 
@@ -79,6 +81,7 @@ export const forecastsView = {
   searchable: (page) => page.outlook.horizons.length > 0,
   draw(page, parameters) {
     const [{ horizons, scores, names, matching }, story, { name = "*", horizon }] = [page.outlook, page.counts, parameters];
+    if (page.status.state === "warming") return card("Forecasts", null, empty("Forecasts begin when the warm-up ends."));
     if (!horizons.length) return card("Forecasts", null, empty("With --count-over 1d, this shows how many events to expect in the next day."));
     const { dated } = page.status;
     const choice = (text, chosen, changes) => h("a", { href: address("forecasts", { horizon, ...changes }), "aria-current": chosen && "true" }, text);

@@ -80,6 +80,19 @@ def test_a_new_level_is_followed_within_a_few_windows():
     assert run(table)[1][-4:, :, 0].mean() == pytest.approx(100, rel=0.15)
 
 
+def test_the_mean_allows_for_floods_that_the_median_leaves_out():
+    rng = np.random.default_rng(5)
+    table = rng.poisson(np.where(rng.random((600, 10)) < 0.05, 20, 0.2))
+    feed, said = run(table)
+    assert 0.85 < scores_of(feed)["bias"] < 1.15 and np.median(said[200:, :, 2]) == 0
+
+
+def test_a_cycle_is_not_believed_before_it_has_been_tried():
+    """A flood dies away within its first day, and must not be expected again at the same hour."""
+    table = np.random.default_rng(6).poisson(20_000 * 0.7 ** np.arange(30)[:, None] + 5)
+    assert run(table)[1][23:, 0, 0].max() < 200
+
+
 def test_office_hours_keep_to_the_local_clock_and_to_holidays():
     """Berlin's clocks go forward on 31 March 2024, and the Monday after is a holiday."""
     start = int(datetime(2024, 2, 5, tzinfo=UTC).timestamp()) * SECOND

@@ -1,20 +1,25 @@
 """The feed in the stream: shards, the fleet stage, checkpoints and records."""
 
+import json
 from functools import cache
 from itertools import chain, zip_longest
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from foreshock.basics.durations import SECOND
+from foreshock.basics.durations import HOUR, SECOND
 from foreshock.basics.errors import InputError
+from foreshock.domain.fleet import NO_FLEET
 from foreshock.domain.records import COUNT_RECORDS, COUNTS, FORECASTS
+from foreshock.models.clocks.calendar import WEEK
 from foreshock.settings import make_settings
 from foreshock.streams.counts.scores import count_scores
 from foreshock.streams.engine.fleet_stage import FleetStage
 from foreshock.streams.engine.inputs import Activation, EventBatch, FleetChange, Watermark
 from foreshock.streams.engine.processor import Processor
+from foreshock.streams.runners.embedded.folder import claimed
 from foreshock.streams.runners.kafka.reports import decode_report, encode_report
 from foreshock.streams.state.fleet_index import index_of, route
 from tests.logs import chain_events
@@ -26,6 +31,7 @@ from tests.streaming import (
     chain_model,
     coded,
     feed,
+    fit_on,
     fleet_of,
     play,
     run_scenario,
@@ -123,6 +129,20 @@ def test_a_key_that_has_ended_has_no_more_counts():
     assert counts.filter(key="unit-1")["t"].max() < events[-1][2] < counts.filter(key="unit-2")["t"].max()
 
 
+def test_a_new_group_begins_with_the_sum_of_its_keys():
+    settings, fleets = make_settings(count_over="1h"), {"": NO_FLEET, SITES.version: SITES}
+    processor, stage = Processor(settings), FleetStage(settings, 1, lambda _: chain_model(), fleets.__getitem__)
+    inputs = (
+        Activation(chain_model()),
+        *batches([e for e in EVENTS if e[2] < 28_800]),
+        Watermark(28_800 * SECOND),
+        FleetChange(SITES),
+    )
+    counts = stage.apply(*(output.report for output in processor.apply(*inputs, Watermark(28_801 * SECOND)))).counts
+    totals = dict(counts.filter(pl.col("label").is_null(), t=28_800).select("key", "mean").rows())
+    assert totals["site=north"] + totals["site=south"] == pytest.approx(totals["*"], rel=0.2)
+
+
 def test_events_that_are_a_little_late_still_count():
     processor, counts = serving(count_over="10m"), []
     for start in range(0, 30_000, 300):
@@ -141,8 +161,28 @@ def test_forecasts_count_from_their_own_event_with_what_the_model_knows():
     assert dict(fires.rows())["spark"] / sparks == pytest.approx(1, abs=0.4)
 
 
-def test_too_many_rounds_to_a_horizon_are_refused():
+def test_an_interval_without_a_horizon_or_far_below_it_is_refused():
     with pytest.raises(InputError, match="--count-every needs a --count-over"):
         make_settings(count_every="1h")
     with pytest.raises(InputError, match="--count-every may be at most 10,000 times shorter"):
         make_settings(count_over="1d", count_every="1s")
+
+
+def test_both_stages_keep_the_models_clock_with_its_holidays(tmp_path):
+    (holidays := tmp_path / "holidays.csv").write_text("date\n1970-01-01\n")
+    fitted = fit_on(EVENTS, "poisson", dated=True, timezone="Asia/Tokyo", holidays=str(holidays))
+    both = Both(fitted, count_over="1h")
+    feed(both, EVENTS[:50])
+    for clock in both.processors[0].count_rounds.feed.zone, both.stage.counts.feed.zone:
+        assert clock.local(np.array([0])) % WEEK // HOUR == 6 * 24 + 9
+
+
+def test_a_run_that_an_earlier_release_began_with_one_horizon_resumes(tmp_path):
+    with claimed(tmp_path, "log", make_settings(count_over="1h")):
+        job = json.loads((tmp_path / "job.json").read_text())
+    (tmp_path / "job.json").write_text(json.dumps(job | {"options": {"count_over": HOUR}}))
+    (tmp_path / "summary.json").write_text("{}")
+    with claimed(tmp_path, "log", make_settings(count_over="1h")):
+        pass
+    with pytest.raises(InputError, match="--count-over"), claimed(tmp_path, "log", make_settings(count_over="2h")):
+        pass

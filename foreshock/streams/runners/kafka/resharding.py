@@ -163,12 +163,12 @@ class _Part:
             rules["recent"] = dict(compress(rules["recent"].items(), ours))
 
     def _share_feed(self, feed: Tree) -> None:
-        """Each part keeps the root, whose cycles its keys borrow."""
+        """The root starts afresh. It is the sum of a shard's keys, and would seem to have dropped."""
         for table in (
             feed["waiting"],
             *(track[name] for track in feed["tracks"].values() for name in ("series", "heads")),
         ):
-            ours = (table["subject"] == ROOT) | (shards_of(table["subject"], self._shards) == self._shard)
+            ours = (table["subject"] != ROOT) & (shards_of(table["subject"], self._shards) == self._shard)
             table |= {name: column[ours] for name, column in table.items()}
         for track in () if self._is_heir else feed["tracks"].values():
             del track["scores"]

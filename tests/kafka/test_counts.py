@@ -1,0 +1,41 @@
+import signal
+from statistics import mean
+
+import pytest
+
+from tests.commands import command, written
+from tests.kafka.story import Story, by_id
+from tests.logs import chain_events
+from tests.services import wait_for
+
+pytestmark = pytest.mark.kafka
+
+
+def test_counts_are_those_of_run_through_a_kill_and_go_on_after_resharding(site):
+    keys = site.folder / "keys.csv"
+    keys.write_text("key,site\n" + "".join(f"unit-{number},{'ns'[number % 2]}\n" for number in range(12)))
+    options = "--count-over", "10m", "--count-over", "1h", "--key-table", keys, "--group", "site"
+    story = Story(site, events=chain_events(seconds=30_000), options=(*options, "--checkpoint-every", "1s"))
+    assert story.expected
+    expected = by_id(written(site.folder / "run", "counts"))
+
+    def published_until(time, *workers):
+        totals = {name for name, count in expected.items() if count["t"] <= time and count["label"] is None}
+        wait_for(lambda: totals <= by_id(site.published("counts")).keys(), *workers)
+        return by_id(site.published("counts"))
+
+    first, second = story.worker(), story.worker()
+    story.tell(10_000)
+    published_until(9_000, first, second)
+    first.process.send_signal(signal.SIGKILL)
+    story.tell(20_300)
+    assert published_until(19_800, second) == {name: c for name, c in expected.items() if c["t"] <= 19_800}
+    assert second.metric("count_forecasts_total", horizon="600", scope="keys") > 0
+    second.stop()
+
+    command("reshard", "--name", site.name, "--store", site.store, "--brokers", site.broker.address, "--shards", 4)
+    story.tell()
+    later = [c for c in published_until(29_400, story.worker("--shards", 4)).values() if c["t"] > 20_000]
+    totals = [count for count in later if count["label"] is None and count["horizon"] == 3_600]
+    changes = [(count["t"], abs(count["mean"] / expected[count["id"]]["mean"] - 1)) for count in totals]
+    assert max(change for t, change in changes if t == 20_400) < 0.1 and mean(change for _, change in changes) < 0.05

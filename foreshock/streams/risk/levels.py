@@ -18,7 +18,8 @@ MOST_TARGETS = 1_000_000
 """Remembered for each question."""
 _EXPECTED = 20, 80, 320
 """The fleet's rate is taken over the times in which so many episodes were usual."""
-_STANDARD_ERRORS = 1.5
+_STANDARD_ERRORS, _FLEET_STANDARD_ERRORS = 1.5, 2.5
+"""The fleet's rate is tried over several times, for two kinds of key, so chance has more ways to stand out."""
 _MOST_TALLIES, _TALLIES_A_HORIZON = 100_000, 4
 _KEY_MEMORY = 100
 """In horizons."""
@@ -106,7 +107,7 @@ class RecentTargets(Part):
 def _significant(came: Any, due: Any, reference: Any) -> Any:
     """The logarithm of the ratio, or less as far as chance explains it."""
     shift, variance = np.log((came + 0.5) / (due + 0.5)), 1 / (np.maximum(came, due) + 0.5) + 1 / (reference + 0.5)
-    return shift * np.maximum(1 - _STANDARD_ERRORS**2 * variance / (shift**2 + 1e-12), 0)
+    return shift * np.maximum(1 - _FLEET_STANDARD_ERRORS**2 * variance / (shift**2 + 1e-12), 0)
 
 
 def follow_keys(sums: Floats, chances: Floats, came: Floats, share: float, level: float) -> Floats:

@@ -17,6 +17,7 @@ _DOUBT = 10.0
 """How hard a weight is held to its start, in nats for the square of the distance."""
 _PROOF, _CLOSE = 5.0, 0.05
 """A lead of less than the first in nats, or than the second in nats for each target, may be luck."""
+_HEAVIEST = 3
 
 
 def opinions(learned: Floats, ages: Floats, counts: Floats) -> Floats:
@@ -42,9 +43,7 @@ class Weights(NamedTuple):
         return odds
 
 
-UNPROVEN, _PROVEN = Weights(0.5, 0.3, 0.5, 0.25), Weights(1, 1, 0.2, 0)
-"""Where the weights start. Beside a proven model the rules get no more than that, for the day when it goes stale."""
-_CEILINGS = Weights(3, 3, 3, 3), _PROVEN._replace(learned_first=3, learned_repeat=3)
+UNPROVEN, _PROVEN = Weights(0.5, 0.3, 0.5, 0.25), Weights(1, 1, 0, 0)
 
 
 class Trial(NamedTuple):
@@ -55,15 +54,14 @@ class Trial(NamedTuple):
     has_failed: Ints
 
     def weigh(self, opinions: Floats) -> tuple[float, Weights]:
-        """The least log loss, and its weights. A model is proven where enough targets show that rules add little."""
+        """The least log loss, and its weights. The rules are dropped where enough targets show that they add little."""
         total, found = 0.0, list[float]()
         for kind, experts in enumerate([slice(1), slice(1, None)]):
             its = self.has_failed == kind
             moments = opinions[its, experts], self.followed[its], self.weights[its]
-            limits = np.array([(UNPROVEN, _PROVEN), _CEILINGS])[..., experts]
-            unproven, proven = (_fit_near(start, most, *moments) for start, most in zip(*limits, strict=True))
+            pooled, alone = (_fit_near(np.array(start)[experts], *moments) for start in (UNPROVEN, _PROVEN))
             targets = self.weights[its & self.followed].sum()
-            loss, weights = proven if proven[0] + _PROOF < unproven[0] + _CLOSE * targets else unproven
+            loss, weights = alone if alone[0] + _PROOF < pooled[0] + _CLOSE * targets else pooled
             total, found = total + loss, found + weights.round(4).tolist()
         return total, Weights(*found)
 
@@ -74,8 +72,8 @@ class Trial(NamedTuple):
         return shares
 
 
-def _fit_near(start: Floats, most: Floats, opinions: Floats, followed: Flags, weights: Floats) -> tuple[float, Floats]:
-    """A logistic regression that only evidence moves from `start`. Its weights lie between 0 and `most`."""
+def _fit_near(start: Floats, opinions: Floats, followed: Flags, weights: Floats) -> tuple[float, Floats]:
+    """A logistic regression that only evidence moves from `start`. No weight is negative, and one of 0 stays so."""
     if followed.all() or not followed.any():
         return 0, start
     terms = np.c_[opinions - np.average(opinions, 0, weights), np.ones(len(opinions))]
@@ -86,6 +84,6 @@ def _fit_near(start: Floats, most: Floats, opinions: Floats, followed: Flags, we
         slopes = (weights * (scipy.special.expit(odds) - followed)) @ terms + 2 * doubt * offset
         return float(weights @ (np.logaddexp(0, odds) - followed * odds) + doubt @ offset**2), slopes
 
-    bounds = [*((0, ceiling) for ceiling in most), (-np.inf, np.inf)]
+    bounds = [*((0, _HEAVIEST * (weight > 0)) for weight in start), (-np.inf, np.inf)]
     best = scipy.optimize.minimize(loss, first, jac=True, bounds=bounds, tol=1e-6)
     return float(best.fun), best.x[:-1]

@@ -3,6 +3,8 @@
 python -m benchmarks.roots
 """
 
+from itertools import product
+
 import numpy as np
 import polars as pl
 
@@ -46,10 +48,13 @@ def world(rng, noise_gap):
 
 
 def main():
-    for noise_gap in (3_600, 300):
+    # There are 20 storms a day.
+    for noise_gap, budget in product((3_600, 300), ("40/d", "2/d")):
         table = world(np.random.default_rng(0), noise_gap)
         past, future = foreshock.read_events(table).split(WARMUP)
-        monitor = foreshock.Monitor(foreshock.fit(past), past, forecast_every="never", lateness="0s")
+        monitor = foreshock.Monitor(
+            foreshock.fit(past), past, false_alarms=budget, forecast_every="never", lateness="0s"
+        )
         alerts = monitor.feed(future).alerts.filter(kind="burst", status="firing")
         opens = pl.col("time").diff().over("key").fill_null(np.inf) > FLOOD_GAP
         floods = table.with_columns(earliest=pl.when(opens).then("time")).with_columns(
@@ -61,7 +66,7 @@ def main():
         judged = ranked.join(floods.filter("storm"), ["key", "time"])
         ours, earliest = ((judged[column] == judged["root"]).sum() / judged.height for column in ("first", "earliest"))
         print(
-            f"Unrelated events every {noise_gap} s, {judged.height} alerts:"
+            f"Unrelated events every {noise_gap} s, at {budget}, {judged.height} alerts:"
             f" true root first {ours:.0%}; earliest event of the flood {earliest:.0%}"
         )
 

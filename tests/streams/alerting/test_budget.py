@@ -84,6 +84,13 @@ def test_a_key_that_comes_and_goes_goes_on_in_one_situation():
     assert 1 <= found.filter(pl.col("t") < 340_000).height <= 3
 
 
+def test_a_silent_key_of_a_tiny_fleet_is_not_paged_again_as_the_fleets_drop():
+    jitter = np.random.default_rng(0).normal(0, 1, (4, SPAN // 60))
+    events = [(f"m{key}", "beat", 9 + 60 * turn + key + off) for (key, turn), off in np.ndenumerate(jitter)]
+    found = pages(without(events, "m1", 300_000, 303_600), "2/d").filter(status="firing")
+    assert found.filter(pl.col("t").is_between(300_000, 304_000))["keys"].to_list() == [["m1"]]
+
+
 def test_a_situation_ends_soon_after_its_trouble_and_says_how_bad_it_got():
     found = pages([*plain(4), *burst("unit-1", 300_000, count=60)], "1/d").filter(pl.col("t").is_between(3e5, 3.1e5))
     assert found["status"][-1] == "resolved"

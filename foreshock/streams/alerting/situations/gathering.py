@@ -159,7 +159,8 @@ class Situations(Part):
             if each.paged_before(recently) and own in (None, each):
                 return [each], True
         sought = relations.likeness(change, is_strong)[1] + relations.sought(change, position, self.index)
-        found |= self._holding(sought, since)
+        earlier = self._holding(sought, change.onset - self.timing.close)
+        found |= self._holding(sought, since) | {each for each in earlier if self._began_with(change, each.opened)}
         if change.kind == "error":
             alike = self._holding(relations.errors_like(change), since)
             found = {each for each in found if each in alike or not each.paged_before(recently)}
@@ -184,8 +185,11 @@ class Situations(Part):
                 relations.sought(change, position, self.index),
             )
         )
-        with_it = (abs(change.onset - end.opened) <= self.timing.close for end in near)
-        return not change.asked and (any(with_it) or any(change.onset < end.time for end in same))
+        with_it = any(self._began_with(change, end.opened) for end in near)
+        return not change.asked and (with_it or any(change.onset < end.time for end in same))
+
+    def _began_with(self, change: Change, page: int | None) -> bool:
+        return page is not None and abs(change.onset - page) <= self.timing.close
 
     def _pause(self, thing: str, time: int) -> int:
         """Since it was last in trouble, if it is still awaited; otherwise 0."""

@@ -49,7 +49,7 @@ def world(rng, noise_gap):
 
 def main():
     # There are 20 storms a day.
-    for noise_gap, budget in product((3_600, 300), ("40/d", "2/d")):
+    for noise_gap, budget in product((3_600, 300), ("400/d", "40/d", "2/d")):
         table = world(np.random.default_rng(0), noise_gap)
         past, future = foreshock.read_events(table).split(WARMUP)
         monitor = foreshock.Monitor(

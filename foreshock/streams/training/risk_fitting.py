@@ -49,8 +49,8 @@ def describe_risks(fitted: Fitted, settings: Risk, feedback: Feedback) -> None:
         if settings.risk_threshold is None:
             feedback.note(
                 f"The risk of {question} is usually {percent(estimator.base_rate)}, and raises an alert at "
-                f"{percent(estimator.threshold)} to begin with. Only the highest page; --risk-threshold sets a fixed "
-                "level, at which all do."
+                f"{percent(estimator.threshold)} to begin with. Only the highest risks page. To page for every risk "
+                "above a fixed level, give --risk-threshold."
             )
         used, left_out = columns_of(fitted, question)
         if used or left_out:

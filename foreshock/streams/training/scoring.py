@@ -22,7 +22,8 @@ from foreshock.streams.training.window import Window
 
 _EXACT_TO = 1_000
 """Nanoseconds: times in records are floats."""
-_NOT_BUDGETED = "alert_on", "error", "risk", "source_stalled"
+_UNRANKED = "alert_on", "error", "risk", "source_stalled"
+"""The kinds whose pages the threshold does not decide, so that their scores cannot be held against the others'."""
 
 
 class Truth(NamedTuple):
@@ -153,10 +154,8 @@ def _misses(
 def _with_less_budget(
     pages: pl.DataFrame, alerts: pl.DataFrame, named: pl.DataFrame, truth: Truth
 ) -> list[dict[str, float]]:
-    """The strongest pages stay, and so do those that no budget bounds."""
-    strengths = alerts.group_by(incidents="incident").agg(
-        pl.max("score"), free=pl.col("kind").is_in(_NOT_BUDGETED).any()
-    )
+    """The strongest pages stay, and so do those that the threshold does not decide."""
+    strengths = alerts.group_by(incidents="incident").agg(pl.max("score"), free=pl.col("kind").is_in(_UNRANKED).any())
     ranked = (
         pages.select("situation", "incidents").explode("incidents", empty_as_null=True).join(strengths, "incidents")
     )

@@ -145,7 +145,7 @@ class Soak:
                     for records, its_reports in replicas[message.partition].apply(decode(message.value, "")):
                         found.append(records)
                         reports += its_reports
-        found.append(replicas[0].gather(Messages(list(range(len(reports))), reports), ""))
+        found.append(replicas[0].gather(Messages(np.arange(len(reports)), reports), ""))
         return merge(found)
 
     def check(self, memory):

@@ -65,7 +65,7 @@ def test_stored_snapshots_hold_their_events(folder):
 
 def test_stored_journal_records_open(folder):
     block, order = (journal.decode((folder / name).read_bytes(), name) for name in ("journal-block", "journal-order"))
-    assert block.events.select("key", "label", "time").equals(pl.read_parquet(folder / "events.parquet"))
+    assert block.events.coded.table().select("key", "label", "time").equals(pl.read_parquet(folder / "events.parquet"))
     assert (block.spans[0].watermark, order.mutes) == (PAUSE, (MUTE,))
 
 

@@ -15,6 +15,7 @@ Kind = Literal[
     "checkpoint",
     "manifest",
     "journal",
+    "events",
     "report",
     "fleet",
     "mute",

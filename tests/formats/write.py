@@ -56,7 +56,7 @@ def write(folder):
     span = journal.Span("events:0", 0, events.height, PAUSE, 0, stalled=False, rejected=0)
     placed = events.with_columns(span=pl.lit(0, pl.Int32), offset=pl.int_range(events.height))
     (folder / "journal-block").write_bytes(
-        *journal.encode_block(journal.Block(placed, [span], {"events": 1}, False, 0))
+        *journal.encode_block(journal.Block(journal.Placed.of(placed), [span], {"events": 1}, False, 0))
     )
     (folder / "journal-order").write_bytes(journal.encode_control(journal.Control(1, "0123", (MUTE,), False)))
     scores = {}

@@ -43,10 +43,10 @@ class PartitionReader:
                 raise
             logger.debug("A read of %s failed and will be repeated: %s", self.topic, error)
             await asyncio.sleep(seconds)
-            return Messages([], [])
+            return Messages.of()
         records = fetched.get(self._partition, [])
         self._next = records[-1].offset + 1 if records else self._next
-        return Messages([record.offset for record in records], [record.value for record in records])
+        return Messages.of(records)
 
 
 @asynccontextmanager

@@ -1,14 +1,17 @@
 """Reads users' topics in bulk, as one member of the group that shares their partitions."""
 
 import time
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
-from operator import attrgetter
-from typing import Any, NamedTuple
+from functools import reduce
+from operator import iadd
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
+from foreshock.basics.compiled import Ints
 from foreshock.basics.durations import UNITS
 from foreshock.basics.errors import ForeshockError
 from foreshock.connectors.kafka.internals import BARE
@@ -29,10 +32,28 @@ _FETCH_SECONDS = 30
 
 
 class Messages(NamedTuple):
-    offsets: list[int]
+    offsets: Ints
     values: list[bytes | None]
     stamp: int = -1
     """Kafka's timestamp of the last, in milliseconds."""
+
+    @classmethod
+    def of(cls, records: Sequence[Any] = ()) -> Self:
+        if not records:
+            return cls(np.zeros(0, np.int64), [])
+        first, last, values = records[0], records[-1], [record.value for record in records]
+        if last.offset - first.offset == len(records) - 1:
+            return cls(np.arange(first.offset, last.offset + 1), values, _stamp(last))
+        return cls(np.array([record.offset for record in records]), values, _stamp(last))
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        values: list[bytes | None] = reduce(iadd, (part.values for part in parts), [])
+        return cls(np.concatenate([part.offsets for part in parts]), values, parts[-1].stamp)
+
+    @property
+    def last(self) -> int:
+        return int(self.offsets[-1])
 
 
 class Commit(NamedTuple):
@@ -111,11 +132,7 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
     async def read(self, seconds: float, most: int) -> dict[Partition, Messages]:
         with self._while_claimed():
             fetched = await self._consumer.getmany(timeout_ms=seconds * 1000, max_records=most)
-        offset, value = attrgetter("offset"), attrgetter("value")
-        return {
-            partition: Messages(list(map(offset, records)), list(map(value, records)), _stamp(records[-1]))
-            for partition, records in fetched.items()
-        }
+        return {partition: Messages.of(records) for partition, records in fetched.items()}
 
     def end(self, partition: Partition) -> int:
         """As of the latest fetch, or 0. Any thread may ask."""

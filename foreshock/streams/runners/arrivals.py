@@ -52,13 +52,13 @@ class Arrivals:
         return events, rejected
 
 
-def as_inputs(events: pl.DataFrame, dated: bool, watermark: Watermark) -> Iterator[list[Input]]:
+def as_inputs(coded: CodedEvents, dated: bool, watermark: Watermark) -> Iterator[list[Input]]:
     """In steps. Rows with a `count` become single events a piece at a time, since there may be very many."""
-    if "count" in events:
-        events = events.with_columns(pl.col("count").fill_null(1)).sort("time", maintain_order=True)
+    if coded.details is not None and "count" in coded.details:
+        events = coded.table().with_columns(pl.col("count").fill_null(1)).sort("time", maintain_order=True)
         while (rows := events["count"].cum_sum().search_sorted(limits.EVENTS_AT_AN_INSTANT) + 1) < events.height:
             piece, events = one_by_one(events[:rows]), events[rows:]
             so_far = watermark._replace(time=min(watermark.time, events["time"][0]))
             yield [EventBatch(CodedEvents.of(piece), dated), so_far]
-        events = one_by_one(events)
-    yield [EventBatch(CodedEvents.of(events), dated), watermark]
+        coded = CodedEvents.of(one_by_one(events))
+    yield [EventBatch(coded, dated), watermark]

@@ -17,11 +17,15 @@ from foreshock.connectors.kafka import internals
 RECORDS = fetcher.PartitionRecords.__base__
 RELIED_ON = [
     (fetcher.Fetcher, "= PartitionRecords("),
-    (fetcher.FetchResult, "in self._partition_records:"),
+    (fetcher.Fetcher, "= FetchResult("),
+    (fetcher.Fetcher, ".getall(max_records)"),
+    (fetcher.FetchResult.__base__, "self._topic_partition = tp"),
+    (fetcher.FetchResult.__base__, "state.consumed_to(self._partition_records.next_fetch_offset)"),
     (RECORDS, "self._key_deserializer = key_deserializer"),
     (RECORDS, "self._records_iterator = self._unpack_records()"),
-    (RECORDS, "self._consumer_record(tp, record)"),
-    (RECORDS, "self._contains_abort_marker(next_batch)"),
+    (RECORDS, "self._records = records"),
+    (RECORDS, "self._consume_aborted_up_to(next_batch.base_offset)"),
+    (RECORDS, "self._aborted_producers.add(producer_id)"),
     (faust.App, "self._create_directories()"),
     (driver.Consumer.__base__, "self._thread = "),
     (driver.AIOKafkaConsumerThread, "self._consumer = "),

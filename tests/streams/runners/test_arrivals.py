@@ -7,6 +7,7 @@ import pytest
 from foreshock.basics.declared import restore, state_of
 from foreshock.basics.durations import HOUR, MINUTE, SECOND
 from foreshock.connectors.checkpoints import decode, encode
+from foreshock.domain.coded import CodedEvents
 from foreshock.settings import make_settings
 from foreshock.streams.engine.inputs import Watermark
 from foreshock.streams.runners.arrivals import Arrivals, as_inputs
@@ -154,5 +155,5 @@ def test_an_end_does_not_move_time():
 
 def test_large_counts_reach_the_shards_in_pieces():
     rows = pl.DataFrame({"key": "m", "label": "x", "time": [3, 1, 2, 9], "count": 1_500_000})
-    steps = [(len(batch.events), watermark.time) for batch, watermark in as_inputs(rows, True, Watermark(5))]
+    steps = [(len(batch.events), mark.time) for batch, mark in as_inputs(CodedEvents.of(rows), True, Watermark(5))]
     assert steps == [(3_000_000, 3), (3_000_000, 5)]

@@ -17,6 +17,7 @@ from foreshock.basics.text import as_json
 from foreshock.connectors.listening import listening, open_ports
 from foreshock.connectors.metrics import StreamMetrics, exposing
 from foreshock.connectors.store import Store
+from foreshock.domain.coded import CodedEvents
 from foreshock.domain.events import no_events, rfc_3339
 from foreshock.settings import Settings
 from foreshock.streams.engine.inputs import Resume, Stall, Watermark
@@ -157,7 +158,7 @@ class _Live:
         mark = self._intake.mark
         hold = self._schedule.end_of_warmup(mark.first) if self._awaits_model else FOREVER
         resumed = [Resume()] if events.height else []
-        for inputs in as_inputs(events, self._intake.dated, Watermark(mark.watermark, hold)):
+        for inputs in as_inputs(CodedEvents.of(events), self._intake.dated, Watermark(mark.watermark, hold)):
             self._pipeline.apply(*resumed, *inputs)
 
     def _review(self) -> None:

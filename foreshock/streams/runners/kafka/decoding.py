@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -32,8 +32,7 @@ def decode_round(
 def _decode_together(
     decoder: MessageDecoder, keys: list[Partition], partitions: list[Messages], trackers: list[WatermarkTracker]
 ) -> Iterator[Decoded]:
-    values = list(chain.from_iterable(messages.values for messages in partitions))
-    offsets = np.concatenate([messages.offsets for messages in partitions])
+    offsets, values, _ = Messages.join(partitions)
     bounds = np.cumsum([0, *(len(messages.offsets) for messages in partitions)])
 
     def screen(times: pl.Series) -> pl.Series:

@@ -77,7 +77,7 @@ class Host:
                 del self._replicas[partition]
                 raise
             self._moved[partition] = time.monotonic()
-            if isinstance(record, Block) and record.events.height:
+            if isinstance(record, Block) and len(record.events):
                 self._metrics.latency.observe(max(time.time() - record.read_at, 0))
 
     async def gather(self, reader: PartitionReader) -> bool:
@@ -88,13 +88,13 @@ class Host:
         offset = replica.report_offset
         messages = await reader.read(offset, _REPORT_WAIT)
         async with self._lock:
-            if messages.offsets and self._replicas.get(0) is replica and replica.report_offset == offset:
+            if messages.values and self._replicas.get(0) is replica and replica.report_offset == offset:
                 try:
                     await self._publish(await self._in_thread(replica.gather, messages, reader.topic))
                 except BaseException:
                     del self._replicas[0]
                     raise
-        return bool(messages.offsets)
+        return bool(messages.values)
 
     async def maintain(self) -> None:
         """Call it a few times a second."""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from threading import Event
 
@@ -12,7 +13,7 @@ import polars as pl
 from foreshock.basics.durations import FOREVER, SECOND
 from foreshock.connectors.kafka.reader import Commit, Interrupted, Messages, Partition, Reader
 from foreshock.connectors.kafka.topics import administering
-from foreshock.connectors.kafka.writer import Writer
+from foreshock.connectors.kafka.writer import Message, Writer
 from foreshock.connectors.metrics import StreamMetrics
 from foreshock.connectors.reading import MessageDecoder
 from foreshock.connectors.reading.formats.schemas import RegistryUnavailableError, SchemaRegistry
@@ -24,7 +25,7 @@ from foreshock.streams.runners.backlogs import MOST_HELD
 from foreshock.streams.runners.kafka.control import ControlRelay
 from foreshock.streams.runners.kafka.decoding import decode_round
 from foreshock.streams.runners.kafka.deployment import Deployment
-from foreshock.streams.runners.kafka.journal import PLACED_EVENTS, Block, encode_block, source_name
+from foreshock.streams.runners.kafka.journal import Block, Placed, Span, encode_block, source_name
 from foreshock.streams.runners.kafka.landmarks import Landmarks, find_place
 from foreshock.streams.runners.kafka.partitions import SourcePartition, read_commit
 from foreshock.streams.runners.watermarks import SourceProgress
@@ -66,7 +67,7 @@ class Ingest:
         """Of every source partition, whoever reads it, as of the latest review."""
         self._reviewed = 0.0
         self._landmarks, self._landmarks_due = Landmarks(deployment.store), 0.0
-        metrics.source_lag.set_function(lambda: sum(max(reader.end(k) - p.offset, 0) for k, p in self._own.items()))
+        metrics.source_lag.set_function(lambda: self._lag)
 
     async def run(self, stop: Event) -> None:
         while not stop.is_set():
@@ -132,15 +133,13 @@ class Ingest:
         Otherwise one lasts a tenth of the lateness, which events wait anyway.
         """
         usual = min(max(self._settings.lateness / SECOND / 10, _SHORTEST_ROUND), _REVIEW_SECONDS)
-        gathered: dict[Partition, Messages] = {}
+        gathered: dict[Partition, list[Messages]] = defaultdict(list)
         fetched = await self._reader.read(_REVIEW_SECONDS / 2, self._settings.batch_size)
-        began, room, size = time.time(), self._settings.batch_size, 0
+        began, room, size = time.time(), self._messages_a_round(), 0
         while fetched or gathered:
-            for key, (offsets, values, stamp) in fetched.items():
-                messages = gathered[key] = gathered.get(key, Messages([], []))._replace(stamp=stamp)
-                messages.offsets.extend(offsets)
-                messages.values.extend(values)
-                room, size = room - len(offsets), size + sum(map(len, filter(None, values)))
+            for key, messages in fetched.items():
+                gathered[key].append(messages)
+                room, size = room - len(messages.values), size + sum(map(len, filter(None, messages.values)))
             length = _LONGEST_ROUND if self._shards_are_busy() else usual
             trickling = sum(len(messages.offsets) for messages in fetched.values()) < _TRICKLE
             if room <= 0 or size >= _ROUND_BYTES or (trickling and time.time() >= began + length):
@@ -148,28 +147,32 @@ class Ingest:
             if trickling:
                 await asyncio.sleep(usual / 4)
             fetched = await self._reader.read(usual / 4, room)
-        return gathered, began
+        return {key: Messages.join(parts) for key, parts in gathered.items()}, began
+
+    def _messages_a_round(self) -> int:
+        """A batch. Of a backlog, which needs no waiting for, one for each shard, short of what forces a pause."""
+        batch, before_pause = self._settings.batch_size, self._share_of_memory * len(self._own)
+        return max(batch, min(self._lag, batch * self._deployment.shards, before_pause // 2))
 
     async def _write_blocks(self, decoded: dict[Partition, Decoded], read_at: float) -> None:
         spans = {key: span for key, partition in self._own.items() if (span := partition.next_span())}
-        if not spans:
-            return
-        parts = {index: decoded[key].events for index, key in enumerate(spans) if key in decoded}
-        events = PLACED_EVENTS.to_frame()
-        if parts:
-            indices = np.repeat(np.array(list(parts), np.int32), [part.height for part in parts.values()])
-            events = joined(parts.values()).rechunk().insert_column(3, pl.Series("span", indices))
-            shifts = np.array([self._own[key].shift for key in spans])
-            events.replace_column(4, events["offset"] + pl.Series(shifts[indices]))
+        if spans:
+            await self._writer.write("journal", await asyncio.to_thread(self._blocks, decoded, spans, read_at))
+
+    def _blocks(
+        self, decoded: dict[Partition, Decoded], spans: dict[Partition, Span], read_at: float
+    ) -> dict[int, list[Message]]:
+        parts = {index: part.events for index, key in enumerate(spans) if (part := decoded.get(key))}
+        shares = [Placed.none()] * self._deployment.shards
+        if (table := joined(parts.values())).height:
+            indices = np.repeat(list(parts), [part.height for part in parts.values()])
+            offsets = table["position"].to_numpy() + np.array([self._own[key].shift for key in spans])[indices]
+            events = CodedEvents.of(table if "source" in table else table.drop("position"))
+            routed = route(events, self._relay.index, len(shares), self._settings.target)
+            shares = [Placed(its, indices[its.lines], offsets[its.lines]) for its in routed]
         topics = {name: self._sizes[topic] for topic, name in self._names.items()}
-        blocks = (
-            Block(its_events.table(), list(spans.values()), topics, self._decoder.dated, read_at)
-            for its_events in route(
-                CodedEvents.of(events), self._relay.index, self._deployment.shards, self._settings.target
-            )
-        )
-        records = await asyncio.to_thread(lambda: [[(None, r) for r in encode_block(block)] for block in blocks])
-        await self._writer.write("journal", dict(enumerate(records)))
+        blocks = (Block(share, list(spans.values()), topics, self._decoder.dated, read_at) for share in shares)
+        return {shard: [(None, record) for record in encode_block(block)] for shard, block in enumerate(blocks)}
 
     async def _write_rejected(self, decoded: dict[Partition, Decoded]) -> None:
         for key, part in decoded.items():
@@ -223,6 +226,10 @@ class Ingest:
             if size > self._sizes[topic]:
                 logger.info("%s now has %d partitions. Time waits until the new ones are heard, or idle.", topic, size)
                 self._sizes[topic] = size
+
+    @property
+    def _lag(self) -> int:
+        return sum(max(self._reader.end(key) - partition.offset, 0) for key, partition in self._own.items())
 
     @property
     def _share_of_memory(self) -> int:

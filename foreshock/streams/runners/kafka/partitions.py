@@ -63,17 +63,16 @@ class SourcePartition:
         return Commit(self.offset, json.dumps([self.source, self._rejected, *self.tracker.mark, *self.landmark]))
 
     def take(self, messages: Messages, decoded: Decoded, now: int) -> Decoded:
-        """The events as the shards get them, with a column `offset`."""
+        """The events with their clocks put right. Each `position` is an offset."""
         events, ahead = self._arrivals.take(decoded.events, self.source, now)
-        rejected = pl.concat([decoded.rejected, ahead])
-        self.landmark = Landmark(self.landmark.life, messages.offsets[-1], messages.stamp, now // UNITS["ms"])
-        self.offset, self._rejected = messages.offsets[-1] + 1, self._rejected + rejected.height
+        rejected = pl.concat([decoded.rejected, ahead]) if ahead.height else decoded.rejected
+        self.landmark = Landmark(self.landmark.life, messages.last, messages.stamp, now // UNITS["ms"])
+        self.offset, self._rejected = messages.last + 1, self._rejected + rejected.height
         if events.height:
             self.heard = True
             self._ahead.append((self.tracker.mark.watermark, events.height))
             self._events_ahead += events.height
-        offsets = events["position"].alias("offset")
-        return Decoded((events if "source" in events else events.drop("position")).insert_column(3, offsets), rejected)
+        return Decoded(events, rejected)
 
     def next_span(self) -> Span | None:
         """What the shards have not been told, if there is anything."""

@@ -93,7 +93,7 @@ class Replica(Part):
                 fresh.append(report)
         # One at a time, since an acknowledgement or a stalled source takes effect where it stands among them.
         records = merge([self.shard.gather(report) for report in fresh])
-        self.report_offset, self.unsaved_since = messages.offsets[-1] + 1, self.unsaved_since or time.monotonic()
+        self.report_offset, self.unsaved_since = messages.last + 1, self.unsaved_since or time.monotonic()
         self._to_sinks(records)
         self._tell_sinks_the_time()
         return records

@@ -8,6 +8,7 @@ import polars as pl
 from foreshock.basics.declared import Part, Saved
 from foreshock.basics.durations import FOREVER, NEVER
 from foreshock.connectors.reading.times.strays import first_believed
+from foreshock.domain.coded import CodedEvents
 from foreshock.streams.runners.kafka.journal import LIFE, Block, Span, source_name
 
 _UNHEARD = Span("", start=0, end=0, watermark=NEVER, first=FOREVER)
@@ -43,24 +44,23 @@ class SourceOffsets(Part):
         leaps = ((span, end) for span, end in ends if span.start > end and span.start // LIFE == end // LIFE)
         return {span.source: range(end % LIFE, span.start % LIFE) for span, end in leaps}
 
-    def take(self, block: Block) -> pl.DataFrame:
+    def take(self, block: Block) -> CodedEvents:
         """The block's events that are new."""
         events = block.events
         starts = [(span.start, span.start_within) for span in block.spans]
         taken = (self._taken.get(span.source) for span in block.spans)
         ends = [(span.end, span.end_within) if span else start for span, start in zip(taken, starts, strict=True)]
         if any(start < end for start, end in zip(starts, ends, strict=True)):
-            spans, offsets = events["span"].to_numpy(), events["offset"].to_numpy()
+            spans, offsets = events.spans, events.offsets
             (start, skipped), (end, had) = np.array(starts)[spans].T, np.array(ends)[spans].T
-            within = events.select(pl.int_range(pl.len()).over("span", "offset")).to_series().to_numpy()
-            events = events.filter(
-                (offsets > end) | ((offsets == end) & (within + skipped * (offsets == start) >= had))
-            )
+            places = pl.DataFrame({"span": spans, "offset": offsets})
+            within = places.select(pl.int_range(pl.len()).over("span", "offset")).to_series().to_numpy()
+            events = events.take((offsets > end) | ((offsets == end) & (within + skipped * (offsets == start) >= had)))
         for span in block.spans:
             self._taken[span.source] = _joined(self._taken.get(span.source, span), span, self._longest_gap)
         # Another worker may not yet know that a topic has grown.
         self._topics = {topic: max(size, self._topics.get(topic, 0)) for topic, size in block.topics.items()}
-        return events.drop("span", "offset")
+        return events.coded
 
 
 def _joined(taken: Span, span: Span, longest_gap: int) -> Span:

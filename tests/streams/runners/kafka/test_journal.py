@@ -12,11 +12,12 @@ from foreshock.basics.declared import restore, state_of
 from foreshock.basics.durations import FOREVER, NEVER
 from foreshock.basics.errors import ForeshockError
 from foreshock.connectors.kafka.topics import LARGEST_WRITE
+from foreshock.domain.events import EVENTS
 from foreshock.domain.mutes import Mute
 from foreshock.streams.runners.kafka.journal import (
-    PLACED_EVENTS,
     Block,
     Control,
+    Placed,
     Span,
     decode,
     encode_block,
@@ -26,11 +27,15 @@ from foreshock.streams.runners.kafka.source_offsets import SourceOffsets
 from tests.streaming import through_bytes
 
 
+def placed(rows):
+    return Placed.of(pl.DataFrame(rows, {**EVENTS, "span": pl.Int32, "offset": pl.Int64}, orient="row"))
+
+
 def block(ranges, key=lambda offset: "a", stalled=False):
     """From {partition: (start, end)}. An event's label is its partition, and its time its offset."""
     spans = [Span(f"topic:{partition}", start, end, end, 0, stalled, 0) for partition, (start, end) in ranges.items()]
     rows = [(key(n), span.source, n, index, n) for index, span in enumerate(spans) for n in range(span.start, span.end)]
-    return Block(pl.DataFrame(rows, PLACED_EVENTS, orient="row"), spans, {"topic": 2}, False, 0.0)
+    return Block(placed(rows), spans, {"topic": 2}, False, 0.0)
 
 
 def test_records_of_format_1_stay_readable():
@@ -61,8 +66,8 @@ def test_a_block_too_large_is_split_and_time_moves_only_with_its_last_piece():
     assert len(records) > 2 and max(map(len, records)) < LARGEST_WRITE + 1_000
     for piece in (decode(record, "") for record in records):
         assert ledger.overall().watermark == NEVER and not ledger.missed(piece)
-        taken.append(ledger.take(piece))
-    assert pl.concat(taken).equals(whole.events.drop("span", "offset")) and ledger.overall().watermark == 300
+        taken.append(ledger.take(piece).table())
+    assert pl.concat(taken).equals(whole.events.coded.table()) and ledger.overall().watermark == 300
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)
@@ -72,7 +77,7 @@ def test_each_offset_is_taken_once_however_blocks_overlap(steps):
     for step in steps:
         ranges = {p: (start := max(ends[p] - back, 0), start + length) for p, (back, length) in step.items()}
         ends |= {p: max(ends[p], end) for p, (_, end) in ranges.items()}
-        taken += ledger.take(block(ranges)).select("label", "time").rows()
+        taken += ledger.take(block(ranges)).table().select("label", "time").rows()
         saved, ledger = through_bytes(state_of(ledger)), SourceOffsets(FOREVER)
         restore(ledger, saved)
     assert sorted(taken) == [(f"topic:{p}", offset) for p, end in ends.items() for offset in range(end)]
@@ -104,11 +109,11 @@ def test_a_stall_takes_all_sources_and_a_repeat_neither_begins_nor_ends_one():
 def test_one_message_may_fill_several_blocks_and_counts_once_if_its_writer_dies_between_them():
     rng, whole = np.random.default_rng(0), block({0: (5, 7)})
     rows = [(rng.bytes(2_000).hex(), "x", n, 0, 5 + (n >= 10)) for n in range(700)]
-    events = pl.DataFrame(rows, PLACED_EVENTS, orient="row")
+    events = placed(rows)
     first = encode_block(replace(whole, events=events))
-    again = encode_block(replace(whole, events=events[10:], spans=[whole.spans[0]._replace(start=6)]))
+    again = encode_block(replace(whole, events=placed(rows[10:]), spans=[whole.spans[0]._replace(start=6)]))
     assert len(first) > 2 and max(map(len, first)) < LARGEST_WRITE + 1_000
     for written in range(1, len(first) + 1):
         ledger = SourceOffsets(FOREVER)
-        taken = [ledger.take(decode(record, "")) for record in first[:written] + again + first]
+        taken = [ledger.take(decode(record, "")).table() for record in first[:written] + again + first]
         assert pl.concat(taken)["time"].to_list() == list(range(700))

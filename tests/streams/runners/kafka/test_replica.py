@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -19,7 +20,7 @@ from foreshock.domain.records import merge
 from foreshock.settings import make_settings
 from foreshock.streams.engine import risk_rounds
 from foreshock.streams.runners.kafka.deployment import Deployment
-from foreshock.streams.runners.kafka.journal import Block, Control, Span
+from foreshock.streams.runners.kafka.journal import Block, Control, Placed, Span
 from foreshock.streams.runners.kafka.replica import Replica
 from foreshock.streams.store.registry import Registry
 from foreshock.streams.training.scheduling import live_schedule
@@ -43,7 +44,7 @@ def blocks(*cuts):
     events = to_table(eventful()).with_columns(span=pl.lit(0, pl.Int32), offset=pl.int_range(pl.len()))
     for start, end in pairwise([0, *cuts, events.height]):
         span = Span("topic:0", start, end, events["time"][end - 1], events["time"][0], False, rejected=end // 1_000)
-        yield Block(events[start:end], [span], {"topic": 1}, False, 0.0)
+        yield Block(Placed.of(events[start:end]), [span], {"topic": 1}, False, 0.0)
 
 
 def test_receivers_hear_only_of_what_is_open_when_a_topic_reaches_the_present(load, hook, monkeypatch, tmp_path):  # noqa: F811
@@ -61,7 +62,7 @@ def test_receivers_hear_only_of_what_is_open_when_a_topic_reaches_the_present(lo
             *replica.apply(replace(first, dated=True)),
         ]
         reports = [report for _, some in pieces for report in some]
-        situations = replica.gather(Messages(list(range(len(reports))), reports), "reports").situations
+        situations = replica.gather(Messages(np.arange(len(reports)), reports), "reports").situations
     over = set(situations.filter(status="resolved")["situation"])
     still_open = set(situations["situation"]) - over
     assert over and still_open and situations["t"].max() < present

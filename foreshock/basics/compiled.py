@@ -12,6 +12,8 @@ from numba.core import cgutils, event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from foreshock.basics import numba_shortcuts as shortcuts
+
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -54,17 +56,25 @@ def compiled(function: _Function) -> _Function:
     The cache follows only the file that defines `function`. After editing a function that is
     called from another file, delete that file's `__pycache__` entries (`make clean` does).
     """
-    return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _cached(function, error_model="numpy", no_cfunc_wrapper=True)
 
 
 def kernel(function: _Function) -> _Function:
     """Like `compiled`, for a function that neither makes nor returns an array."""
-    return cast(_Function, numba.njit(cache=True, nogil=True, **_BARE)(function))
+    return _cached(function, **_BARE)
 
 
 def step(function: _Function) -> _Function:
     """A part of a compiled function or a kernel, which Python cannot call. It is typed once, and inlined by LLVM."""
-    return cast(_Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_BARE)(function))
+    compiler = {"pipeline_class": shortcuts.StepCompiler} if shortcuts.ARE_SAFE else {}
+    return cast(_Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **compiler, **_BARE)(function))
+
+
+def _cached(function: _Function, **options: Any) -> _Function:
+    dispatcher = numba.njit(cache=not shortcuts.ARE_SAFE, nogil=True, **options)(function)
+    if shortcuts.ARE_SAFE:
+        dispatcher._cache = shortcuts.QuickCache(function)
+    return cast(_Function, dispatcher)
 
 
 def plain(array: NDArray[_Item]) -> NDArray[_Item]:

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pytest
 import typer.main
 
 from foreshock.api.options import keywords_of
@@ -66,10 +67,12 @@ def test_the_help_has_panels_in_plain_words():
     assert Topic.FLEET in command("run", "--help")
 
 
-def test_the_help_loads_no_heavy_library():
+@pytest.mark.parametrize(("words", "more"), [(["run", "--help"], set()), (["--help"], {"foreshock.settings"})])
+def test_the_help_loads_no_heavy_library(words, more):
+    heavy = {"numpy", "numba", "polars", "scipy", "torch", "faust", "aiohttp"} | more
     script = (
-        "import sys; from foreshock.cli.app import app; app(['run', '--help'], standalone_mode=False); "
-        "sys.exit(' '.join({'numpy', 'numba', 'polars', 'scipy', 'torch', 'faust', 'aiohttp'} & set(sys.modules)) or 0)"
+        f"import sys; from foreshock.cli.app import app; app({words}, standalone_mode=False); "
+        f"sys.exit(' '.join({heavy} & set(sys.modules)) or 0)"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -38,3 +38,11 @@ def test_a_repeatable_option_takes_one_value_or_a_list(config, monkeypatch):
 def test_a_wrong_config_is_named(config, text, message):
     with pytest.raises(InputError, match=message):
         load_settings(config(text))
+
+
+def test_a_variable_holds_mappings_as_json(monkeypatch):
+    monkeypatch.setenv("FORESHOCK_MAPPING", '[{"match": "*.log", "time-unit": "ms"}]')
+    assert [(each.match, each.time_unit) for each in load_settings().mapping] == [("*.log", "ms")]
+    monkeypatch.setenv("FORESHOCK_MAPPING", "[{")
+    with pytest.raises(InputError, match="mapping"):
+        load_settings()

@@ -12,8 +12,7 @@ from foreshock.basics.durations import SECOND, describe_duration, describe_time
 from foreshock.basics.errors import InputError
 from foreshock.basics.text import percent, spreadsheet_cell
 from foreshock.cli.console import note, print_lines, print_table, terminal_feedback
-from foreshock.cli.options import Sources, with_options
-from foreshock.settings import Settings
+from foreshock.cli.options import Settings, Sources, command
 
 if TYPE_CHECKING:
     import polars as pl
@@ -31,8 +30,7 @@ _METHODS = {
 _PRINTED, _SHOWN = 10, 50
 
 
-@commands.command()
-@with_options("backtest")
+@command(commands, "backtest")
 def backtest(sources: Sources, settings: Settings) -> None:
     """Score failure risk against what followed, then rank the keys at risk now.
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
 from foreshock.basics.progress import SILENT, Feedback
@@ -38,7 +37,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 @contextmanager
 def terminal_feedback() -> Iterator[Feedback]:
     """One progress bar that names the current stage, drawn only on a terminal."""
+    if not errors.is_terminal:
+        yield NOTES
+        return
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+    with Progress(*columns, console=errors, transient=True) as bar:
         task = bar.add_task("Starting", total=1)
         yield Feedback(lambda stage, share: bar.update(task, description=printable(stage), completed=share), note)

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple, TextIO
-from xml.sax.saxutils import quoteattr
 
 from foreshock.basics.durations import SECOND, describe_duration
 from foreshock.basics.text import printable, spreadsheet_cell
@@ -113,6 +112,8 @@ def _dot(drawing: Drawing) -> Iterator[str]:
 
 def _graphml(drawing: Drawing) -> Iterator[str]:
     # XML cannot hold most control characters, even escaped.
+    from xml.sax.saxutils import quoteattr  # It brings urllib with it.
+
     name = cache(lambda label: quoteattr(printable(label)).encode("ascii", "xmlcharrefreplace").decode())
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<graphml xmlns="http://graphml.graphdrawing.org/xmlns">'
     for column in drawing.columns:

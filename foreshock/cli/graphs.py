@@ -10,8 +10,7 @@ import typer
 from foreshock.basics.errors import InputError
 from foreshock.cli.console import note, print_lines, terminal_feedback
 from foreshock.cli.graph_formats import Drawing, write_graph
-from foreshock.cli.options import Sources, with_options
-from foreshock.settings import Settings
+from foreshock.cli.options import Settings, Sources, command
 
 if TYPE_CHECKING:
     from foreshock.models.discovery.mixed import Graph
@@ -23,8 +22,7 @@ SavedGraph = Annotated[
 ]
 
 
-@commands.command()
-@with_options("discover")
+@command(commands, "discover")
 def discover(sources: Sources, settings: Settings) -> None:
     """Find which labels change the rate of which, straight from a log."""
     from foreshock.connectors.reading import open_log
@@ -42,8 +40,7 @@ def discover(sources: Sources, settings: Settings) -> None:
     _print_graph(found, settings)
 
 
-@commands.command()
-@with_options("graph")
+@command(commands, "graph")
 def graph(saved: SavedGraph, settings: Settings) -> None:
     """Print which labels change the rate of which, as a saved model has learned it."""
     from foreshock.cli.graph_files import read_graph
@@ -53,8 +50,7 @@ def graph(saved: SavedGraph, settings: Settings) -> None:
     _print_graph(found.maximal() if settings.maximal else found, settings)
 
 
-@commands.command()
-@with_options("independent")
+@command(commands, "independent")
 def independent(
     saved: SavedGraph,
     cause: Annotated[str, typer.Argument(metavar="CAUSE", help="A label.")],
@@ -74,8 +70,7 @@ def independent(
         print_lines([f"No: {effect} can depend on {cause}{given}, through {' '.join(walk)}"])
 
 
-@commands.command()
-@with_options("equivalent")
+@command(commands, "equivalent")
 def equivalent(first: SavedGraph, second: SavedGraph, settings: Settings) -> None:
     """Ask whether two graphs imply the same independences, so that no test could tell them apart."""
     from foreshock.cli.graph_files import read_graph

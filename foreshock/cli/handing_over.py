@@ -3,14 +3,12 @@
 import typer
 
 from foreshock.basics.errors import InputError
-from foreshock.cli.options import required_store, with_options
-from foreshock.settings import Settings
+from foreshock.cli.options import Settings, command, required_store
 
 commands = typer.Typer()
 
 
-@commands.command()
-@with_options("handover")
+@command(commands, "handover")
 def handover(settings: Settings) -> None:
     """Print what paged, what was done about it, what is still open and what else was unusual, as Markdown.
 

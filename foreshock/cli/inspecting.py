@@ -12,9 +12,7 @@ from foreshock.basics.errors import InputError
 from foreshock.basics.progress import Feedback
 from foreshock.basics.text import counted, printable
 from foreshock.cli.console import note, terminal_feedback
-from foreshock.cli.options import Sources, required, with_options
-from foreshock.settings import Settings, flag
-from foreshock.settings.reading import Reading
+from foreshock.cli.options import Settings, Sources, command, required
 
 if TYPE_CHECKING:
     from foreshock.connectors.reading.inspection.survey import Guesses, Survey
@@ -24,12 +22,12 @@ commands = typer.Typer()
 _SHOWN_LABELS = 8
 
 
-@commands.command()
-@with_options("inspect")
+@command(commands, "inspect")
 def inspect(context: typer.Context, sources: Sources, settings: Settings) -> None:
     """Show how a log is read and what it holds, and suggest the columns to use."""
     from foreshock.connectors.reading.inspection.survey import guess, survey
     from foreshock.connectors.reading.sources import open_files
+    from foreshock.settings.reading import Reading
 
     notes: list[str] = []
     with open_files(sources) as files, terminal_feedback() as terminal:
@@ -43,8 +41,7 @@ def inspect(context: typer.Context, sources: Sources, settings: Settings) -> Non
         print(printable(line))
 
 
-@commands.command()
-@with_options("convert")
+@command(commands, "convert")
 def convert(sources: Sources, settings: Settings) -> None:
     """Write the events as they are read to the file --out, as CSV, JSON Lines or Parquet."""
     from foreshock.connectors.reading import open_log
@@ -112,6 +109,8 @@ def _advice(sources: list[str], given: dict[str, Any], guesses: "Guesses") -> li
 
 
 def _flags(options: dict[str, Any]) -> list[str]:
+    from foreshock.settings import flag
+
     words = []
     for name, value in options.items():
         for item in value if isinstance(value, list | tuple) else [] if value in (None, False) else [value]:

@@ -9,17 +9,15 @@ import typer
 from foreshock.basics.errors import InputError
 from foreshock.basics.text import printable
 from foreshock.cli.console import NOTES, note, terminal_feedback
-from foreshock.cli.options import Sources, required, required_store, with_options
+from foreshock.cli.options import Settings, Sources, command, required, required_store
 from foreshock.cli.signals import stop_requests
-from foreshock.settings import Settings
 
 commands = typer.Typer()
 
 _Output = StrEnum("_Output", ["alerts", "forecasts", "risks", "counts", "situations", "rejected"])
 
 
-@commands.command()
-@with_options("worker")
+@command(commands, "worker")
 def worker(settings: Settings) -> None:
     """Score the events in Kafka topics, and publish alerts, forecasts and risks. More workers share the load."""
     with stop_requests() as stop:
@@ -31,8 +29,7 @@ def worker(settings: Settings) -> None:
             run_worker(store, settings, stop)
 
 
-@commands.command()
-@with_options("trainer")
+@command(commands, "trainer")
 def trainer(settings: Settings) -> None:
     """Retrain from the snapshots in --store, and promote a model only if it is better. It needs no broker."""
     with stop_requests() as stop:
@@ -41,8 +38,7 @@ def trainer(settings: Settings) -> None:
         run_trainer(required_store(settings), settings, NOTES, stop)
 
 
-@commands.command()
-@with_options("reshard")
+@command(commands, "reshard")
 def reshard(settings: Settings) -> None:
     """Give a stopped deployment a multiple of its shards. If it is interrupted, run it again."""
     from foreshock.streams.runners.kafka import resharding
@@ -51,8 +47,7 @@ def reshard(settings: Settings) -> None:
     note(f"The deployment {settings.name} has {settings.shards} shards. Start the workers with that --shards, or none.")
 
 
-@commands.command()
-@with_options("produce")
+@command(commands, "produce")
 def produce(sources: Sources, settings: Settings) -> None:
     """Send a log to a topic in time order, as JSON with the fields key, label and time."""
     from foreshock.connectors.kafka import tools
@@ -68,8 +63,7 @@ def produce(sources: Sources, settings: Settings) -> None:
     note(f"Sent {log.count:,} events to {topic.name}.")
 
 
-@commands.command()
-@with_options("tail")
+@command(commands, "tail")
 def tail(output: Annotated[_Output, typer.Argument(help="Which records.")], settings: Settings) -> None:
     """Print a deployment's records as they come, as JSON Lines. With --once, print those there are and exit."""
     from foreshock.connectors.kafka import tools

@@ -7,15 +7,13 @@ import typer
 
 from foreshock.basics.durations import SECOND, describe_duration
 from foreshock.cli.console import note, results, terminal_feedback
-from foreshock.cli.options import SavedModel, Sources, required, with_options
+from foreshock.cli.options import SavedModel, Settings, Sources, command, required
 from foreshock.models.registry import model_class
-from foreshock.settings import Settings
 
 commands = typer.Typer()
 
 
-@commands.command()
-@with_options("fit")
+@command(commands, "fit")
 def fit(sources: Sources, settings: Settings) -> None:
     """Learn and calibrate a model, and save it as the folder --out. Print the rules that --incidents taught."""
     from foreshock.connectors.reading import open_log
@@ -38,8 +36,7 @@ def fit(sources: Sources, settings: Settings) -> None:
     print(as_toml(fitted.rules), end="")
 
 
-@commands.command()
-@with_options("evaluate")
+@command(commands, "evaluate")
 def evaluate(model: SavedModel, sources: Sources, settings: Settings) -> None:
     """Score a saved model on a log, with no online learning."""
     from foreshock.connectors.reading import open_log
@@ -74,8 +71,7 @@ def evaluate(model: SavedModel, sources: Sources, settings: Settings) -> None:
     )
 
 
-@commands.command()
-@with_options("simulate")
+@command(commands, "simulate")
 def simulate(model: SavedModel, settings: Settings) -> None:
     """Draw events from a saved model into the file --out: CSV, JSON Lines or Parquet."""
     from foreshock.connectors.reading import write_events

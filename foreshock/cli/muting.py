@@ -11,9 +11,8 @@ from foreshock.basics.durations import describe_duration, describe_time
 from foreshock.basics.errors import InputError
 from foreshock.basics.text import counted
 from foreshock.cli.console import note, print_table
-from foreshock.cli.options import required, required_store, with_options
+from foreshock.cli.options import Settings, command, required, required_store
 from foreshock.domain.mutes import Mute, by_action, describe_subject
-from foreshock.settings import Settings
 
 commands = typer.Typer()
 mute = typer.Typer(no_args_is_help=True, help="Keep keys from alerting, or from being learned from, for a time.")
@@ -23,8 +22,7 @@ _MOST_WINDOWS = 1_000
 _Id = Annotated[str, typer.Argument(metavar="ID", help="Of an incident or a situation, or the start of one.")]
 
 
-@mute.command()
-@with_options("mute add")
+@command(mute, "mute add")
 def add(
     key: Annotated[str, typer.Argument(metavar="KEY", help="A key, a glob such as 'pump-*', or a group.")],
     settings: Settings,
@@ -54,8 +52,7 @@ def add(
     print(added.id)
 
 
-@mute.command()
-@with_options("mute load")
+@command(mute, "mute load")
 def load(
     table: Annotated[Path, typer.Argument(metavar="FILE", help="A table of `start`, `end` and optionally `key`.")],
     settings: Settings,
@@ -79,8 +76,7 @@ def load(
     note(f"Muted {counted(len(mutes), 'window')} from {table}.{gone}")
 
 
-@mute.command("list")
-@with_options("mute list")
+@command(mute, "mute list")
 def list_mutes(settings: Settings) -> None:
     """Print the mutes in the store."""
     from foreshock.connectors.mutes import read_mutes
@@ -94,8 +90,7 @@ def list_mutes(settings: Settings) -> None:
         note(f"There are no mutes in {settings.store}.")
 
 
-@mute.command()
-@with_options("mute remove")
+@command(mute, "mute remove")
 def remove(mute_id: Annotated[str, typer.Argument(metavar="ID")], settings: Settings) -> None:
     """End a mute, or undo an acknowledgement or a dismissal, by its id or by that of its incident or situation."""
     from foreshock.streams.store.feedback import undo
@@ -104,8 +99,7 @@ def remove(mute_id: Annotated[str, typer.Argument(metavar="ID")], settings: Sett
     note(f"Removed {counted(len(removed), 'mute')} of {describe_subject(removed)}.")
 
 
-@commands.command()
-@with_options("ack")
+@command(commands, "ack")
 def ack(name: _Id, settings: Settings) -> None:
     """Say that a page was real, and that somebody has it in hand. Its like pages sooner from now on."""
     from foreshock.streams.store.feedback import acknowledge
@@ -114,8 +108,7 @@ def ack(name: _Id, settings: Settings) -> None:
     note(f"Acknowledged: {message} To undo it: foreshock mute remove {mutes[0].action}")
 
 
-@commands.command()
-@with_options("dismiss")
+@command(commands, "dismiss")
 def dismiss(name: _Id, settings: Settings) -> None:
     """Say that an incident or a situation was a false alarm. It ends, and its like needs more evidence from now on."""
     from foreshock.streams.store import feedback

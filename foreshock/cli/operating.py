@@ -7,8 +7,7 @@ import typer
 from foreshock.basics.durations import DAY, describe_time
 from foreshock.basics.errors import ForeshockError, InputError
 from foreshock.cli.console import note, print_lines, print_table
-from foreshock.cli.options import required_store, with_options
-from foreshock.settings import Settings
+from foreshock.cli.options import Settings, command, required_store
 
 if TYPE_CHECKING:
     from foreshock.streams.engine.fitted import Fitted
@@ -21,8 +20,7 @@ commands.add_typer(models, name="models")
 _CHOICE = "A version in --store, or its first digits; or the folder of a saved model."
 
 
-@models.command("list")
-@with_options("models list")
+@command(models, "models list")
 def list_models(settings: Settings) -> None:
     """Print the versions, oldest first, and the trainings that left none."""
     registry, serving = _deployment(settings)
@@ -34,8 +32,7 @@ def list_models(settings: Settings) -> None:
             note(f"A training ({attempt.trigger}) {attempt.outcome}: {attempt.detail}.")
 
 
-@models.command()
-@with_options("models show")
+@command(models, "models show")
 def show(
     settings: Settings,
     model: Annotated[str, typer.Argument(metavar="[MODEL]", help=f"{_CHOICE} Default: the one serving.")] = "",
@@ -57,8 +54,7 @@ def show(
     print_lines(lines)
 
 
-@models.command()
-@with_options("models promote")
+@command(models, "models promote")
 def promote(model: Annotated[str, typer.Argument(metavar="MODEL", help=_CHOICE)], settings: Settings) -> None:
     """Serve this model, whatever the gate said."""
     registry, serving = _deployment(settings)
@@ -71,8 +67,7 @@ def promote(model: Annotated[str, typer.Argument(metavar="MODEL", help=_CHOICE)]
     _serve(registry, serving, fitted.version, "operator", settings.hold)
 
 
-@models.command()
-@with_options("models rollback")
+@command(models, "models rollback")
 def rollback(settings: Settings) -> None:
     """Return to the model that served before, and hold it until `models resume`."""
     from foreshock.streams.store.registry import ROLLBACK
@@ -83,8 +78,7 @@ def rollback(settings: Settings) -> None:
     _serve(registry, serving, registry.load(version).version, ROLLBACK, held=True)
 
 
-@models.command()
-@with_options("models resume")
+@command(models, "models resume")
 def resume(settings: Settings) -> None:
     """Lift a hold, so that retraining may replace the serving model again."""
     registry, serving = _deployment(settings)
@@ -93,8 +87,7 @@ def resume(settings: Settings) -> None:
     _serve(registry, serving, serving.version, "resumed", held=False)
 
 
-@models.command()
-@with_options("models retrain")
+@command(models, "models retrain")
 def retrain(settings: Settings) -> None:
     """Ask for a retraining now. The next trainer to look takes it up, and the gate judges it as usual."""
     _deployment(settings)[0].requested = True

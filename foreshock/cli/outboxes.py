@@ -7,8 +7,7 @@ import typer
 from foreshock.basics.errors import InputError
 from foreshock.basics.text import counted
 from foreshock.cli.console import note, print_table
-from foreshock.cli.options import required_store, with_options
-from foreshock.settings import Settings
+from foreshock.cli.options import Settings, command, required_store
 
 if TYPE_CHECKING:
     from foreshock.connectors.store import Store
@@ -20,8 +19,7 @@ commands.add_typer(outbox, name="outbox")
 _Name = Annotated[str, typer.Argument(metavar="OUTBOX", help="As `foreshock outbox list` names it.")]
 
 
-@outbox.command("list")
-@with_options("outbox list")
+@command(outbox, "outbox list")
 def list_outboxes(settings: Settings) -> None:
     """Print each backlog in the store, and the outbox of each receiver that is given."""
     from foreshock.connectors.sinks import receivers_of
@@ -35,8 +33,7 @@ def list_outboxes(settings: Settings) -> None:
         note(f"Nothing waits in {settings.store}.")
 
 
-@outbox.command()
-@with_options("outbox move")
+@command(outbox, "outbox move")
 def move(
     name: _Name,
     settings: Settings,
@@ -63,8 +60,7 @@ def move(
     note(f"Moved {waiting} to {to} ({receivers[to].option}). The next start sends them.")
 
 
-@outbox.command()
-@with_options("outbox drop")
+@command(outbox, "outbox drop")
 def drop(name: _Name, settings: Settings) -> None:
     """Delete a backlog. Its records stay in their files or topics."""
     from foreshock.connectors.sinks.backlogs import drop_backlog

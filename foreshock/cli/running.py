@@ -9,11 +9,9 @@ import typer
 from foreshock.basics.durations import MINUTE
 from foreshock.basics.errors import ForeshockError, InputError
 from foreshock.cli.console import NOTES, note, terminal_feedback
-from foreshock.cli.options import required, with_options
+from foreshock.cli.options import Settings, command, required
 from foreshock.cli.signals import stop_requests
 from foreshock.cli.summaries import print_planted, print_summary
-from foreshock.settings import Settings, make_settings
-from foreshock.settings.serving import Serving
 
 commands = typer.Typer()
 
@@ -25,13 +23,14 @@ _Sources = Annotated[
 ]
 
 
-@commands.command()
-@with_options("demo")
+@command(commands, "demo")
 def demo(settings: Settings) -> None:
     """Run the whole job on a simulated fleet with planted incidents. Results go to --out, or foreshock-demo."""
     from foreshock.connectors.reading import write_events
     from foreshock.demo.fleet import DAYS, OUTAGE, PUMPS, WARMUP_DAYS, describe_fleet, simulate_fleet
     from foreshock.demo.marking import mark
+    from foreshock.settings import make_settings
+    from foreshock.settings.serving import Serving
     from foreshock.streams.runners.embedded.folder import make_folder
 
     out = settings.out or Path("foreshock-demo")
@@ -55,8 +54,7 @@ def demo(settings: Settings) -> None:
     _run([str(log)], out, job, lambda: mark(planted, out), watched if settings.serve else None)
 
 
-@commands.command()
-@with_options("run")
+@command(commands, "run")
 def run(settings: Settings, sources: _Sources = None) -> None:
     """Learn from the start of a log, then stream the rest. Alerts, forecasts and a report go to --out."""
     if not sources and (settings.follow or not settings.listens):

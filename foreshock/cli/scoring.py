@@ -11,8 +11,7 @@ import typer
 from foreshock.basics.durations import SECOND, describe_duration, describe_time
 from foreshock.basics.text import counted, in_sentence
 from foreshock.cli.console import print_lines, print_table
-from foreshock.cli.options import required, with_options
-from foreshock.settings import Settings
+from foreshock.cli.options import Settings, command, required
 
 if TYPE_CHECKING:
     from foreshock.streams.training.scoring import Score
@@ -24,8 +23,7 @@ _ENOUGH = 0.9
 """The share of incidents from which a few more are not worth advice, and which a lower budget must keep."""
 
 
-@commands.command()
-@with_options("score")
+@command(commands, "score")
 def score(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The --out folder of a run.")], settings: Settings
 ) -> None:

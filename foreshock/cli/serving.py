@@ -3,17 +3,15 @@
 import typer
 
 from foreshock.cli.console import NOTES
-from foreshock.cli.options import required_store, with_options
+from foreshock.cli.options import Settings, command, required_store
 from foreshock.cli.signals import stop_requests
-from foreshock.settings import Settings
 
 commands = typer.Typer()
 
 _USUAL_PORT = 8750
 
 
-@commands.command()
-@with_options("serve")
+@command(commands, "serve")
 def serve(settings: Settings) -> None:
     """Serve the live page of the deployment or run in --store, at 127.0.0.1:8750 unless --serve is given."""
     from foreshock.web.server import serving

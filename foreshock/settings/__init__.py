@@ -1,5 +1,6 @@
 """Every option, defined once. Flags beat `FORESHOCK_*` variables, which beat the config file."""
 
+import os
 import tomllib
 from difflib import get_close_matches
 from pathlib import Path
@@ -7,7 +8,6 @@ from typing import Any
 
 from pydantic import PrivateAttr, ValidationError
 from pydantic_core import ErrorDetails
-from pydantic_settings import BaseSettings, EnvSettingsSource
 
 from foreshock.basics.errors import InputError
 from foreshock.settings.commands import CommandOptions
@@ -52,14 +52,11 @@ class Settings(
 OPTIONS = declared_in(Settings)
 
 
-class _Variables(Settings, BaseSettings):  # type: ignore[misc]
-    pass
-
-
 def load_settings(config: Path | None = None, **given: Any) -> Settings:
     """The settings of a command."""
-    variables = EnvSettingsSource(_Variables, env_prefix="FORESHOCK_", env_prefix_target="all", case_sensitive=False)
-    return make_settings(**(_read_config(config) if config else {}) | variables() | given)
+    keys = {f"foreshock_{option.key}": option.key for option in OPTIONS}
+    variables = {keys[name.lower()]: value for name, value in os.environ.items() if name.lower() in keys}
+    return make_settings(**(_read_config(config) if config else {}) | variables | given)
 
 
 def make_settings(**values: Any) -> Settings:

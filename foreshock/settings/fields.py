@@ -4,7 +4,6 @@ import re
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator
-from pydantic_settings import NoDecode
 
 from foreshock.basics.durations import parse_duration
 
@@ -41,9 +40,9 @@ _Item = TypeVar("_Item")
 Duration = Annotated[int, BeforeValidator(_duration)]
 """Written with a unit, held as nanoseconds."""
 PositiveDuration = Annotated[int, BeforeValidator(_positive_duration)]
-Repeatable = Annotated[tuple[_Item, ...], NoDecode, BeforeValidator(_several)]
+Repeatable = Annotated[tuple[_Item, ...], BeforeValidator(_several)]
 """A flag that can be given several times; a list or a single value in the config."""
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 """For people to click."""
-ListenAddress = Annotated[tuple[str, int], NoDecode, BeforeValidator(_listen_address)]
+ListenAddress = Annotated[tuple[str, int], BeforeValidator(_listen_address)]
 """Written `[HOST:]PORT`. Without a host it is loopback."""

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BeforeValidator
-from pydantic_settings import NoDecode
 
 from foreshock.basics.durations import is_duration, parse_duration
 from foreshock.models.registry import MODELS
@@ -59,7 +58,7 @@ class Constraints(Group):
 class BudgetAndSeed(Group):
     use = Use(Topic.MODEL, (*_LEARNERS, "Monitor"))
 
-    false_alarms: Annotated[Budget | None, NoDecode, BeforeValidator(_budget)] = option(
+    false_alarms: Annotated[Budget | None, BeforeValidator(_budget)] = option(
         None,
         "False pages allowed: per event like 0.001, or per time like 2/d. Default: whichever of those is fewer.",
         "SHARE|RATE",

@@ -1,6 +1,7 @@
 """Options that say how sources are read."""
 
 import io
+import json
 from pathlib import PurePath
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
@@ -28,6 +29,12 @@ def _encoding(name: str) -> str:
 
 def _underscored(table: object) -> object:
     return {key.replace("-", "_"): value for key, value in table.items()} if isinstance(table, dict) else table
+
+
+def _tables(tables: object) -> object:
+    """A variable holds them as JSON."""
+    tables = json.loads(tables) if isinstance(tables, str) else tables
+    return list(map(_underscored, tables)) if isinstance(tables, list | tuple) else tables
 
 
 class Zoned(Group):
@@ -123,7 +130,7 @@ class Observation(Group):
 class Reading(Observation, Layout):
     use = Use(Topic.READING, READERS)
 
-    mapping: tuple[Annotated[FileMapping, BeforeValidator(_underscored)], ...] = option(
+    mapping: Annotated[tuple[FileMapping, ...], BeforeValidator(_tables)] = option(
         (), "Options for single files or topics.", "CONFIG", also=("worker",)
     )
     max_rejected: float = option(0.05, "Stop when more than this share of rows is rejected.", "SHARE", ge=0, le=1)

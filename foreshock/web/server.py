@@ -1,6 +1,5 @@
 """Serves the live page and its JSON API."""
 
-import asyncio
 import hmac
 import json
 import logging
@@ -36,6 +35,8 @@ def serving(store: Store, settings: Serving, feedback: Feedback) -> Iterator[boo
     if settings.serve is None:
         yield False
         return
+    import asyncio
+
     from aiohttp import web
 
     with bound("--serve", *settings.serve) as listener, ThreadPoolExecutor(1) as reader:
@@ -66,6 +67,8 @@ def serving(store: Store, settings: Serving, feedback: Feedback) -> Iterator[boo
 
 
 def _application(deployment: DeploymentView, settings: Serving, reader: ThreadPoolExecutor) -> "web.Application":
+    import asyncio
+
     from aiohttp import web
 
     page, token = render("Foreshock", "live", {"actions": bool(settings.serve_token)}), settings.serve_token

@@ -155,12 +155,13 @@ def test_a_wrong_file_gives_one_line_and_status_2(tmp_path):
     assert "absent.csv" in done.stderr
 
 
-def test_help_imports_nothing_heavy():
-    script = (
-        "import sys, foreshock.cli.app as cli; cli.app(['run', '--help'], standalone_mode=False); print(*sys.modules)"
-    )
-    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert not {"numpy", "numba", "polars", "scipy", "torch", "faust", "aiohttp"} & set(printed.split())
+def test_a_run_with_a_saved_model_imports_no_library_that_it_does_without(log, model, tmp_path):
+    command("run", log, "--model", model, "--out", tmp_path / "compiling")
+    script = "import sys, foreshock.cli.app as cli; cli.app(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    arguments = "run", log, "--model", model, "--out", tmp_path / "out"
+    imported = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True).split()
+    unused = {"aiohttp", "fastexcel", "google.protobuf", "lightgbm", "networkx", "scipy.optimize", "torch"}
+    assert not unused & set(imported)
 
 
 def test_a_run_says_what_its_budget_comes_to_and_what_it_spent(log, model, tmp_path):

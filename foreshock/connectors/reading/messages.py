@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import polars as pl
 
@@ -11,8 +11,6 @@ from foreshock.connectors.reading import limits
 from foreshock.connectors.reading.columns import choose_columns, named_columns
 from foreshock.connectors.reading.decoding import RowDecoder
 from foreshock.connectors.reading.formats.json_objects import parse_objects
-from foreshock.connectors.reading.formats.otlp import otlp_columns, otlp_rows
-from foreshock.connectors.reading.formats.schemas import SchemaRegistry
 from foreshock.connectors.reading.formats.text_logs import TextLog, text_log
 from foreshock.connectors.reading.rows import Rows, nothing
 from foreshock.connectors.reading.times.numbers import EPOCH_FLOOR
@@ -21,6 +19,9 @@ from foreshock.connectors.reading.times.strays import Screen
 from foreshock.connectors.reading.times.zones import ClockChanges
 from foreshock.domain.events import Decoded
 from foreshock.settings.reading import Layout, Reading
+
+if TYPE_CHECKING:
+    from foreshock.connectors.reading.formats.schemas import SchemaRegistry
 
 
 class _Topic(NamedTuple):
@@ -39,7 +40,7 @@ class MessageDecoder:
         self,
         reading: Reading,
         max_ahead: int | None = None,
-        registry: SchemaRegistry | None = None,
+        registry: "SchemaRegistry | None" = None,
         placed: bool = False,
     ) -> None:
         """If `placed`, every event has its message's `position`."""
@@ -78,6 +79,8 @@ class MessageDecoder:
         decoder, text = self._topics[source]
         decoder.zone.latest, faults = latest, dict[int, str]()
         if decoder.layout.lines == "otlp":
+            from foreshock.connectors.reading.formats.otlp import otlp_rows
+
             rows = otlp_rows(values, positions, decoder.columns)
         elif text:
             rows = _lines(text, values, positions, decoder.columns.used)
@@ -95,7 +98,12 @@ class MessageDecoder:
         text = text_log(layout) if layout.is_text_log and not is_otlp else None
         if layout.key_pattern and not (layout.is_text_log or layout.message):
             raise InputError("--key-pattern looks in a message's text; name that field with --message")
-        columns = choose_columns(text.columns, layout) if text else (otlp_columns if is_otlp else named_columns)(layout)
+        if is_otlp:
+            from foreshock.connectors.reading.formats.otlp import otlp_columns  # Protobuf is slow to import.
+
+            columns = otlp_columns(layout)
+        else:
+            columns = choose_columns(text.columns, layout) if text else named_columns(layout)
         clock = replace(stated_clock(layout, live=True), mixed=True)
         zone, counted = ClockChanges(layout.timezone), bool(layout.count)
         return _Topic(RowDecoder(columns, layout, clock, zone, self._max_ahead, counted, self._placed), text)

@@ -32,7 +32,6 @@ from foreshock.connectors.reading.formats.json_objects import recognise_json
 from foreshock.connectors.reading.formats.lines import LineFormat, TextTable
 from foreshock.connectors.reading.formats.partitions import with_folder_columns
 from foreshock.connectors.reading.formats.text_logs import text_log
-from foreshock.connectors.reading.formats.workbooks import open_sheet
 from foreshock.connectors.reading.rows import Table
 from foreshock.settings.reading import Layout
 
@@ -98,6 +97,8 @@ class Source:
                 is_plain = not (self._unpack or self._copy or self._archive)
                 return parquet_table(Path(self.name) if is_plain else self._copied(stream))
             if start in _WORKBOOKS:
+                from foreshock.connectors.reading.formats.workbooks import open_sheet
+
                 return open_sheet(stream, layout)
             if start == _AVRO:
                 return avro_file(self._unpacked)

@@ -7,8 +7,7 @@ event brings about directly.
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from foreshock.basics.compiled import Floats, Ints
 from foreshock.basics.errors import ForeshockError
@@ -68,7 +67,7 @@ def stabilise(fits: list[Regression], shares: Floats) -> list[Regression]:
 def _growth(matrix: Floats) -> tuple[Ints, Floats, Floats, Floats]:
     """Each label's feedback loop; a tight upper bound on each loop's spectral radius; its leading eigenvectors."""
     effects, causes = np.nonzero(matrix)
-    loops, loop = connected_components(sparse.csr_array(matrix), connection="strong")
+    loops, loop = scipy.sparse.csgraph.connected_components(scipy.sparse.csr_array(matrix), connection="strong")
     looped = loop[effects] == loop[causes]
     effects, causes = effects[looped], causes[looped]
     weights = matrix[effects, causes]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 from threadpoolctl import threadpool_limits
 
 from foreshock.basics.compiled import Flags, Floats
@@ -27,6 +27,8 @@ class Mixture(NamedTuple):
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """For many calls of `maximise`. On a busy machine, BLAS's threads spin for longer than its small products take."""
+    import scipy.optimize  # noqa: F401  # Serving does without it, and only a BLAS that is loaded is limited.
+
     with threadpool_limits(1, "blas"):
         yield
 
@@ -81,5 +83,5 @@ def _bounded_newton_step(hessian: Floats, slope: Floats, weights: Floats) -> Flo
     # The ridge settles ties between equal columns, as of two labels that always come together.
     factor = np.linalg.cholesky(hessian / np.outer(size, size) + 1e-9 * np.eye(len(size)))
     wanted = factor.T @ (weights * size) + np.linalg.solve(factor, slope / size)
-    found: Floats = nnls(factor.T, wanted, maxiter=100 * len(size))[0]
+    found: Floats = scipy.optimize.nnls(factor.T, wanted, maxiter=100 * len(size))[0]
     return found / size - weights

@@ -25,7 +25,7 @@ CALM, START = chain_events(seed=2), 15_000
 class Running:
     def __init__(self, store, shards=2, fleet=NO_FLEET, **options):
         settings = make_settings(**{"snapshot_every": "1h", "forecast_every": "event"} | options)
-        self.store, self.fleet = store, fleet
+        self.store, self.fleet, self._targets = store, fleet, settings.target
         self.shards = [Shard(settings, live_schedule(settings), store, index, shards) for index in range(shards)]
 
     def activate(self, fitted=None):
@@ -47,7 +47,7 @@ class Running:
         """Take the events, move time on to `until` seconds, publish, and give the records."""
         inputs, parts = batches(events, range(batch, len(events), batch), until), []
         for whole, watermark in zip(inputs[::2], inputs[1::2], strict=True):
-            shares = route(whole.events, index_of(self.fleet), len(self.shards))
+            shares = route(whole.events, index_of(self.fleet), len(self.shards), self._targets)
             for shard, own in zip(self.shards, shares, strict=True):
                 for records, report in shard.apply(whole._replace(events=own), watermark):
                     parts += records, self.shards[0].gather(report)

@@ -96,13 +96,13 @@ def _put_in_place(store: Store, names: list[str]) -> None:
                 store.remove(f"{folder}/{other}")
 
 
-def _recount_turns(columns: Tree, ours: Flags, events: int) -> None:
-    """A key's turns are counted in its shard's events. Left as they are, they would say that the others went dark."""
+def _recount_turns(columns: Tree, ours: Flags, turns: int) -> None:
+    """A key's gaps are counted in its shard's turns. Left as they are, they would say that the others went dark."""
     if (gaps := columns.get("turns.gap")) is not None and gaps[ours].any():
         rates = np.divide(1, gaps, out=np.zeros(len(gaps)), where=gaps > 0)
         share = rates[ours].sum() / rates.sum()
         gaps *= share
-        columns["turns.latest"] = events - ((events - columns["turns.latest"]) * share).astype(np.int64)
+        columns["turns.latest"] = turns - ((turns - columns["turns.latest"]) * share).astype(np.int64)
 
 
 class _Part:
@@ -118,14 +118,17 @@ class _Part:
         keys, incidents, history = processor["states"]["keys"], processor["watch"]["incidents"], overview["history"]
         names, columns = keys["live"]
         ours = self._has(names["key"])
-        _recount_turns(columns, ours, processor["scorer"].get("marks", {}).get("events", 0))
+        _recount_turns(columns, ours, processor["scorer"].get("marks", {"turns": 0})["turns"])
         self._share_watch(processor["watch"], self._shards // old)
         if counts := processor["scorer"].get("counts"):
             self._share_feed(counts["keys"]["feed"])
+        for scorecard in processor["scorer"].get("risks", {}).get("scorecards", {}).values():
+            self._share_scorecard(scorecard)
         keys["live"] = names.filter(ours), {name: column[ours] for name, column in columns.items()}
         incidents["unresolved"] = list(filter(self.has_record, incidents["unresolved"]))
         processor["buffer"]["waiting"] = self._share_of(CodedEvents.of(processor["buffer"]["waiting"])).table()
-        for holder, name in (archive, "uncut"), (overview, "forecasts"), (overview, "risks"):
+        tables = [(archive, "uncut"), (overview, "forecasts"), (overview, "risks")]
+        for holder, name in tables + [(overview["timeliness"], name) for name in overview.get("timeliness", ())]:
             holder[name] = holder[name].filter(self._has(holder[name]["key"]))
         listed = pl.Series(map(self.has_record, history["held"].iter_rows(named=True)), dtype=pl.Boolean)
         history["held"] = history["held"].filter(listed)
@@ -135,7 +138,6 @@ class _Part:
                 (tree, "report_offset gathered"),
                 (shard, "stage"),
                 (processor, "counts fired"),
-                (processor["scorer"].get("risks", {}), "scorecards"),
                 (keys, "totals"),
                 (incidents, "muted"),
                 (archive, "alerting accepted sequence stored with_lines"),
@@ -161,6 +163,13 @@ class _Part:
         if rules := watch.get("detectors", {}).get(RuleDetector.name):
             ours = self._has(pl.Series([name.partition("\0")[2] for name in rules["recent"]], dtype=pl.String))
             rules["recent"] = dict(compress(rules["recent"].items(), ours))
+
+    def _share_scorecard(self, scorecard: Tree) -> None:
+        """The open round goes on. One begun afresh would overlap it, and count its targets again."""
+        ours = shards_of(scorecard["keys"], self._shards) == self._shard
+        scorecard |= {name: scorecard[name][ours] for name in ("keys", "chances", "recency")}
+        if not self._is_heir:
+            del scorecard["sums"], scorecard["ranks"]
 
     def _share_feed(self, feed: Tree) -> None:
         """The root starts afresh. It is the sum of a shard's keys, and would seem to have dropped."""

@@ -15,19 +15,21 @@ from tests.streaming import through_bytes
 from tests.web.fleets import Running
 
 PARTS, SPLIT = 4, 10_000
+OPTIONS = {"forecast_every": "never", "target": "fire", "horizon": "20m", "risk_every": "5m"}
 EVENTS = chain_events(keys=40, seconds=14_000, seed=5)
 
 
 @pytest.fixture
 def split(tmp_path):
     """A shard whose keys have each had the first of a rule's two events, and its parts."""
-    whole = Running(Store(tmp_path), 1, forecast_every="never").activate()
+    whole = Running(Store(tmp_path), 1, **OPTIONS).activate()
     list(whole.shards[0].apply(Rules((Rule("twice", "jam", count=2, within=5_000 * SECOND),))))
     jams = [(f"unit-{number}", "jam", SPLIT - 1) for number in range(40)]
     whole.feed([event for event in EVENTS if event[2] < SPLIT - 1] + jams, SPLIT)
+    whole.feed([(f"unit-{number}", "tick", SPLIT - 1) for number in range(8)], SPLIT)
     saved, parts = (
         {"shard": state_of(whole.shards[0]), "position": 1},
-        Running(whole.store, PARTS, forecast_every="never"),
+        Running(whole.store, PARTS, **OPTIONS),
     )
     for index, shard in enumerate(parts.shards):
         restore(shard, through_bytes(_Part(index, PARTS, index == 0).of(through_bytes(saved), 1))["shard"])
@@ -41,6 +43,17 @@ def test_the_parts_keep_the_bar_the_budget_and_what_a_rule_has_counted(split):
     assert sum(len(state_of(shard.processor.watch.detectors["alert_on"])["recent"]) for shard in parts.shards) == 40
     alerts = parts.feed([(f"unit-{number}", "jam", SPLIT + 1) for number in range(40)], SPLIT + 2).alerts
     assert alerts.filter(kind="alert_on", status="firing").height == 40
+
+
+def test_each_risk_is_scored_once_and_each_late_key_listed_once(split):
+    def totals(running):
+        running.feed([event for event in EVENTS if event[2] >= SPLIT])
+        sums = [shard.processor.risk_sums[0] for shard in running.shards]
+        late = sum(shard.overview.timeliness.late_keys.height for shard in running.shards)
+        return sum(each["scored"] for each in sums), sum(each["observed"] for each in sums), late
+
+    whole, parts = map(totals, split)
+    assert parts == whole and 0 < whole[1] < whole[0] and whole[2] == 8
 
 
 def test_no_key_seems_to_take_its_turn_sooner_in_a_smaller_shard(split):

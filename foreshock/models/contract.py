@@ -173,6 +173,11 @@ class PointProcess(ABC):
     def fit(cls, log: EventLog, options: FitOptions) -> "PointProcess":
         """Learn from a log with at least one scored event. Some labels may have none."""
 
+    @classmethod
+    def trial(cls, early: EventLog, late: EventLog, options: FitOptions) -> "PointProcess":
+        """A fit of the early part that will only be judged on the late part and refitted, so it may be rough."""
+        return cls.fit(early, options)
+
     def refit(self, log: EventLog, options: FitOptions) -> "PointProcess":
         """Learn from a longer or later log, perhaps with other labels, starting from here if that helps."""
         return self.fit(log, options)
@@ -202,6 +207,10 @@ class PointProcess(ABC):
         No event precedes its row's latest instant. One may share it, when it comes late: it must
         still enter the state, and its scores are not used.
         """
+
+    def recall(self, state: State, batch: Batch, keep: Flags | None = None) -> State:
+        """`advance` for events whose scores are not wanted. Gives the states kept; `keep` marks ends of instants."""
+        return self.advance(state, batch, keep).kept
 
     @abstractmethod
     def intensities(self, state: State, times: Ints) -> Floats:

@@ -12,6 +12,8 @@ from foreshock.basics.durations import SECOND
 
 LINKED = " on a linked key"
 """Ends the name of a context label."""
+HELD_OUT = 0.3
+"""The share of a log on which a trial is judged."""
 
 
 class Batch(NamedTuple):

@@ -62,6 +62,15 @@ def test_streaming_in_small_batches_equals_one_batch(model, same):
     assert list(state[:, 0]) == list(TIED.times[TIED.offsets[1:] - 1])
 
 
+def test_recalling_leaves_the_states_that_advancing_does(model, same):
+    stream = TIED.batch.take(np.lexsort((TIED.rows, TIED.times)))
+    keep, found = stream.instant_ends() & (np.arange(len(stream.rows)) % 5 == 0), []
+    for move in model.recall, lambda *given: model.advance(*given).kept:
+        kept = move(state := model.new_state(TIED.sequences), stream, keep)
+        found.append(model.intensities(both := np.vstack([kept, state]), both[:, 0] + SECOND))
+    same(*found)
+
+
 def test_events_at_one_instant_do_not_see_each_other(model):
     order = np.lexsort((-TIED.labels, TIED.times, TIED.rows))
     assert (order != np.arange(len(order))).any()

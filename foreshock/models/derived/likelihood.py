@@ -30,7 +30,7 @@ class Likelihood:
 def likelihood(model: PointProcess, log: EventLog) -> Likelihood:
     """Score a log whose label codes are the model's."""
     state = model.new_state(log.sequences)
-    model.advance(state, log.batch.take(~log.observed))
+    model.recall(state, log.batch.take(~log.observed))
     unobserved = model.integral(state, log.starts)
     observed = log.batch.take(log.observed)
     scores = model.advance(state, observed)

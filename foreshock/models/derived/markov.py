@@ -63,7 +63,7 @@ def sample_forecasts(model: PointProcess, log: EventLog, most: int) -> tuple[Int
     chosen = np.sort(np.random.default_rng(0).permutation(len(before))[:most])
     instants, places = np.unique(before[chosen], return_inverse=True)
     keep = np.isin(np.arange(len(log.times)), instants)
-    kept = model.advance(model.new_state(log.sequences), log.batch, keep).kept
+    kept = model.recall(model.new_state(log.sequences), log.batch, keep)
     forecast = model.forecast(kept, np.ones(len(kept)), 1)
     return before[chosen], Forecast._make(column[places] for column in forecast), following[chosen]
 

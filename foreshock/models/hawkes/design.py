@@ -18,6 +18,8 @@ from foreshock.models.log import EventLog
 
 _SCALE_RATIO = 3
 MOST_SCALES = 14
+MOST_EVENTS = 10_000
+"""Of one label. With these, its weights are within about a thousandth of a nat an event of the best."""
 NEGLIGIBLE = 1e-30
 """Less mass than this is none: subnormal floats are very slow."""
 
@@ -66,8 +68,7 @@ class Design:
     log: EventLog
     scales: Floats
     stages: Ints
-    most_events: int = 10_000
-    """Of one label. With these, its weights are within about a thousandth of a nat an event of the best."""
+    most_events: int = MOST_EVENTS
 
     @property
     def kernels(self) -> int:

@@ -12,7 +12,7 @@ from foreshock.basics.errors import ForeshockError, InputError
 from foreshock.models.clocks.calendar import Zone
 from foreshock.models.clocks.weekly import HOURS, WeeklyShapes
 from foreshock.models.contract import FitOptions
-from foreshock.models.hawkes.design import MOST_SCALES, Design, time_scales
+from foreshock.models.hawkes.design import MOST_EVENTS, MOST_SCALES, Design, time_scales
 from foreshock.models.hawkes.parents import BACKGROUND, Effect, Parents, Selection, evidence_needed, select
 from foreshock.models.hawkes.penalties import lower_rank, stabilise
 from foreshock.models.hawkes.solver import one_blas_thread
@@ -74,10 +74,10 @@ def _amount(options: FitOptions, name: str) -> float | None:
 
 
 @one_blas_thread()
-def learn(log: EventLog, options: FitOptions, stages: tuple[int, ...]) -> Parameters:
+def learn(log: EventLog, options: FitOptions, stages: tuple[int, ...], most_events: int = MOST_EVENTS) -> Parameters:
     tuning, search = Tuning.of(log, options), Search(log, options)
-    plain = Design(log, tuning.scales, np.array([0]))
-    design = Design(log, tuning.scales, np.array(stages)) if stages != (0,) else plain
+    plain = Design(log, tuning.scales, np.array([0]), most_events)
+    design = Design(log, tuning.scales, np.array(stages), most_events) if stages != (0,) else plain
     cycles = WeeklyShapes(log, search.zone) if log.dated else None
 
     def fit_label(target: LabelSearch) -> tuple[Parents, float, Floats]:

@@ -32,6 +32,8 @@ from foreshock.models.tallying import NO_FLAGS, NO_TALLYING, Tallying
 _PRIOR_EVENTS = 0.5
 _LEAST_RATIO = 1.1
 _MOST_CAUSES = 3
+_TRIAL_EVENTS = 2_000
+"""Of one label."""
 
 
 class Hawkes(AdaptiveModel):
@@ -61,6 +63,10 @@ class Hawkes(AdaptiveModel):
     @classmethod
     def fit(cls, log: EventLog, options: FitOptions) -> Self:
         return cls(Basis.of(log), learn(log, options, cls.stages), options.timezone)
+
+    @classmethod
+    def trial(cls, early: EventLog, late: EventLog, options: FitOptions) -> Self:
+        return cls(Basis.of(early), learn(early, options, cls.stages, _TRIAL_EVENTS), options.timezone)
 
     def to_parts(self) -> Parts:
         return Parts({"timezone": self._timezone}, self._learned._asdict())

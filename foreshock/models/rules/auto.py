@@ -4,18 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
+from foreshock.basics.compiled import Ints
 from foreshock.basics.errors import InputError
-from foreshock.basics.progress import SILENT
 from foreshock.models.contract import FitOptions, PointProcess
 from foreshock.models.derived.likelihood import Likelihood, likelihood
-from foreshock.models.log import EventLog
+from foreshock.models.log import HELD_OUT, EventLog
 from foreshock.models.registry import is_available, model_class
 from foreshock.models.rules.model import RuleModel
 from foreshock.models.rules.pcim import Pcim, grow_rules
+from foreshock.models.search.trees import Rule, recoded
 
 _CLEAR_GAIN = 3.0
 """Nats over the held-out events."""
-_HELD_OUT, _PARTS = 0.25, 8
+_NEAR, _MANY_CHANGES = 0.025, 100
+"""Trees that lead by fewer nats an event do not serve if the clock changes their rates so often in a wait.
+Their forecasts would cost ten times as much."""
+_PARTS = 8
 _FEWEST_EVENTS, _MOST_EVENTS = 300, 200_000
 """A smaller log has too little to hold out; of a larger one, only a part is compared on."""
 _MOST_LABELS = 12
@@ -31,28 +35,39 @@ class Auto(RuleModel):
 
     @classmethod
     def fit(cls, log: EventLog, options: FitOptions) -> PointProcess:
-        if len(log.names) > RuleModel.max_labels:
-            return _fit_lantern(log, options)
-        if (parts := _parts_to_compare_on(log)) is None:
+        if len(log.names) <= RuleModel.max_labels and _comparable(*(parts := log.split(HELD_OUT))):
+            return cls.trial(*parts, options).refit(log, options)
+        return cls.trial(log, log, options)
+
+    @classmethod
+    def trial(cls, early: EventLog, late: EventLog, options: FitOptions) -> PointProcess:
+        """The family that does better on the late part."""
+        if len(early.names) > RuleModel.max_labels:
+            return _fit_lantern(early, options)
+        rules = grow_rules(early, options)
+        if not _comparable(early, late):
             options.feedback.note(f"There are too few events to compare models on, so {Pcim.name} is used.")
-            return cls.of(log, options, grow_rules(log, options), compared=False)
-        training, held_out = parts
-        # What a candidate has to say of itself matters only if it serves.
-        quietly = replace(options, feedback=replace(options.feedback, note=SILENT.note))
-        trees = Pcim.of(training, quietly, grow_rules(training, quietly))
-        kernels = model_class("hawkes").fit(training, quietly)
+            return cls.of(early, options, rules, compared=False)
+        ranked = _ranked(early)
+        training, held_out = (_commonest(part.sample(_MOST_EVENTS), ranked) for part in (early, late))
+        codes = np.argsort(ranked).tolist()
+        common = [rules[z]._replace(tree=recoded(rules[z].tree, codes), links=()) for z in ranked[: training.own]]
+        trees = Pcim.of(training, options, common + [Rule(0, np.zeros((2, 1)))] * training.context)
+        kernels = model_class("hawkes").trial(training, held_out, options)
         fits = {model.name: likelihood(model, held_out) for model in (trees, kernels)}
-        chosen = kernels if _clearly_better(fits[kernels.name], fits[trees.name], held_out) else trees
+        ours, theirs = fits[kernels.name], fits[trees.name]
+        cheaper = ours.per_event > theirs.per_event - _NEAR and trees.clock_changes_in_a_wait > _MANY_CHANGES
+        chosen = kernels if cheaper or _clearly_better(ours, theirs, held_out) else trees
         scores = {"poisson": _constant_score(training, held_out)} | {name: fit.total for name, fit in fits.items()}
-        options.feedback.note(_comparison(scores, int(held_out.counts.sum()), log.own, chosen.name))
-        if chosen is kernels:
-            return kernels.fit(log, options)
-        return cls.of(log, options, grow_rules(log, options, trees), compared=True)
+        options.feedback.note(_comparison(scores, int(held_out.counts.sum()), early.own, chosen.name))
+        if chosen is trees:
+            return cls.of(early, options, rules, compared=True)
+        return kernels if training is early else kernels.trial(early, late, options)
 
     def refit(self, log: EventLog, options: FitOptions) -> PointProcess:
         """The trees grow on from these. If the first log was too small to choose on, the choice is made now."""
         compared = self.to_parts().fields.get("compared", False)
-        if len(log.names) > RuleModel.max_labels or (not compared and _parts_to_compare_on(log)):
+        if len(log.names) > RuleModel.max_labels or (not compared and _comparable(*log.split(HELD_OUT))):
             return self.fit(log, options)
         return self.of(log, options, grow_rules(log, options, self), compared=compared)
 
@@ -68,18 +83,21 @@ def _fit_lantern(log: EventLog, options: FitOptions) -> PointProcess:
     return model_class("lantern").fit(log, options)
 
 
-def _parts_to_compare_on(log: EventLog) -> tuple[EventLog, EventLog] | None:
-    if log.counts.sum() < _FEWEST_EVENTS:
-        return None
-    training, held_out = _commonest(log.sample(_MOST_EVENTS)).split(_HELD_OUT)
-    return (training, held_out) if training.counts.any() and held_out.counts.any() else None
+def _comparable(early: EventLog, late: EventLog) -> bool:
+    sizes = early.counts.sum(), late.counts.sum()
+    return early is not late and min(sizes) > 0 and sum(sizes) >= _FEWEST_EVENTS
 
 
-def _commonest(log: EventLog) -> EventLog:
+def _ranked(log: EventLog) -> Ints:
+    """The labels, with the commonest first where there are too many to compare on all."""
+    own = np.argsort(-log.counts[: log.own], kind="stable") if log.own > _MOST_LABELS else np.arange(log.own)
+    return np.concatenate([own, np.arange(log.own, len(log.names))])
+
+
+def _commonest(log: EventLog, ranked: Ints) -> EventLog:
     """The log in which the rarer labels are context: they can be causes, and are neither learned nor scored."""
     if log.own <= _MOST_LABELS:
         return log
-    ranked = np.r_[np.argsort(-log.counts[: log.own], kind="stable"), np.arange(log.own, len(log.names))]
     labels = np.argsort(ranked)[log.labels]
     # Only the events of an instant change places.
     labels = labels[np.argsort(log.batch.instant_starts() * len(ranked) + labels, kind="stable")]
@@ -106,4 +124,6 @@ def _comparison(scores: dict[str, float], events: int, labels: int, chosen: str)
         lines.append(
             "The score of hawkes was passed over, since its lead is slight, or does not hold for most of the time."
         )
+    elif scores["pcim"] > scores[chosen]:
+        lines.append("The score of pcim was passed over, since its lead is slight and its forecasts would be slow.")
     return "\n".join(lines)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from foreshock.basics.compiled import Flags, Floats, Ints, plain
 from foreshock.basics.durations import NEVER, SECOND, describe_duration
 from foreshock.models.causes import Cause, Edge, Explanation
-from foreshock.models.clocks.calendar import Zone, zone_table
+from foreshock.models.clocks.calendar import WEEK, Zone, zone_table
 from foreshock.models.contract import (
     NO_RATE,
     QUANTILE_LEVELS,
@@ -26,20 +26,18 @@ from foreshock.models.contract import (
 )
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.rules import forecasting, scoring
-from foreshock.models.rules.capacity import choose_capacity
+from foreshock.models.rules.capacity import choose_capacity, recall
 from foreshock.models.rules.explaining import MOST_CAUSES, find_causes
 from foreshock.models.rules.forest import lay_out, rates_of
 from foreshock.models.rules.phrases import describe, describe_any
 from foreshock.models.search.history import new_history, row_width
+from foreshock.models.search.phases import cut_week
 from foreshock.models.search.rates import smoothed
 from foreshock.models.search.trees import (
     CLOCK,
-    COUNT,
     KIND,
     LABEL,
-    LATEST,
     LEAF,
-    RECENT,
     Condition,
     Link,
     Rule,
@@ -47,6 +45,7 @@ from foreshock.models.search.trees import (
     Tree,
     flatten,
     path_to,
+    recoded,
 )
 from foreshock.models.tallying import NO_FLAGS, NO_TALLYING, Tallying
 
@@ -92,19 +91,20 @@ class RuleModel(AdaptiveModel):
     def trees_for(self, names: Sequence[str]) -> list[Tree]:
         """Each label's tests of events, in the codes of another vocabulary, as far as that has their labels."""
         nodes, codes = self._forest.nodes.tolist(), {name: code for code, name in enumerate(names)}
-        recoded = [codes.get(name, -1) for name in self.basis.names]
+        theirs = [codes.get(name, -1) for name in self.basis.names]
 
         def tree(node: int) -> Tree:
-            kind, label, other, low, high, yes, no = nodes[node]
-            if kind in (LEAF, CLOCK):
-                return 0
-            if kind != RECENT:
-                label, other = recoded[label], other if kind in (COUNT, LATEST) else recoded[other]
-            known = kind == RECENT or min(label, other) >= 0
-            return Split(Condition(kind, label, other, low, high), tree(yes), tree(no)) if known else tree(no)
+            *test, yes, no = nodes[node]
+            return 0 if test[KIND] in (LEAF, CLOCK) else Split(Condition(*test), tree(yes), tree(no))
 
         trees = dict(zip(self.basis.names, map(tree, self._forest.roots.tolist()), strict=False))
-        return [trees.get(name, 0) for name in names]
+        return [recoded(trees.get(name, 0), theirs) for name in names]
+
+    @property
+    def clock_changes_in_a_wait(self) -> float:
+        """How often some rate follows the clock between two events of a key, on average. A forecast stops at each."""
+        slots = cut_week(self._parts.arrays["nodes"])[0]
+        return np.count_nonzero(np.diff(slots[:, 0])) * self.basis.mean_gap * SECOND / WEEK
 
     def to_parts(self) -> Parts:
         return self._parts
@@ -124,6 +124,12 @@ class RuleModel(AdaptiveModel):
         scores, kept = np.empty((3, len(batch.rows))), np.zeros((np.count_nonzero(keep), self.width), np.int64)
         scoring.advance(self._walk(), state, batch.plain(), keep, tallying, scores=scores, kept=kept)
         return Scores(scores[0], scores[1], scores[2], kept)
+
+    def recall(self, state: State, batch: Batch, keep: Flags | None = None) -> State:
+        keep, history = NO_FLAGS if keep is None else plain(keep), new_history(self._capacity, self.basis.unknown)
+        kept = np.zeros((np.count_nonzero(keep), self.width), np.int64)
+        recall(history, self._forest.needs, state, batch.plain(), keep, kept)
+        return kept
 
     def intensities(self, state: State, times: Ints) -> Floats:
         return self._look_ahead(state, times - 1, times, labels=self.basis.unknown + 1)[1]

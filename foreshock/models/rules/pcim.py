@@ -12,8 +12,8 @@ from foreshock.basics.compiled import Ints
 from foreshock.models.contract import FitOptions, PointProcess
 from foreshock.models.log import EventLog
 from foreshock.models.rules.model import RuleModel
-from foreshock.models.search.cutting import BIN, GAIN, Cut, Tally
-from foreshock.models.search.regions import NO_SCALES
+from foreshock.models.search.cutting import BIN, GAIN, SAMPLE, Cut, Tally
+from foreshock.models.search.regions import Ages
 from foreshock.models.search.search import LabelSearch, Search
 from foreshock.models.search.trees import (
     COUNT,
@@ -36,8 +36,8 @@ _PRIOR_EVENTS = 0.05
 _FULL_SCREENS = (0, 1, 3, 6)
 """The depths at which every age is tried. In between, only the `_KEPT_AGES` that did best in the leaf above are."""
 _KEPT_AGES = 12
-_FINALISTS = 2
-"""Of the ages that were ranked on a sample, this many are tried on the whole leaf."""
+_FINALISTS, _CLOSE = 2, 0.6
+"""Of the ages that were ranked on a sample, this many are tried on the whole leaf, if they near the best one's gain."""
 _MOST_LABELS_FOR_RECENT = 100
 """A test of any event activates its tree at every event, which costs too much in a large vocabulary."""
 _SKETCH_LEAVES = 4
@@ -217,21 +217,20 @@ class _Growth:
 
     def _force(self, cause: int) -> None:
         """Split by a cause in the leaf where it gains most, however little that is."""
-        offers = [(leaf, self._exact(leaf, [Condition(COUNT, cause)], -1)) for leaf in self.root.leaves()]
+        offers = [(leaf, self._exact(leaf, [Condition(COUNT, cause)], forced=True)) for leaf in self.root.leaves()]
         leaf, offer = max(((leaf, offer) for leaf, offer in offers if offer), key=lambda pair: pair[1].gain)
         self._split(leaf, offer)
 
     def _best_offer(self, leaf: _Node) -> _Offer | None:
         if len(leaf.path) >= _MOST_DEPTH or leaf.tally[0] < _FEWEST_EVENTS:
             return None
-        least = self._search.parent_cost / 2
         known = None
         if isinstance(leaf.start, Split) and self._fits_here(subject := leaf.start.condition._replace(high=0), leaf):
             if leaf.path and self._pays(known := self._offer(self._cutter.cut(leaf.region, leaf.start.condition))):
                 return known
-            known = self._exact(leaf, [subject], least)
-        offers = [self._exact(leaf, self._finalists(leaf), least)]
-        offers += [self._exact(leaf, [test], least) for test in _order_tests(leaf.path)]
+            known = self._exact(leaf, [subject])
+        offers = [self._exact(leaf, self._finalists(leaf))]
+        offers += [self._exact(leaf, [test]) for test in _order_tests(leaf.path)]
         best = max(filter(self._pays, offers), key=_gain, default=None)
         if self._pays(known) and _gain(known) >= _STILL_BEST * _gain(best):
             return known
@@ -247,13 +246,14 @@ class _Growth:
             subjects = list(dict.fromkeys(leaf.promising + self._familiar[:_KEPT_AGES]))
         if len(self._causes) >= self._most:
             subjects = list(filter(self._allows, subjects))
-        (sample, scales), ages = self._cutter.sample(leaf.region), self._ages
-        found, _ = self._cutter.screen(sample, scales, ages._replace(rows=ages.rows[[self._rows[s] for s in subjects]]))
+        times, limits, rows = self._ages
+        found = self._cutter.rank(leaf.region, Ages(times, limits, rows[[self._rows[s] for s in subjects]]))
         ranked = np.argsort(-found[:, GAIN], kind="stable")[:_KEPT_AGES].tolist()
         leaf.promising = [subjects[row] for row in ranked]
         leaf.screened = list(zip(leaf.promising, found[ranked].tolist(), strict=True))
-        hopeful = ranked[: _FINALISTS if len(scales) else 1]
-        return [subjects[row] for row in reversed(hopeful) if found[row, GAIN] > self._search.parent_cost / 2]
+        hopeful = leaf.screened[: _FINALISTS if len(leaf.region) > SAMPLE else 1]
+        least = max(self._search.parent_cost / 2, _CLOSE * found[:, GAIN].max(initial=0))
+        return [subject for subject, each in reversed(hopeful) if each[GAIN] > least]
 
     def _rejected(self, leaf: _Node, cause: int, found: list[float]) -> Link:
         gain, place, events, exposure = found
@@ -261,27 +261,30 @@ class _Growth:
         evidence = min(gain, self._search.parent_cost) - self._search.cell_cost
         return Link(cause, evidence, False, self._cutter.window(place), ratio)
 
-    def _exact(self, leaf: _Node, subjects: Sequence[Condition], least: float) -> _Offer | None:
-        """The best split of the whole leaf by one of these, if it gains more than `least`. The likeliest comes last."""
-        cutter, best = self._cutter, None
+    def _exact(self, leaf: _Node, subjects: Sequence[Condition], forced: bool = False) -> _Offer | None:
+        """The best split of the whole leaf by one of these, if it may pay or is forced. The likeliest comes last."""
+        cutter, best, least = self._cutter, None, -1 if forced else self._search.parent_cost / 2
         for subject in subjects:
-            found, pieces = cutter.screen(leaf.region, NO_SCALES, cutter.ages(subject))
-            if found[0, GAIN] > least:
-                least, best = found[0, GAIN], subject
+            found, pieces = cutter.screen(leaf.region, leaf.tally, subject)
+            if found[GAIN] > least:
+                least, best = found[GAIN], subject
         if best is None:
             return None
         if best is not subjects[-1]:
-            found, pieces = cutter.screen(leaf.region, NO_SCALES, cutter.ages(best))
+            found, pieces = cutter.screen(leaf.region, leaf.tally, best)
         if best.kind == LAST_BEFORE:
             return self._offer(cutter.cut(leaf.region, best._replace(high=EVER), pieces.table))
         narrowest, search = best.low // cutter.axis.tick + cutter.axis.resolution, self._search
-        window, gain, _, peak, peak_gain = cutter.best_window(
-            pieces, found[0, BIN], leaf.tally, narrowest, search.cell_cost
+        window, gain, inside, peak, peak_gain = cutter.best_window(
+            pieces, found[BIN], leaf.tally, narrowest, search.cell_cost
         )
         if peak_gain - 2 * search.parent_cost > max(gain, search.parent_cost) and len(leaf.path) + 1 < _MOST_DEPTH:
             offer = self._offer(cutter.cut(leaf.region, best._replace(high=peak), pieces.table))
             return offer._replace(ahead=peak_gain - offer.gain)
-        return self._offer(cutter.cut(leaf.region, best._replace(high=window), pieces.table))
+        test, outside = best._replace(high=window), (leaf.tally[0] - inside[0], max(leaf.tally[1] - inside[1], 0))
+        if forced or self._likely(test, inside, outside, gain):
+            return self._offer(cutter.cut(leaf.region, test, pieces.table))
+        return None
 
     def _offer(self, cut: Cut) -> _Offer:
         yes, no = self._cutter.tally(cut.yes), self._cutter.tally(cut.no)
@@ -303,12 +306,15 @@ class _Growth:
     def _pays(self, offer: _Offer | None) -> bool:
         if offer is None:
             return False
-        whole = offer.yes[0] + offer.no[0], offer.yes[1] + offer.no[1]
+        return self._likely(offer.cut.test, offer.yes, offer.no, _gain(offer), offer.ahead > 0) and self._recurs(offer)
+
+    def _likely(self, test: Condition, yes: Tally, no: Tally, gain: float, more_ahead: bool = False) -> bool:
+        whole = yes[0] + no[0], yes[1] + no[1]
         alpha, beta, log_kappa = _PRIOR_EVENTS, _PRIOR_EVENTS * whole[1] / whole[0], -self._search.parent_cost
-        yes, no, unsplit = (leaf_score(*tally, alpha, beta, log_kappa) for tally in (offer.yes, offer.no, whole))
-        if offer.cut.test.label not in self._causes and _gain(offer) <= self._search.cell_cost - log_kappa:
+        if test.label not in self._causes and gain <= self._search.cell_cost - log_kappa:
             return False  # An edge needs as much evidence here as in every other model.
-        return (yes + no > unsplit or offer.ahead > 0) and self._recurs(offer)
+        inside, outside, unsplit = (leaf_score(*tally, alpha, beta, log_kappa) for tally in (yes, no, whole))
+        return more_ahead or inside + outside > unsplit
 
     def _recurs(self, offer: _Offer) -> bool:
         """One incident across a fleet is one observation, which any long window can fence off by its date."""
@@ -316,7 +322,7 @@ class _Growth:
             return True
         busier = offer.yes[0] * offer.no[1] > offer.no[0] * offer.yes[1]
         region, (events, _) = (offer.cut.yes, offer.yes) if busier else (offer.cut.no, offer.no)
-        episodes = self._cutter.episodes(region, offer.cut.test.high)
+        episodes = self._cutter.episodes(region, offer.cut.test.high, _MANY_EPISODES)
         return episodes >= _MANY_EPISODES or _gain(offer) * episodes > self._search.parent_cost * events
 
     def _split(self, leaf: _Node, offer: _Offer) -> list[_Node]:

@@ -1,5 +1,6 @@
 """A log's sequences laid end to end, so that any stretch of any key's time is one interval of integers."""
 
+import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,8 @@ from foreshock.basics.compiled import Ints
 from foreshock.basics.durations import FOREVER
 from foreshock.models.clocks.calendar import Zone
 from foreshock.models.log import EventLog
-from foreshock.models.search.regions import FROM, HITS, TO, Ages
+from foreshock.models.search.regions import FROM, HITS, MOST_PARTS, NO_PIECES, TO, Ages, Pieces
+from foreshock.models.search.timeline import bin_windows
 from foreshock.models.search.trees import LATEST, RECENT, Condition
 
 
@@ -22,6 +24,8 @@ class Axis:
             self.tick *= 10
         self.span = int(log.ends.max() - log.starts.min()) // self.tick
         self.resolution = max(log.resolution // self.tick, 1)
+        self.windows = bin_windows(self.resolution)
+        self._scratch = threading.local()
         lengths = log.ends // self.tick - firsts // self.tick + 1
         self._moves = np.cumsum(lengths) - lengths - firsts // self.tick
         self._observed = self._observed_time(zone)
@@ -62,6 +66,14 @@ class Axis:
         times = self._times[run]
         overtaken = others[np.searchsorted(others, times, "right" if earlier < later else "left")]
         return Ages(times, np.minimum(self._limits[run], overtaken), np.array([[0, len(times), 0, 0]]))
+
+    def room(self, region: Ints) -> Pieces:
+        """Scratch space for laying a region over any age. A thread reuses its own, since fresh memory is slow."""
+        needed, own = MOST_PARTS * (len(region) + self.events + 1), vars(self._scratch)
+        if needed > len(own.get("room", NO_PIECES).lags):
+            own["room"] = Pieces.room_for(2 * needed)
+        room: Pieces = own["room"]
+        return room
 
     def _row(self, subject: Condition) -> tuple[int, int, int, int]:
         labels = len(self._log.names) + 1

@@ -25,7 +25,9 @@ def smoothed(counts: Floats, seconds: Floats, means: Floats | float) -> Floats:
     shift = np.minimum(_PRIOR_VARIANCE * counts, np.log(np.maximum(counts / np.maximum(expected, 1e-100), 1)))
     for _ in range(30):
         fitted = expected * np.exp(shift)
-        shift = shift + (counts - fitted - shift / _PRIOR_VARIANCE) / (fitted + 1 / _PRIOR_VARIANCE)
+        shift = shift + (step := (counts - fitted - shift / _PRIOR_VARIANCE) / (fitted + 1 / _PRIOR_VARIANCE))
+        if np.abs(step).max(initial=0) < 1e-9:
+            break
     rates: Floats = means * np.exp(shift)
     return rates
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from foreshock.basics.compiled import Floats, Ints, kernel, step
-from foreshock.basics.durations import HOUR
+from foreshock.basics.durations import FOREVER, HOUR
 from foreshock.models.clocks.calendar import WEEK
 from foreshock.models.search.phases import WEEK_SLOTS, mean_over
-from foreshock.models.search.timeline import BINS, ENDING, OLDEST, SEGMENT, YOUNGEST, age_bin, cell_fit
+from foreshock.models.search.timeline import ENDING, OLDEST, SEGMENT, YOUNGEST, age_bin, cell_fit
 from foreshock.models.search.trees import SLOT
 
 # HITS counts the label's events at the segment's end. A position plus SHIFT is local time, in ticks.
@@ -40,6 +40,8 @@ class Cycle(NamedTuple):
     sums: Floats
     """Of the weights of the week's slots before each. Empty where every weight is one."""
     tick: int
+    resolution: int
+    """The clock's step, in ticks."""
 
 
 class Pieces(NamedTuple):
@@ -47,6 +49,21 @@ class Pieces(NamedTuple):
 
     table: Ints
     weights: Floats
+    lags: Ints
+    """The ages at which the label's events came."""
+
+    @classmethod
+    def room_for(cls, size: int) -> "Pieces":
+        return cls(np.empty((size, 5), np.int64), np.empty(size), np.empty(size, np.int64))
+
+
+NO_PIECES = Pieces.room_for(0)
+
+
+@step
+def _at(index: int) -> np.uint64:
+    """An index that needs no test for counting from the end."""
+    return np.uint64(index)
 
 
 @step
@@ -59,43 +76,13 @@ def _mean_weight(cycle: Cycle, start: int, length: int) -> float:
 def _last_up_to(times: Ints, low: int, end: int, time: int) -> int:
     """Of the events from `low` on, or else `low`. It gallops, since the answer is mostly near."""
     stride = 1
-    while low + stride < end and times[low + stride] <= time:
-        low, stride = low + stride, 2 * stride
+    while low + stride < end and times[_at(low + stride)] <= time:
+        low, stride = low + stride, 4 * stride
     while stride > 1:
         stride >>= 1
-        if low + stride < end and times[low + stride] <= time:
-            low += stride
+        further = min(low + stride, end - 1)
+        low += (further - low) * (times[_at(further)] <= time)
     return low
-
-
-@kernel
-def overlay(region: Ints, ages: Ages, row: int, cycle: Cycle, pieces: Pieces) -> int:
-    """Gives the number of pieces. A cycle cuts a young one as its age quadruples, so each age has its own weight."""
-    (times, limits, rows), (table, weights) = ages, pieces
-    first, end, back, lag = rows[row, 0], rows[row, 1], rows[row, 2], rows[row, 3]
-    size, event, cyclic, hour = 0, first + back, len(cycle.sums) > 0, HOUR // cycle.tick
-    for segment in range(len(region) if event < end else 0):
-        start, stop = region[segment, FROM], region[segment, TO]
-        event = _last_up_to(times, event, end, start - lag)
-        while times[event] + lag < stop:
-            following = times[event + 1] + lag if event + 1 < end else stop
-            now, until = max(times[event] + lag, start), min(following, limits[event], stop)
-            origin = times[event - back]
-            # Events of one sequence have one limit.
-            while now < until and limits[event - back] == limits[event]:
-                then, weights[size] = until, 1.0
-                if cyclic:
-                    if now - origin < hour << 2 * (MOST_PARTS - 2):
-                        then = min(until, origin + max(hour, 4 * (now - origin)))
-                    weights[size] = _mean_weight(cycle, now + region[segment, SHIFT], then - now)
-                table[size, SEGMENT], table[size, ORIGIN] = segment, origin
-                table[size, YOUNGEST], table[size, OLDEST] = now - origin, then - origin
-                table[size, ENDING] = region[segment, HITS] if then == stop else 0
-                size, now = size + 1, then
-            if following >= stop:
-                break
-            event += 1
-    return size
 
 
 @kernel
@@ -131,49 +118,91 @@ def thin(region: Ints, sample: Ints, scales: Floats) -> int:
     return size
 
 
+@step
+def _overlay(
+    region: Ints, scales: Floats, ages: Ages, row: int, cycle: Cycle, pieces: Pieces, sums: Floats
+) -> tuple[int, int, int]:
+    """Cut the region into pieces, and add them to the bins of age. Gives how many, how many lags, and the top bin.
+
+    A cycle cuts a young piece as its age quadruples, so each age has its own weight. Exposure up to a window is
+    slope * window + constant, both summed over the bins within it.
+    """
+    (times, limits, rows), (table, weights, lags), ending, top = ages, pieces, 0, -1
+    end, back, lag, per_step = rows[row, 1], rows[row, 2], rows[row, 3], 1 / cycle.resolution
+    size, event, cyclic, hour = 0, rows[row, 0] + back, len(cycle.sums) > 0, HOUR // cycle.tick
+    ahead = times[_at(event)] + lag if event < end else FOREVER
+    for segment in range(len(region)):
+        start, stop = region[segment, FROM], region[segment, TO]
+        if stop <= ahead:
+            continue
+        event, scale = _last_up_to(times, event, end, start - lag), scales[segment] if len(scales) else 1.0
+        while True:
+            following = times[_at(event + 1)] + lag if event + 1 < end else FOREVER
+            origin, limit = times[_at(event - back)], limits[_at(event)]
+            now, until = max(times[_at(event)] + lag, start), min(following, limit, stop)
+            # Events of one sequence have one limit.
+            while now < until and limits[_at(event - back)] == limit:
+                then, weight = until, scale
+                if cyclic:
+                    if now - origin < hour << 2 * (MOST_PARTS - 2):
+                        then = min(until, origin + max(hour, 4 * (now - origin)))
+                    weight *= _mean_weight(cycle, now + region[segment, SHIFT], then - now)
+                young, old, hits = now - origin, then - origin, region[segment, HITS] * (then == stop)
+                oldest = age_bin(old, per_step)
+                first, last, top = _at(age_bin(young, per_step)), _at(oldest), max(top, oldest)
+                sums[first, 1] += weight
+                sums[first, 2] -= weight * young
+                sums[last, 0] += scale * hits
+                sums[last, 1] -= weight
+                sums[last, 2] += weight * old
+                if len(weights):
+                    place = _at(size)
+                    table[place, SEGMENT], table[place, ORIGIN], table[place, ENDING] = segment, origin, hits
+                    table[place, YOUNGEST], table[place, OLDEST], weights[place] = young, old, weight
+                    lags[_at(ending)], ending = old, ending + (hits > 0)
+                size, now = size + 1, then
+            if following >= stop:
+                ahead = following if limit <= stop else 0
+                break
+            event += 1
+    return size, ending, top
+
+
 @kernel
 def screen(
     region: Ints,
     scales: Floats,
     ages: Ages,
     cycle: Cycle,
-    grid: tuple[int, Floats],
+    windows: Floats,
+    totals: tuple[float, float],
     least: int,
     scratch: tuple[Pieces, Floats],
     found: Floats,
-) -> int:
+) -> tuple[int, int]:
     """For each age, find the best bin to split at: its gain, the bin, and the events and exposure up to it.
 
-    No window is below `least`. The scratch space has [BINS + 1, 3] zeros. Gives the number of the last age's pieces.
+    No window is below `least`. The scratch space has [BINS + 1, 3] zeros. Unless the pieces have no room,
+    they are filled in with those of the last age. Gives their number, and that of their lags.
     """
-    (resolution, windows), (pieces, sums), size = grid, scratch, 0
-    (events, exposure), table, per_step = tally(region, scales, cycle), pieces.table, 1 / resolution
-    unsplit = cell_fit(events, exposure, resolution)
+    (events, exposure), (pieces, sums), resolution, size, ending = totals, scratch, cycle.resolution, 0, 0
+    unsplit, rate = cell_fit(events, exposure, resolution), events / exposure
     for row in range(len(found)):
-        size, bottom, top = overlay(region, ages, row, cycle, pieces), BINS, -1
-        # Exposure up to a window is slope * window + constant, both summed over the bins within it.
-        for piece in range(size):
-            young, old = table[piece, YOUNGEST], table[piece, OLDEST]
-            scale = scales[table[piece, SEGMENT]] if len(scales) else 1.0
-            first, last, weight = age_bin(young, per_step), age_bin(old, per_step), scale * pieces.weights[piece]
-            sums[first, 1] += weight
-            sums[first, 2] -= weight * young
-            sums[last, 0] += scale * table[piece, ENDING]
-            sums[last, 1] -= weight
-            sums[last, 2] += weight * old
-            bottom, top = min(bottom, first), max(top, last)
+        size, ending, top = _overlay(region, scales, ages, row, cycle, pieces, sums)
         count, slope, constant = 0.0, 0.0, 0.0
-        for place in range(bottom, top + 1):
+        for place in range(top + 1):
             # Between two events the likelihood is convex in the window, so only their sides can be best.
             beside_event = place == top or sums[place, 0] + sums[place + 1, 0] > 0
             count, slope, constant = count + sums[place, 0], slope + sums[place, 1], constant + sums[place, 2]
             sums[place, 0] = sums[place, 1] = sums[place, 2] = 0.0
             inside = slope * windows[place] + constant
-            if beside_event and windows[place] >= least and 0 < inside < exposure * (1 - 1e-12):
+            # Pearson's statistic is never below the gain, and needs no logarithm.
+            hopeful = (count - rate * inside) ** 2 * exposure > found[row, 0] * rate * inside * (exposure - inside)
+            if beside_event & hopeful and windows[place] >= least and 0 < inside < exposure * (1 - 1e-12):
                 gain = cell_fit(count, inside, resolution) + cell_fit(events - count, exposure - inside, resolution)
                 if gain - unsplit > found[row, 0]:
                     found[row, 0], found[row, 1], found[row, 2], found[row, 3] = gain - unsplit, place, count, inside
-    return size
+    return size, ending
 
 
 @step

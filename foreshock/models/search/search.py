@@ -280,7 +280,7 @@ class LabelSearch:
         if len(causes) > SHORTLIST:
             cutter, ages = self.cutter, self.search.last_events
             self.follow_cycle([cutter.whole])
-            found, _ = cutter.screen(*cutter.sample(cutter.whole), ages._replace(rows=ages.rows[causes]))
+            found = cutter.rank(cutter.whole, ages._replace(rows=ages.rows[causes]))
             causes = causes[np.argsort(-found[:, GAIN], kind="stable")[:SHORTLIST]]
         return sorted({*causes.tolist(), *self.required})
 
@@ -320,8 +320,8 @@ class LabelSearch:
         totals, beyond = cutter.tally(cutter.whole), link.window // cutter.axis.tick + cutter.axis.resolution
         if totals[0] <= self.search.occurrences[link.cause] / 2:
             return link
-        found, pieces = cutter.screen(cutter.whole, region.NO_SCALES, cutter.ages(subject), beyond)
-        longer = cutter.best_window(pieces, found[0, BIN], totals, beyond, self.search.cell_cost)
+        found, pieces = cutter.screen(cutter.whole, totals, subject, beyond)
+        longer = cutter.best_window(pieces, found[BIN], totals, beyond, self.search.cell_cost)
         cut = cutter.cut(cutter.whole, within(link.cause, link.window), pieces.table)
         lull = np.transpose([cutter.tally(cut.yes), cutter.tally(cut.no)])
         inside = np.array(longer.inside)[:, None]

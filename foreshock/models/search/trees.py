@@ -99,6 +99,18 @@ def graft(tree: Tree, leaves: Sequence[Tree], merge: bool = False) -> Tree:
     return yes if merge and yes == no else Split(tree.condition, yes, no)
 
 
+def recoded(tree: Tree, codes: Sequence[int]) -> Tree:
+    """In another vocabulary. A test of a label that has the code -1 there is taken to fail."""
+    if not isinstance(tree, Split):
+        return tree
+    kind, label, other, low, high = tree.condition
+    if kind not in (RECENT, CLOCK):
+        label, other = codes[label], other if kind in (COUNT, LATEST) else codes[other]
+        if min(label, other) < 0:
+            return recoded(tree.no, codes)
+    return Split(Condition(kind, label, other, low, high), recoded(tree.yes, codes), recoded(tree.no, codes))
+
+
 def flatten(trees: Sequence[Tree], first_cells: Sequence[int]) -> tuple[Ints, Ints]:
     """The nodes, each tree's in one run (a node, its YES branch, its NO branch), and the root of each tree."""
     nodes: list[list[int]] = []

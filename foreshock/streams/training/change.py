@@ -59,7 +59,7 @@ def _long_run_deviation(residuals: Floats) -> float:
 
 def _tallies(model: AdaptiveModel, log: EventLog) -> Floats:
     sums, state = new_sums(model.tallies), model.new_state(log.sequences)
-    model.advance(state, log.batch.take(~log.observed))
+    model.recall(state, log.batch.take(~log.observed))
     unobserved = new_sums(model.tallies)
     model.tally_waits(state, log.starts, Tallying(state[:, 0] < log.starts, NEVER, unobserved))
     scored = log.batch.take(log.observed)

@@ -16,7 +16,7 @@ from foreshock.domain.fleet import NO_FLEET, Fleet
 from foreshock.models.contract import FitOptions, PointProcess
 from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.derived.markov import learn_chain
-from foreshock.models.log import EventLog
+from foreshock.models.log import HELD_OUT, EventLog
 from foreshock.models.registry import model_class
 from foreshock.models.tuning import check_names
 from foreshock.settings.parts import TrainingSettings
@@ -33,10 +33,10 @@ from foreshock.streams.training.volume_fitting import outline_volumes
 from foreshock.streams.volumes.profile import BLOCK
 
 FEWEST_EVENTS = 20
-HELD_OUT = 0.3
 _TRIAL_TIME = 0.75
 """The share of `--train-time` for the first of the two fits."""
 _MOST_EDGES = 5_000_000
+_CHECKED_EVENTS = 3_000
 
 
 def train(
@@ -76,11 +76,11 @@ def train(
         early = late = log
     elif whole is not log:
         late = _longer_side(whole, change).split(HELD_OUT)[1]
-    trial, model = _fit_twice(start or model_class(settings.model), early, log, change, options)
+    trial, model = _fit_twice(start or model_class(settings.model), early, late, log, change, options)
 
     feedback.progress("Calibrating alerts", 0)
     held_out = _finite(likelihood(trial, late).per_event, trial)
-    _finite(likelihood(model, late).per_event, model)
+    _finite(likelihood(model, late.sample(_CHECKED_EVENTS)).per_event, model)
     span = int(log.times.min()), int(log.ends.max())
     origin = Origin(int((~log.linked).sum()), *span, settings.ties, held_out, settings.timezone)
     shape, volumes = _prior_shape(trial, _longer_side(log, change)), outline_volumes(alone, options.zone(log), bucket)
@@ -95,18 +95,24 @@ def train(
 
 
 def _fit_twice(
-    start: PointProcess | type[PointProcess], early: EventLog, log: EventLog, change: Change | None, options: FitOptions
+    start: PointProcess | type[PointProcess],
+    early: EventLog,
+    late: EventLog,
+    log: EventLog,
+    change: Change | None,
+    options: FitOptions,
 ) -> tuple[PointProcess, PointProcess]:
     """A trial on the early part, and the model to serve."""
     trial_notes: list[str] = []
     notes: list[str] = []
     first, second = (replace(options, feedback=replace(options.feedback, note=n.append)) for n in (trial_notes, notes))
-    trial = (start.refit if isinstance(start, PointProcess) else start.fit)(early, first.within(_TRIAL_TIME))
+    first = first.within(_TRIAL_TIME)
+    trial = start.refit(early, first) if isinstance(start, PointProcess) else start.trial(early, late, first)
     second = second.within((1 - _TRIAL_TIME) / (1 if change is None else 2))
     model = trial.refit(log, second)
     if model.name != trial.name:
         # With more events `auto` chose another family, and the held-out figures must be of the one that serves.
-        trial = model.fit(early, first.within(_TRIAL_TIME))
+        trial = model.trial(early, late, first)
     # What was said of the trial may not hold for the model that serves.
     for note in notes or trial_notes:
         options.feedback.note(note)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -75,10 +77,20 @@ def test_many_labels_are_compared_on_the_commonest_with_the_rest_as_causes(monke
 
 
 def test_a_long_log_is_compared_on_a_part(monkeypatch):
-    monkeypatch.setattr(auto, "_MOST_EVENTS", 2_000)
+    monkeypatch.setattr(auto, "_MOST_EVENTS", 500)
     model, said = fit_aloud(log := world(ordered))
-    assert "on 500 held-out events" in said
+    assert re.search("on (499|500) held-out events", said)
     assert model.basis.counts.sum() == log.counts.sum() > 5_000
+
+
+@pytest.mark.parametrize(("days_apart", "name"), [(0.2, "auto"), (100, "hawkes")])
+def test_a_near_tie_goes_to_hawkes_only_where_trees_would_forecast_slowly(monkeypatch, days_apart, name):
+    """A working day, which the trees fit a little better."""
+    monkeypatch.setattr(auto, "_NEAR", 0.5)
+    rng = np.random.default_rng(0)
+    days, hours = rng.integers(200 * days_apart, size=4_000), rng.choice([*range(24), *[*range(9, 17)] * 3], 4_000)
+    seconds = (days * 24 + hours + 0.5 + rng.random(4_000)) * 3_600
+    assert fit("auto", to_log([(n % 20, "job", t) for n, t in enumerate(seconds // 1)], dated=True)).name == name
 
 
 THOUSANDS = to_log([(n // 10, f"host{n % 2_100}", n) for n in range(4_200)], open_ended=False)

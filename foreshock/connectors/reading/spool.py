@@ -9,17 +9,16 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from foreshock.basics.errors import ForeshockError
+from foreshock.basics.memory import usable_memory
 from foreshock.domain.events import joined
 
 BLOCK_ROWS = 2**15
 RUN_BLOCKS = 32
 """Blocks that are sorted together in memory."""
-_KEPT_IN_MEMORY = 4 * 2**20
+_KEPT_IN_MEMORY = 64 * 2**20
 
-
-class Place(NamedTuple):
-    offset: int
-    size: int
+Place = pl.DataFrame | tuple[int, int]
+"""The frame itself, or its offset and size in the file."""
 
 
 class SpoolBlock(NamedTuple):
@@ -33,23 +32,30 @@ class SpoolBlock(NamedTuple):
 
 
 class Spool:
-    """Frames in a temporary file. It has no name, so not even a killed process leaves it behind."""
+    """The first frames stay in memory. The rest go to a file with no name, which not even a killed process leaves."""
 
     def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_KEPT_IN_MEMORY)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(1)  # noqa: SIM115
+        self._room = float(min(_KEPT_IN_MEMORY, usable_memory() // 64))
 
     def write(self, frame: pl.DataFrame) -> Place:
+        self._room -= frame.estimated_size()
+        if self._room >= 0:
+            return frame.rechunk()
         try:
             offset = self._file.seek(0, os.SEEK_END)
-            return Place(offset, self._file.write(frame.write_ipc_stream(None).getbuffer()))
+            return offset, self._file.write(frame.write_ipc_stream(None).getbuffer())
         except OSError as error:
             raise ForeshockError(
                 f"cannot write a temporary file: {error.strerror}; set TMPDIR to a larger disk"
             ) from None
 
     def read(self, place: Place) -> pl.DataFrame:
-        self._file.seek(place.offset)
-        return pl.read_ipc_stream(self._file.read(place.size))
+        if isinstance(place, pl.DataFrame):
+            return place
+        offset, size = place
+        self._file.seek(offset)
+        return pl.read_ipc_stream(self._file.read(size))
 
     def write_blocks(self, events: pl.DataFrame) -> list[SpoolBlock]:
         if not events["time"].is_sorted():

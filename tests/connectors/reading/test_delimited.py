@@ -3,6 +3,8 @@ import csv
 import gzip
 import io
 import lzma
+import re
+from itertools import product
 from unittest.mock import patch
 
 import pytest
@@ -12,6 +14,7 @@ from hypothesis import strategies as st
 from foreshock.basics.errors import InputError
 from foreshock.connectors.reading import limits
 from foreshock.connectors.reading.formats import lines
+from foreshock.connectors.reading.formats.delimited import is_plainly_quoted
 
 CLEAN = "key,label,time\n007,NA,1\n7,Größe,2.5\nm 2,null,3\n"
 EVENTS = [("007", "NA", 10**9), ("7", "Größe", 25 * 10**8), ("m 2", "null", 3 * 10**9)]
@@ -131,3 +134,9 @@ def test_no_good_row_is_lost_to_the_noise_after_it(read, noise):
 
 def test_padding_is_no_part_of_a_name(read):
     assert read("key,label,time\n 7 \0\0,a b\0,1\n7,a b,1\n").events == [("7", "a b", 10**9)] * 2
+
+
+def test_plain_quoting_is_told_from_any_other():
+    plain = re.compile(r'(?:(?:"(?:[^"\n]|"")*"|[^"\n,]*)[,\n])*')
+    for text in ("".join(signs) + "\n" for size in range(7) for signs in product('",\na', repeat=size)):
+        assert is_plainly_quoted(text.encode(), ",") == bool(plain.fullmatch(text)), text

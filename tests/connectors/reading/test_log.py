@@ -30,7 +30,7 @@ def test_the_log_is_sorted_with_ties_in_row_order(tmp_path_factory, times, order
     expected = sorted((("m", str(row), time * SECOND) for row, time in enumerate(times)), key=lambda event: event[2])
     with (
         patch.object(lines, "STRETCH", 60),
-        patch.multiple(spool, BLOCK_ROWS=3, RUN_BLOCKS=4),
+        patch.multiple(spool, BLOCK_ROWS=3, RUN_BLOCKS=4, _KEPT_IN_MEMORY=200),
         open_log([str(path)], make_settings()) as log,
     ):
         assert [row for start in range(0, log.count, step) for row in log.slice(start, step).rows()] == expected
@@ -42,6 +42,7 @@ def test_what_waits_on_disk_has_no_name_to_be_left_behind(tmp_path, monkeypatch)
     (tmp_path / "log.csv").write_text(table(range(150_000)))
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    monkeypatch.setattr(spool, "_KEPT_IN_MEMORY", 0)
     with open_log([str(tmp_path / "log.csv")], make_settings()) as log:
         assert log.slice(149_999, 1).rows() == [("m", "149999", 149_999 * SECOND)]
         assert not list(scratch.iterdir())

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from foreshock.basics.errors import InputError
@@ -38,30 +39,23 @@ class Delimited:
     description: str
 
     def parse(self, text: str, first_line: int, wanted: list[str], final: bool) -> tuple[Rows, int, str]:
-        if not has_long_line(text) and self._is_plainly_quoted(text):
-            rows = self._parse_in_bulk(text, first_line, wanted)
+        if not has_long_line(text) and is_plainly_quoted(data := text.encode(), self.separator):
+            rows = self._parse_in_bulk(data, first_line, wanted)
             return rows, len(rows.positions), ""
         lines = _split(text)
         records = list(_records(lines, self.separator, final))
         taken = records[-1].end if records else 0
         return self._gather(records, lines, first_line, wanted), taken, "".join(lines[taken:])
 
-    def _is_plainly_quoted(self, text: str) -> bool:
-        """Whether each line is a row, and quotes only enclose whole fields. Polars reads nothing else reliably."""
-        if '"' not in text:
-            return True
-        mark = f"\\x{ord(self.separator):02x}"
-        return bool(pl.Series([text]).str.contains(rf'\A(?:(?:"(?:[^"\n]|"")*"|[^"\n{mark}]*)[{mark}\n])*\z')[0])
-
-    def _parse_in_bulk(self, text: str, first_line: int, wanted: list[str]) -> Rows:
+    def _parse_in_bulk(self, data: bytes, first_line: int, wanted: list[str]) -> Rows:
         # One column more than the header has shows the rows that have too many fields.
         width, places = len(self.columns), [self.columns.index(name) for name in wanted]
         names = [str(place) for place in range(width + 1)]
         table = (
             pl.scan_csv(
-                f"{self.separator.join(names)}\n{text}".encode(),
+                f"{self.separator.join(names)}\n".encode() + data,
                 separator=self.separator,
-                quote_char='"' if '"' in text else None,
+                quote_char='"' if b'"' in data else None,
                 infer_schema=False,
                 truncate_ragged_lines=True,
             )
@@ -72,8 +66,8 @@ class Delimited:
         overlong = [] if extra.null_count() == len(extra) else (extra.str.strip_chars() != "").arg_true().to_list()
 
         def raw(indices: list[int]) -> list[str | None]:
-            lines = text.split("\n")
-            return [self._unless_blank(lines[index]) for index in indices]
+            lines = data.split(b"\n")
+            return [self._unless_blank(lines[index].decode()) for index in indices]
 
         positions = range(first_line, first_line + len(table))
         return Rows(dict(zip(wanted, fields, strict=True)), positions, raw, dict.fromkeys(overlong, self._too_wide))
@@ -104,6 +98,19 @@ class Delimited:
         return (
             f"the row has more fields than the header's {len(self.columns)}; quote text that holds {self.separator!r}"
         )
+
+
+def is_plainly_quoted(data: bytes, separator: str) -> bool:
+    """Whether each line is a row, and quotes only enclose whole fields. Polars reads nothing else reliably."""
+    if b'"' not in data:
+        return True
+    codes = np.frombuffer(data, np.uint8)
+    quotes, breaks = np.flatnonzero(codes == ord('"')), np.flatnonzero(codes == ord("\n"))
+    if not data.endswith(b"\n") or (quotes.searchsorted(breaks) % 2).any():
+        return False
+    # A doubled quote closes a stretch and opens the next. Before the first byte stands the last, a line feed.
+    beside = np.r_[codes[quotes[::2] - 1], codes[quotes[1::2] + 1]]
+    return not beside.tobytes().translate(None, f'{separator}"\n'.encode())
 
 
 def recognise_delimited(text: str, layout: Layout) -> Delimited:

@@ -1,9 +1,10 @@
 """The whole `foreshock run` process with a saved pgem model, beside River's HalfSpaceTrees.
 
-python -m benchmarks.scoring [speed] [scaling] [archiving] [pauses]
+python -m benchmarks.scoring [speed] [cores] [scaling] [archiving] [pauses]
 """
 
 import json
+import os
 import shutil
 import tempfile
 from functools import partial
@@ -73,8 +74,25 @@ def speed(folder):
     )
     report("Alerts only", EVENTS / alerts, "River", EVENTS / river)
     report("With a forecast for each event", EVENTS / forecasts, "River", EVENTS / river)
-    one, two = least(lambda: run(*job, *QUIET).wall_seconds, lambda: run(*job, *QUIET, "--shards", 2).wall_seconds)
-    report("Two shards", EVENTS / two, "one", EVENTS / one, "events a second")
+
+
+def cores(folder):
+    """By the wall clock, so the machine must be idle."""
+    job, usable = (folder, *workload(folder)), os.sched_getaffinity(0)
+
+    def wall(count, *options):
+        os.sched_setaffinity(0, sorted(usable)[:count])  # The run inherits it.
+        try:
+            return run(*job, *options).wall_seconds
+        finally:
+            os.sched_setaffinity(0, usable)
+
+    for what, options in {"Alerts only": QUIET, "With forecasts": ("--forecast-every", "event")}.items():
+        ways = partial(wall, 1, *options), partial(wall, 2, *options), partial(wall, 2, *options, "--shards", 2)
+        one, two, sharded = (EVENTS / seconds for seconds in least(*ways))
+        report(f"{what}, two cores", two, "one core", one, "events a second")
+        report(f"{what}, two shards on two cores", sharded, "one shard on two cores", two, "events a second")
+        report(f"{what}, two shards on two cores", sharded, "one shard on one core", one, "events a second")
 
 
 def scaling(folder):
@@ -127,7 +145,7 @@ def pauses(folder, keys=100_000):
         print(f"{name} of {keys:,} keys: {cpu_seconds(step)[0]:.2f} CPU-seconds")
 
 
-PARTS = {"speed": speed, "scaling": scaling, "archiving": archiving, "pauses": pauses}
+PARTS = {"speed": speed, "cores": cores, "scaling": scaling, "archiving": archiving, "pauses": pauses}
 
 
 def main():

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
@@ -11,6 +12,8 @@ from foreshock.connectors.sinks.base import Sink
 from foreshock.connectors.store import writing_to
 
 NAMES = ("alerts", "forecasts", "risks", "counts", "situations", "rejected", "late")
+_WORTH_A_THREAD = 5_000
+"""So many records are written while the next events are scored."""
 
 
 class FileSink(Sink):
@@ -23,20 +26,36 @@ class FileSink(Sink):
         self._files = {name: path.open("ab", buffering=0) for name, path in paths.items()}
         for name, file in self._files.items():
             file.truncate(sizes.get(name, 0))
+        self._thread, self._writing = ThreadPoolExecutor(1), dict[str, Future[None]]()
 
     @property
     def sizes(self) -> dict[str, int]:
         return {name: os.fstat(file.fileno()).st_size for name, file in self._files.items()}
 
     def add(self, name: str, table: pl.DataFrame) -> None:
-        with writing_to(self._files[name].name):
-            table.write_ndjson(self._files[name])
+        self._wait_for(name)
+        if table.height >= _WORTH_A_THREAD:
+            # A copy, since polars lets no other thread use a table while it writes it.
+            self._writing[name] = self._thread.submit(self._write, name, table.clone())
+        else:
+            self._write(name, table)
 
     def flush(self) -> None:
-        for file in self._files.values():
+        for name, file in self._files.items():
+            self._wait_for(name)
             with writing_to(file.name):
                 os.fsync(file.fileno())
 
     def close(self) -> None:
+        self._thread.shutdown()
         for file in self._files.values():
             file.close()
+
+    def _write(self, name: str, table: pl.DataFrame) -> None:
+        with writing_to(self._files[name].name):
+            table.write_ndjson(self._files[name])
+
+    def _wait_for(self, name: str) -> None:
+        """A write that failed fails again here each time, so no checkpoint covers it."""
+        if name in self._writing:
+            self._writing[name].result()

@@ -128,7 +128,10 @@ class CodedEvents:
         texts = {"key": self.key_names.texts.gather(self.keys), "label": self.label_names.texts.gather(self.labels)}
         optional = {name: each for name, each in zip(_OPTIONAL, (self.kinds, self.levels), strict=True) if each.any()}
         table = pl.DataFrame(texts | {"time": self.times} | optional)
-        return table if self.details is None else table.hstack(self.details[self.lines])
+        if self.details is None:
+            return table
+        is_whole = np.array_equal(self.lines, np.arange(self.details.height))
+        return table.hstack(self.details if is_whole else self.details[self.lines])
 
 
 def _offset(columns: list[Ints], sizes: list[int]) -> Ints:

@@ -1,5 +1,7 @@
 """Masks the numbers, paths and addresses in a message."""
 
+from collections.abc import Callable
+
 import polars as pl
 
 from foreshock.templates.secrets import SECRET
@@ -8,6 +10,7 @@ VALUE = "<*>"
 """What stands for a value that was masked."""
 LONGEST = 300
 """Characters in a template. The rest of a message is left out."""
+_MOSTLY = 0.8
 
 EDGE = r"""\s=,;:|()\[\]{}<>"'"""
 UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff\uac00-\ud7af\uff01-\uffef"
@@ -44,14 +47,25 @@ _DIGITS, _HIDDEN_DIGITS = list("0123456789"), [chr(0x10FF00 + digit) for digit i
 
 def mask(messages: pl.Series) -> pl.Series:
     """The first line of each message, with its numbers, paths and addresses masked."""
-    # Most messages differ only in their digits, so the costly masks see each shape once.
-    shapes = _with_outcomes_hidden(messages.str.slice(0, 4 * LONGEST)).str.replace_all("[0-9]+", "0")
-    distinct = shapes.drop_nulls().unique()
-    templates = distinct.str.extract(r"^\s*(.*)").str.replace_all(r"[\s\x00-\x1f]{2,}|[\x00-\x1f\xa0]", " ")
+    return _once_each(messages.str.slice(0, 4 * LONGEST), _by_shape)
+
+
+def _once_each(texts: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    distinct = texts.drop_nulls().unique()
+    return change(texts) if len(distinct) > _MOSTLY * len(texts) else texts.replace(distinct, change(distinct))
+
+
+def _by_shape(messages: pl.Series) -> pl.Series:
+    """Most messages differ only in their digits, so the costly masks see each shape once."""
+    return _once_each(_with_outcomes_hidden(messages).str.replace_all("[0-9]+", "0"), _templates)
+
+
+def _templates(shapes: pl.Series) -> pl.Series:
+    templates = shapes.str.extract(r"^\s*(.*)").str.replace_all(r"[\s\x00-\x1f]{2,}|[\x00-\x1f\xa0]", " ")
     for pattern, replacement in _MASKS.values():
         templates = templates.str.replace_all(pattern, replacement)
     templates = templates.str.replace_many(["\x01", *_HIDDEN_DIGITS], [VALUE, *_DIGITS])
-    return shapes.replace(distinct, templates.str.slice(0, LONGEST).str.strip_chars())
+    return templates.str.slice(0, LONGEST).str.strip_chars()
 
 
 def _with_outcomes_hidden(messages: pl.Series) -> pl.Series:

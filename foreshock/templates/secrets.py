@@ -29,6 +29,7 @@ _SECRETS = {
     "a lone word after a colon": rf"(?m)({_PASSWORD}: *)[^\s,;)]+([,;)]| +[{_WORD}.-]+[=:]|$)",
     "a token that shows its kind": rf"(){_KINDS}[{_WORD}-]{{16,}}",
 }
+_ANY_SECRET = "|".join(f"(?:{pattern})" for pattern in _SECRETS.values())
 _HINTS = (
     *("pass", "pwd", "secret", "token", "credential", "key", "sig=", "signature=", "sessionid=", "session_id="),
     *("authorization", "bearer ", "cookie", "identified by", "@", "eyj", "akia", "asia", "aiza", "sk-", "k_live_"),
@@ -38,8 +39,9 @@ _HINTS = (
 
 
 def hide_secrets(texts: pl.Series) -> pl.Series:
-    """Few texts could have any, so one quick pass spares the rest all the others."""
-    if (rows := texts.str.contains_any(list(_HINTS), ascii_case_insensitive=True).arg_true()).is_empty():
+    """Few texts could have any, so two quick passes spare the rest all the others."""
+    rows = texts.str.contains_any(list(_HINTS), ascii_case_insensitive=True).arg_true()
+    if rows.is_empty() or (rows := rows.filter(texts.gather(rows).str.contains(_ANY_SECRET))).is_empty():
         return texts
     hidden = pl.first()
     for pattern in _SECRETS.values():

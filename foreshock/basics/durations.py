@@ -3,6 +3,7 @@
 import re
 from datetime import datetime
 from decimal import Decimal
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from foreshock.basics.errors import InputError
@@ -39,6 +40,7 @@ def parse_duration(text: str) -> int:
     return nanoseconds
 
 
+@lru_cache(maxsize=1024)
 def describe_duration(nanoseconds: float) -> str:
     """A duration for people, to three figures: `45 s`, `2.5 h`."""
     scales = [(2 * DAY, DAY, "d"), (2 * HOUR, HOUR, "h"), (2 * MINUTE, MINUTE, "min"), (SECOND, SECOND, "s")]

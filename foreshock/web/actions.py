@@ -21,7 +21,8 @@ class ActionsView:
 
     def listed(self) -> list[Document]:
         """Those in force first, and the latest on top."""
-        actions = list(by_action(self._mutes()).values())
+        if not (actions := list(by_action(self._mutes()).values())):
+            return []
         about = [mutes[0].about for mutes in actions if mutes[0].about]
         messages: dict[str | None, str] = {}
         for table, name in (self._published.incidents(), "incident"), (self._published.situations(), "situation"):
@@ -48,18 +49,21 @@ class ActionsView:
 
     def on_incidents(self, incidents: pl.DataFrame) -> list[Document]:
         """Each with its `situation`, with which it is acknowledged."""
-        verdicts, situations = self._verdicts(), self._published.situations().filter(pl.col("joined").is_null())
-        listed = situations.select("situation", "incidents")
-        in_hand = {name: verdicts.acknowledging(name, its) for name, its in listed.rows()}
-        pages = listed.explode("incidents").rename({"incidents": "incident"}).unique("incident", keep="last")
-        return [
-            each
-            | {
-                "acknowledged_by": sorted(in_hand.get(each["situation"]) or verdicts.acknowledging(each["incident"])),
-                "dismissed_by": sorted(verdicts.dismissing(each["incident"])),
-            }
-            for each in incidents.join(pages, "incident", "left", maintain_order="left").to_dicts()
-        ]
+        verdicts, pages = self._verdicts(), self._published.recall("pages", 1, self._pages)
+        documents = incidents.to_dicts()
+        for each in documents:
+            each["situation"], in_hand = pages.get(each["incident"], (None, []))
+            each["acknowledged_by"] = in_hand or sorted(verdicts.acknowledging(each["incident"]))
+            each["dismissed_by"] = sorted(verdicts.dismissing(each["incident"]))
+        return documents
+
+    def _pages(self) -> dict[str, tuple[str, list[str]]]:
+        """For each incident, its situation and what acknowledges that."""
+        listed = self._published.situations().filter(pl.col("joined").is_null()).select("situation", "incidents")
+        pages = {}
+        for name, incidents in listed.rows():
+            pages |= dict.fromkeys(incidents, (name, sorted(self._verdicts().acknowledging(name, incidents))))
+        return pages
 
     def _mutes(self) -> tuple[Mute, ...]:
         return self._published.recall("mutes", 1, lambda: read_mutes(self._published.store))

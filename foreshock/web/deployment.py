@@ -57,6 +57,9 @@ class DeploymentView:
         self._version = lru_cache(maxsize=KEPT)(self._describe_version)
 
     def status(self) -> Document:
+        return self.published.recall("status", 1, self._status)
+
+    def _status(self) -> Document:
         shards = self.published.shards()
         health = [_health(shard) for shard in shards]
         reported = {shard["shard"] for shard in shards}

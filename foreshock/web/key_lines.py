@@ -80,7 +80,7 @@ def _matching(events: pl.DataFrame, stretch: Stretch) -> pl.DataFrame:
         return _FOUND
     lines = events.filter(pl.col("time").is_between(stretch.since, stretch.until), key=stretch.key)
     lines = lines.select(_FOUND.columns).drop_nulls("text")
-    if wanted := folded(pl.Series([stretch.containing]))[0]:
+    if wanted := stretch.containing and folded(pl.Series([stretch.containing]))[0]:
         lines = lines.filter(folded(lines["text"]).str.contains(wanted, literal=True))
     return with_text_copied(_latest([lines]))
 

@@ -190,7 +190,7 @@ def _rates(
     steps, lengths = np.searchsorted(edges, starts, "right") - 1, np.diff(edges) / SECOND
 
     def mean(amounts: Floats) -> list[float]:
-        return [float(f"{rate:.3g}") for rate in factor * np.bincount(steps, amounts, STEPS) / lengths]
+        return [float(f"{rate:.3g}") for rate in (factor * np.bincount(steps, amounts, STEPS) / lengths).tolist()]
 
     if len(state) * len(names) > _MOST_RATES:
         return mean(expected), {}

@@ -64,8 +64,12 @@ class Published:
 
     def situations(self) -> pl.DataFrame:
         """The latest record of each. Those of an earlier release have no labels, and do not say when they paged."""
-        tables = NO_SITUATIONS, *(shard["situations"] for shard in self.shards())
-        return pl.concat(tables, how="diagonal").with_columns(pl.col("labels").fill_null([]))
+
+        def read() -> pl.DataFrame:
+            tables = NO_SITUATIONS, *(shard["situations"] for shard in self.shards())
+            return pl.concat(tables, how="diagonal").with_columns(pl.col("labels").fill_null([]))
+
+        return self.recall("situations", 1, read)
 
     def incidents(self) -> pl.DataFrame:
         """Strongest first, but stalled sources come before all: they hide everything else."""
@@ -100,6 +104,7 @@ def optional_seconds(nanoseconds: int | None) -> float | None:
 def folded(texts: pl.Series) -> pl.Series:
     """For searching: without letter case, accents, or spaces at the ends."""
     plain = texts.str.strip_chars().str.to_lowercase()
-    rows = (plain.str.len_bytes() != plain.str.len_chars()).arg_true()
+    if (rows := (plain.str.len_bytes() != plain.str.len_chars()).arg_true()).is_empty():
+        return plain
     bare = plain.gather(rows).str.normalize("NFKD").str.replace_all(r"\p{M}", "").str.replace_many(_LETTERS)
-    return plain.scatter(rows, bare) if len(rows) else plain
+    return plain.scatter(rows, bare)

@@ -74,12 +74,15 @@ def fields_of(table: NDArray[Any]) -> dict[str, NDArray[Any]]:
 
 
 def _dumped(value: Any, hint: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return fields_of(value) if value.dtype.names else value
+    if value is None or isinstance(value, int | float | str | pl.DataFrame):
+        return value
     if not _holds_parts(hint):
-        records = isinstance(value, np.ndarray) and value.dtype.names
-        return fields_of(value) if records else _adapter(hint).dump_python([value], warnings=False)[0]
+        return _adapter(hint).dump_python([value], warnings=False)[0]
     if isinstance(value, dict):
         return {name: state_of(each) for name, each in value.items()}
-    return [state_of(each) for each in value] if isinstance(value, list) else value and state_of(value)
+    return [state_of(each) for each in value] if isinstance(value, list) else state_of(value)
 
 
 def _restore_parts(fresh: Any, saved: Any) -> None:

@@ -1,6 +1,9 @@
 """Commands that stream files."""
 
+import gc
+import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +18,7 @@ from foreshock.cli.summaries import print_planted, print_summary
 
 commands = typer.Typer()
 
+_MOST_IMPORTS = "foreshock.streams.runners.embedded.pipeline"
 _Watched = tuple[int, int, int] | None
 _Planted = Sequence[dict[str, Any]]
 _Sources = Annotated[
@@ -65,6 +69,7 @@ def run(settings: Settings, sources: _Sources = None) -> None:
 def _run(
     sources: list[str], out: Path, settings: Settings, find_planted: Callable[[], _Planted], watched: _Watched = None
 ) -> None:
+    _import_libraries()
     from foreshock.connectors.sinks.parquet import write_parquet
     from foreshock.connectors.store import Store
     from foreshock.web.report import write_report
@@ -83,6 +88,15 @@ def _run(
             note("The page is still being served. Press Ctrl-C to stop.")
             with stop_requests() as stop:
                 stop.wait()
+
+
+def _import_libraries() -> None:
+    """What imports make lasts, so the collector need never look at it. That is a tenth of the time to start."""
+    if _MOST_IMPORTS not in sys.modules:
+        gc.disable()
+        import_module(_MOST_IMPORTS)
+        gc.freeze()
+        gc.enable()
 
 
 def _finish(sources: list[str], out: Path, settings: Settings, watched: _Watched) -> dict[str, Any]:

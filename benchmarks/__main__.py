@@ -25,7 +25,7 @@ _NAMES = (
         "discovery",
     ),
     *("graphical", "graphical_accuracy", "next_label", "drift", "templates", "hawkes", "neural", "lantern"),
-    *("incidents", "waits", "counts"),
+    *("incidents", "waits", "counts", "challenger"),
 )
 
 

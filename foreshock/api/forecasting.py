@@ -19,9 +19,9 @@ from foreshock.domain.frames import as_frame
 from foreshock.streams.counts.answering import Question
 from foreshock.streams.counts.asking import suits
 from foreshock.streams.counts.rehearsing import Walk
-from foreshock.streams.engine.count_rounds import start_of
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.engine.fleet_stage import FleetStage
+from foreshock.streams.engine.network_states import start_of
 from foreshock.streams.engine.processor import Processor
 from foreshock.streams.state.ordering import arrange
 
@@ -70,10 +70,10 @@ class Forecasting:
 
     def _of_keys(self, question: Question, rows: Ints, given: Sequence[str]) -> pl.DataFrame:
         processor, fitted = self._processor, self._fitted
-        start = start_of(processor.states, rows, question.now, model := processor.model)
+        model, start = start_of(processor.states, rows, question.now, processor.model)
         feed = processor.count_rounds and processor.count_rounds.feed
         if not (feed and suits(feed, question.over)):
-            walk = Walk(fitted.model, self._past(question.now, start.keys), fitted.prior_shape)
+            walk = Walk(fitted.forecaster, self._past(question.now, start.keys), fitted.forecaster_shape)
             feed = question.feed_of_keys(walk, fitted.volumes.zone)
         given = [processor.states.labels.merges.label_for(label) for label in given]
         return question.of_keys(feed, processor.states.keys.names[rows], start, model, given)

@@ -69,7 +69,7 @@ class Model:
         check_topology(self._fitted, fleet := events._fleet(settings_from(options, "evaluate")))
         log = events._log(fleet, events._settings, self._fitted)
         log = log if since is None else log.since(events._parse(since, "since") - 1)
-        return evaluate(self._fitted.model, log, self._fitted.chain)
+        return evaluate(self._fitted.model, log, self._fitted.chain, self._fitted.network)
 
     def rules(self) -> dict[str, list[str]]:
         """What it learned, as sentences for each label."""

@@ -56,7 +56,7 @@ def evaluate(model: SavedModel, sources: Sources, settings: Settings) -> None:
         if settings.since:
             log = log.since(source.clock.parse(settings.since, "--since") - 1)
         feedback.progress("Scoring", 0)
-        found = evaluation.evaluate(fitted.model, log, fitted.chain)
+        found = evaluation.evaluate(fitted.model, log, fitted.chain, fitted.network)
     if settings.as_json:
         print(json.dumps(asdict(found)))
         return

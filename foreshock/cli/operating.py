@@ -47,6 +47,7 @@ def show(
         f"Learned from {origin.events:,} events with {len(basis.names):,} labels, {span}.",
         f"Held-out log-likelihood: {origin.log_likelihood:.4f} nats per event.",
         f"Its budget comes to {a_day:.3g} pages a day.",
+        *(["A neural model beside it gives the forecasts; all else comes from the rules."] if fitted.network else []),
         *_decision_lines(decision),
     ]
     for label, rules in fitted.model.rules().items():
@@ -127,7 +128,9 @@ def _summary(registry: "Registry", version: str, serving: "ModelChange", served:
         name, until, dated = described["model"]["name"], described["origin"]["until"], described["model"]["dated"]
     except (ForeshockError, KeyError, TypeError):
         return 0, version, "", "", "", "damaged"
-    gain = f"{decision['gain']:+.4f} ± {decision['standard_error']:.4f}" if decision else ""
+    name += " + neural" * ("network" in described)
+    judged = decision and "renewal" not in decision
+    gain = f"{decision['gain']:+.4f} ± {decision['standard_error']:.4f}" if decision and judged else ""
     state = "serving" + ", held" * serving.held if version == serving.version else "served" if served else "refused"
     return until, version, name, describe_time(until, dated), gain, state
 
@@ -137,9 +140,10 @@ def _decision_lines(decision: dict[str, Any] | None) -> list[str]:
         return []
     gain = f"{decision['gain']:+.4f} ± {decision['standard_error']:.4f} nats per event on {decision['events']:,} events"
     verdict = "passed" if decision["passed"] else "refused"
+    verdict = "the rules stay, since their challenger was refused" if "renewal" in decision else verdict
     verdict += f" ({decision['rule']})" if "rule" in decision else ""
     lines = [f"Gate ({decision['trigger']}): {verdict}, with {gain} against {decision['champion_version']}."]
     for change, edges in (decision["graph"] or {}).items():
         if edges:
             lines.append(f"Edges {change}: {', '.join(f'{cause} → {effect}' for cause, effect in edges)}.")
-    return lines
+    return lines + ([f"Forecasts: {decision['neural']['detail']}."] if "neural" in decision else [])

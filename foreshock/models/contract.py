@@ -200,6 +200,9 @@ class PointProcess(ABC):
         state[:, 0] = NEVER
         return state
 
+    def inherit(self, state: State, earlier: "PointProcess", theirs: State) -> None:  # noqa: B027 - most have nothing to take
+        """Add to a state that was rebuilt from a short history what an earlier model's rows know of a longer one."""
+
     @abstractmethod
     def advance(self, state: State, batch: Batch, keep: Flags | None = None) -> Scores:
         """Score the events, then move their rows of the state past them.

@@ -154,6 +154,12 @@ class EventLog:
         labels = np.minimum(alone.labels, self.own)
         return replace(alone, names=self.names[: self.own], labels=labels, starts=starts, context=0)
 
+    def of_known_labels(self) -> Self:
+        """So that a model can learn from a log that has another model's label codes."""
+        known = self._subset(self.labels < len(self.names), self.starts, self.ends)
+        starts = np.maximum(known.starts, known.times[known.offsets[:-1]])
+        return replace(known, starts=starts)
+
     def previous_instants(self) -> Ints:
         """For each scored event, the last event of the latest earlier instant that is not all context."""
         ends, starts = self.batch.instant_ends(), self.batch.instant_starts()

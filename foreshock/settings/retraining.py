@@ -16,6 +16,9 @@ class Retraining(Group):
         None, "How much of the past to retrain on. Default: twice the warm-up, or two retrainings.", "DURATION"
     )
     candidate: Repeatable[str] = option((), "A model to try when retraining. Default: the one --model names.", "NAME")
+    neural_forecasts: Literal["auto", "never"] = option(
+        "auto", "Whether retraining tries a neural model for the forecasts, beside --model auto. It needs PyTorch."
+    )
     retrain_timeout: PositiveDuration = option(
         "2h", "Wall-clock time after which a retraining is ended.", "DURATION", shapes_result=False
     )

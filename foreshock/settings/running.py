@@ -17,7 +17,7 @@ class Named(Group):
 
 
 class Scoring(Group):
-    use = Use(Topic.STREAM, (*STREAMS, "Monitor"))
+    use = Use(Topic.STREAM, (*STREAMS, "trainer", "Monitor"))
 
     forecast_every: Literal["event", "never"] | PositiveDuration | None = option(
         None, "At most one forecast for a key in this time. Default: from the warm-up.", "event|DURATION|never"
@@ -31,7 +31,7 @@ class KeyLimits(Group):
     use = Use(Topic.STREAM, (*STREAMS, "Monitor"))
 
     key_ttl: PositiveDuration | None = option(
-        None, "Retire a key that has had no event for this long.", "DURATION", also=("backtest",)
+        None, "Retire a key that has had no event for this long.", "DURATION", also=("backtest", "trainer")
     )
     end_label: Repeatable[str] = option(
         (), "Retire a key when it has an event with this label.", "GLOB", also=("backtest", "fit", "trainer")

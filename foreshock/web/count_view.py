@@ -116,7 +116,7 @@ class CountView:
             if key in tree["names"] and suits(feed, question.over) and (not fitted or fitted.version == tree["model"]):
                 start = PathStart(*tree["start"]).take(np.array([tree["names"].index(key)]))
                 return replace(question, now=tree["now"]).of_keys(
-                    feed, names, start, fitted.model if fitted else None, given
+                    feed, names, start, fitted.forecaster if fitted else None, given
                 )
         if not (fitted and merges):
             return None
@@ -124,10 +124,11 @@ class CountView:
         ((table, until),) = self._archives.around([(key, question.now)], shards, self._details(), since=NEVER)
         if (table := table.filter(pl.col("time") <= question.now)).is_empty():
             return None
-        walk = Walk(fitted.model, arrange(CodedEvents.of(table).relabelled(merges.apply), False), fitted.prior_shape)
+        events = arrange(CodedEvents.of(table).relabelled(merges.apply), False)
+        walk = Walk(fitted.forecaster, events, fitted.forecaster_shape)
         question = replace(question, now=min(question.now, until))
         feed = question.feed_of_keys(walk, fitted.volumes.zone)
-        return question.of_keys(feed, names, walk.until(question.now), fitted.model, given)
+        return question.of_keys(feed, names, walk.until(question.now), fitted.forecaster, given)
 
     def _list_subjects(self) -> pl.DataFrame:
         """The fleet, some groups, the busiest keys, and then all the rest."""

@@ -258,6 +258,7 @@ class DeploymentView:
         origin = description["origin"]
         return {
             "name": description["model"]["name"],
+            "neural_forecasts": "network" in description,
             "labels": len(description["model"]["labels"]) - description["model"].get("context", 0),
             "events": origin["events"],
             "since": seconds(origin["since"]),

@@ -33,15 +33,17 @@ class Evaluation:
     """Kolmogorov-Smirnov test that integrals over the gaps are Exp(1), as they are under a true model."""
 
 
-def evaluate(model: PointProcess, log: EventLog, chain: MarkovChain | None = None) -> Evaluation:
-    """The log's label codes are the model's."""
+def evaluate(
+    model: PointProcess, log: EventLog, chain: MarkovChain | None = None, network: PointProcess | None = None
+) -> Evaluation:
+    """The log's label codes are the model's. A `network` forecasts in the place of the model and the chain."""
     if not log.scored.any():
         raise InputError("there is no event to score: each is the first of its key, or comes before --since")
     fit, basis = likelihood(model, log), model.basis
     constant = np.r_[basis.counts[: basis.own] + 0.5, np.zeros(basis.context), 0.5] / basis.exposure
     events = len(fit.log_rates)
     baseline = (np.log(constant[log.labels[log.scored]]).sum() - constant.sum() * log.exposure) / events
-    hits, misses = _forecast_errors(model, log, chain)
+    hits, misses = _forecast_errors(network or model, log, None if network else chain)
     # A tie has no gap, and a wait that began before the scored part is still Exp(1) from there on.
     rescaled = stats.kstest(fit.integrals[fit.integrals > 0], "expon")
     wait_error = float(np.quantile(misses, 0.5, method="lower"))

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from foreshock.basics.compiled import Flags, Floats, Ints, plain
-from foreshock.models.contract import QUANTILE_LEVELS, Basis, FitOptions, Forecast, Parts, Scores, State
+from foreshock.models.contract import QUANTILE_LEVELS, Basis, FitOptions, Forecast, Parts, PointProcess, Scores, State
 from foreshock.models.log import Batch, EventLog
 from foreshock.models.neural import mixture_kernels as kernels
 from foreshock.models.neural.log_normal import invert
-from foreshock.models.neural.mixture_weights import Weights
+from foreshock.models.neural.mixture_weights import BINS, Weights, gap_bins
 from foreshock.models.neural.served import ServedNetwork
 from foreshock.models.neural.spec import Spec
 from foreshock.models.registry import check_can_train
@@ -64,6 +64,22 @@ class Neural(ServedNetwork):
     @property
     def width(self) -> int:
         return 1 + 2 * self.spec.size.width + self.spec.labels + self._weights.priors.size
+
+    def inherit(self, state: State, earlier: PointProcess, theirs: State) -> None:
+        """Habits are plain counts, which rest on no weight. Those of gaps hold as long as the bins are the same."""
+        if not isinstance(earlier, Neural) or earlier.spec.size.habits != self.spec.size.habits:
+            return
+        codes = {name: code for code, name in enumerate(earlier.basis.names)}
+        pairs = [(code, codes[name]) for code, name in enumerate(self.basis.names) if name in codes]
+        if (self.spec.unit, gap_bins(self.spec)) == (earlier.spec.unit, gap_bins(earlier.spec)):
+            pairs += [(self.spec.labels + place, earlier.spec.labels + place) for place in range(BINS)]
+        here, there = np.array(pairs, np.int64).reshape(-1, 2).T
+        state[:, self._habit_columns()[:, here]] = theirs[:, earlier._habit_columns()[:, there]]
+
+    def _habit_columns(self) -> Ints:
+        """[habits, labels + bins]"""
+        priors = self._weights.priors
+        return np.arange(self.width - priors.size, self.width).reshape(priors.shape)
 
     def advance(self, state: State, batch: Batch, keep: Flags | None = None) -> Scores:
         """A late event enters as one more step, a gap of 0 after the instant that it shares."""

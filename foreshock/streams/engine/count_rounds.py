@@ -20,6 +20,7 @@ from foreshock.streams.counts.series import HEAD, SERIES
 from foreshock.streams.counts.subjects import KeyCounts
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.engine.in_service import InService
+from foreshock.streams.engine.network_states import start_of
 from foreshock.streams.risk.paths import PathStart
 from foreshock.streams.state.key_states import KeyStates
 
@@ -31,11 +32,6 @@ _SERIES_A_KEY = 8
 def new_feed(settings: ProcessorSettings) -> Feed:
     """A model brings its own clock, with its holidays. Until then the time zone will do."""
     return Feed(settings.count_over, settings.count_interval, zone_table(settings.timezone))
-
-
-def start_of(states: KeyStates, rows: Ints, time: int, model: PointProcess | None) -> PathStart:
-    state = states.model_state.take(rows, axis=0) if model else np.zeros((len(rows), 0), np.int64)
-    return PathStart(state, states.factors.current(rows), states.keys.hashes[rows], np.full(len(rows), time))
 
 
 class CountRounds(Part):
@@ -75,13 +71,13 @@ class CountRounds(Part):
     def run(self, model: PointProcess | None, served: bool) -> None:
         """Hold the round that is due."""
         rows = self._states.keys.live_rows()
-        start, names = start_of(self._states, rows, self.feed.next_round, model), self._states.keys.names[rows]
+        (model, start), names = start_of(self._states, rows, self.feed.next_round, model), self._states.keys.names[rows]
         self.keys.hold_round(model, start, names if served else None, self._in_service.index)
 
     def excerpt(self, model: PointProcess | None, now: int) -> Tree:
         """Of the busiest keys, with their names and where they stand."""
         rows = self._states.keys.rows_of(busiest(self.feed))
-        start, names = start_of(self._states, rows[rows >= 0], now, model), self._states.keys.names[rows[rows >= 0]]
+        start, names = start_of(self._states, rows[rows >= 0], now, model)[1], self._states.keys.names[rows[rows >= 0]]
         return excerpt(self.feed, start.keys) | {"names": names.tolist(), "start": start}
 
     def columns(self, model: PointProcess, start: PathStart, events: Batch, due: Flags) -> pl.DataFrame:

@@ -35,6 +35,7 @@ from foreshock.streams.volumes.profile import BLOCK, VolumeProfile
 from foreshock.templates import Merges
 
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+_RIGID = 1e12
 _STORED_SCALES = "memory", "epoch", "calm", "patience", "forecast_every"
 
 
@@ -77,11 +78,22 @@ class Fitted:
     """These two were learned from known incidents."""
     losses: Floats | None = None
     """The means that `Marks` had when the warm-up ended."""
+    network: PointProcess | None = None
+    """Gives the forecasts in the place of the model and the chain. It has the model's labels."""
 
     @property
     def merging(self) -> type[Merges]:
         """The way from a reader's labels to this model's."""
         return FormerMerges if self.origin.former_templates else Merges
+
+    @property
+    def forecaster(self) -> PointProcess:
+        return self.network or self.model
+
+    @property
+    def forecaster_shape(self) -> float:
+        """Of keys' factors. A network has none, so they are held at 1."""
+        return _RIGID if self.network else self.prior_shape
 
     @property
     def pace(self) -> Pace:
@@ -112,6 +124,8 @@ class Fitted:
         arrays |= _prefixed("volumes", volumes.arrays)
         for index, risk in enumerate(self.risks.values()):
             arrays |= _prefixed(f"risk{index}", risk.arrays)
+        network = self.network and pack(self.network)
+        arrays |= _prefixed("network", network.arrays if network else {})
         weights = safetensors.numpy.save(arrays)
         content = {
             "format": FORMAT,
@@ -126,6 +140,7 @@ class Fitted:
             "risks": [[name, risk.fields] for name, risk in self.risks.items()],
             "volumes": volumes.fields,
             "model": model.fields,
+            **({"network": network.fields} if network else {}),
         }
         described = {"version": _version(content, weights), **content}
         return {WEIGHTS: weights, DESCRIPTION: as_json(described)}
@@ -136,8 +151,12 @@ class Fitted:
         return str(json.loads(self.files[DESCRIPTION])["version"])
 
     def has_model_of(self, other: "Fitted") -> bool:
-        """Whether the two differ at most in their risk estimators."""
-        return self.origin == other.origin and replace(self, risks={}).version == replace(other, risks={}).version
+        """Whether the two differ at most in their risk estimators and their networks."""
+        ours, theirs = (replace(each, risks={}, network=None) for each in (self, other))
+        return self.origin == other.origin and ours.version == theirs.version
+
+    def has_network_of(self, other: "Fitted") -> bool:
+        return replace(self, network=other.network).version == replace(self).version
 
     @classmethod
     def from_files(cls, files: dict[str, bytes], where: str) -> Self:
@@ -171,6 +190,7 @@ class Fitted:
             tuple(Rule(**rule) for rule in content["rules"]),
             content["importance"],
             arrays.get("losses"),
+            unpack(Parts(content["network"], _under("network", arrays))) if "network" in content else None,
         )
         # Keep the bytes as stored, so that the version stays the same under every later release.
         vars(fitted)["files"] = files

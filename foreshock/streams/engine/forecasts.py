@@ -9,7 +9,7 @@ import polars as pl
 from foreshock.basics.compiled import Flags, Floats, Ints, compiled
 from foreshock.basics.declared import Part, Saved
 from foreshock.basics.durations import FOREVER, NEVER
-from foreshock.models.contract import QUANTILE_LEVELS, Forecast, PointProcess
+from foreshock.models.contract import QUANTILE_LEVELS, Forecast, PointProcess, State
 from foreshock.models.derived.markov import MarkovChain, states_at
 from foreshock.models.log import Batch
 from foreshock.streams.engine.waits import WaitCalibration
@@ -29,15 +29,17 @@ class Learning(NamedTuple):
 
 
 class Occasion(NamedTuple):
-    """Keys' own events, scored with the state kept after those that are due."""
+    """Keys' own events, and the model that forecasts after those that are due."""
 
     scored: ScoredBatch
     due: Flags
     learnable: Flags
     final: Flags
     """Those with an `--end-label`."""
+    model: PointProcess
+    state: State
     factors: Floats
-    """After each that is due."""
+    """These two are after each that is due."""
 
 
 class Forecaster(Part):
@@ -68,9 +70,8 @@ class Forecaster(Part):
 
     def rehearse(self, occasion: Occasion) -> None:
         """Learn from the waits that these events end, and go on as if the forecasts that are due were given."""
-        scored, factors = occasion.scored, occasion.factors * self._total
-        levels = QUANTILE_LEVELS / factors[:, None]
-        self._calibrated(occasion, scored.model.waits(scored.scores.kept, levels) if len(levels) else levels)
+        levels = QUANTILE_LEVELS / (occasion.factors * self._total)[:, None]
+        self._calibrated(occasion, occasion.model.waits(occasion.state, levels) if len(levels) else levels)
 
     def columns(self, occasion: Occasion) -> pl.DataFrame | None:
         """For the events that are due, if any are."""
@@ -78,7 +79,7 @@ class Forecaster(Part):
         if not due.any():
             self.rehearse(occasion)
             return None
-        model, state = scored.model, scored.scores.kept
+        model, state = occasion.model, occasion.state
         forecast = model.forecast(state, factors, min(_TOP, len(self._known)))
         waits, ends = self._calibrated(occasion, forecast.waits)
         # Some models know of endings themselves, and have left room for them.

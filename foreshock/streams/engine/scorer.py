@@ -23,6 +23,7 @@ from foreshock.streams.engine.count_rounds import CountRounds
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.engine.forecasts import Forecaster, Learning, Occasion
 from foreshock.streams.engine.in_service import InService
+from foreshock.streams.engine.network_states import advance_network, serve_network
 from foreshock.streams.engine.new_labels import NewLabels
 from foreshock.streams.engine.online_learning import OnlineLearner
 from foreshock.streams.engine.risk_rounds import RiskRounds
@@ -88,11 +89,14 @@ class Scorer(Part):
         if self.fitted and (self.fitted.version, self.quiet) == (fitted.version, quiet):
             return
         rebuild = not (self.fitted and self.fitted.has_model_of(fitted))
+        new_network = rebuild or not (self.fitted and self.fitted.has_network_of(fitted))
         outgoing = (self.model, self._states.labels.codes) if self.fitted else None
         self._configure(fitted, quiet, now, rebuild)
         rows = self._states.keys.live_rows()
         for some in in_groups(rows) if rebuild else ():
             take_over(self._states, some, self.model, outgoing)
+        if new_network:
+            serve_network(self._states, fitted.network)
         if outgoing is None:
             # Later, deadlines that are set stay, so that a new model raises no flood.
             self._silence.schedule(self.model, rows, not_before=now)
@@ -123,6 +127,7 @@ class Scorer(Part):
         provisional = (admission.previous != NEVER) & (learnable | targets)
         advance = partial(self._learning.advance, keep=due if self._forecasting else None, counted=provisional)
         everything = ScoredBatch(self.model, states, admission, labels, codes, advance)
+        beside = advance_network(states, admission.rows, codes, admission.times, due)
         scored, learnable, counted, due = everything.own(), learnable[own], provisional.copy(), due[own]
         in_incident = self._judge(everything, scored, learnable, arrived)
         counted[own] &= ~in_incident | targets[own]
@@ -130,17 +135,19 @@ class Scorer(Part):
         self._shifts.track(scored, in_incident & learnable, fitted.scales.new_normal_after)
         self._learning.correct(everything, provisional, counted)
         final = states.labels.matching(self._settings.end_label)[scored.labels]
-        occasion = Occasion(scored, due, learnable, final, factors[due]) if self._forecasting else None
+        kept, paces = (scored.scores.kept, factors[due]) if beside is None else (beside, np.ones(len(beside)))
+        forecaster = states.network or scored.model
+        occasion = Occasion(scored, due, learnable, final, forecaster, kept, paces) if self._forecasting else None
         if occasion and self.quiet:
             self._forecaster.rehearse(occasion)
         if self.quiet or not occasion or (columns := self._forecaster.columns(occasion)) is None:
             return Records().forecasts
-        start = PathStart(scored.scores.kept, factors[due], states.keys.hashes[rows[due]], times[due])
+        start = PathStart(kept, paces, states.keys.hashes[rows[due]], times[due])
         common = self.header.columns(["forecast"], states.keys.names[rows[due]].tolist(), start.keys, start.times)
         forecasts = common.hstack(columns)
         if self.counts:
             events = Batch(rows, scored.labels, arrived.events.times)
-            return forecasts.hstack(self.counts.columns(self.model, start, events, due))
+            return forecasts.hstack(self.counts.columns(forecaster, start, events, due))
         return forecasts
 
     def follow_their_keys(self, events: CodedEvents) -> Flags:
@@ -157,6 +164,7 @@ class Scorer(Part):
         states, rows = self._states, admission.rows
         times = np.maximum(admission.times, states.model_state[rows, 0])
         self.model.advance(states.model_state, Batch(rows, states.labels.codes[labels], times))
+        advance_network(states, rows, states.labels.codes[labels], times)
         rows = np.unique(rows)
         states.carried[rows] = 0
         self._watch.look(arrived)
@@ -166,6 +174,7 @@ class Scorer(Part):
         """Judge late events that are in order for their keys. Nothing learns from them, and they get no forecast."""
         states, codes = self._states, self._states.labels.codes[labels]
         scored = ScoredBatch(self.model, states, admission, labels, codes, self.model.advance)
+        advance_network(states, admission.rows, codes, admission.times)
         self._forecaster.waits.drop(scored.rows)
         seen, places, marks = self._observe(scored, np.zeros(len(labels), np.bool_))
         # The fleet's past counts are closed. One that is only a little late belongs as well to the present count.
@@ -245,7 +254,8 @@ class Scorer(Part):
             states.factors.prior_shape, self._new_labels = fitted.prior_shape, NewLabels()
         every = settings.forecast_every or fitted.scales.forecast_every
         self._forecasting = every != "never" and (self._forecasts_learn.waits or not quiet)
-        self._forecaster.serve(model, fitted.chain, every if isinstance(every, int) else 1, self._forecasts_learn)
+        chain = None if fitted.network else fitted.chain
+        self._forecaster.serve(model, chain, every if isinstance(every, int) else 1, self._forecasts_learn)
         hold = max(fitted.scales.resolve_after, fitted.volumes.width)
         self._watch.serve(fitted.baseline_for(settings), fitted.lessons.get("keys"), hold, quiet)
         if self.counts:

@@ -58,6 +58,10 @@ class Columns:
         self._arrays[name] = self._reserves[name] = np.empty((self.capacity, *fresh.shape), fresh.dtype)
         _bytes(self._arrays[name])[:] = _bytes(fresh[None])
 
+    def remove(self, name: str) -> Table:
+        del self._blanks[name], self._reserves[name]
+        return self._arrays.pop(name)
+
     def grow(self, capacity: int) -> None:
         for name, old in self._arrays.items():
             if len(self._reserves[name]) < capacity:

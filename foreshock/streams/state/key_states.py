@@ -8,7 +8,7 @@ from foreshock.basics.compiled import Flags, Floats, Hashes, Ints
 from foreshock.basics.declared import Part, Saved
 from foreshock.basics.hashing import places_in
 from foreshock.basics.memory import usable_memory
-from foreshock.models.contract import State
+from foreshock.models.contract import PointProcess, State
 from foreshock.settings.running import KeyLimits
 from foreshock.streams.state.columns import Columns
 from foreshock.streams.state.factors import Factors
@@ -35,6 +35,8 @@ class KeyStates(Part):
         self.history = History(self.columns)
         self.factors = Factors(self.columns)
         self.columns.add("carried", np.array(0.0))
+        self.network: PointProcess | None = None
+        """One that forecasts beside the model, with that model's label codes."""
         self.bytes_elsewhere = 0
         """About what each key takes outside its row."""
 

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from threading import Thread
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from foreshock.streams.store.registry import Attempt, ModelChange, Registry
 from foreshock.streams.training.change import Change, find_change, follow_change
 from foreshock.streams.training.fitting import FEWEST_EVENTS, fit_options, learnable, train
 from foreshock.streams.training.gate import Verdict, graph_changes, judge, judge_counts
+from foreshock.streams.training.network_challenge import Contest, Outcome, challenge
 from foreshock.streams.training.risk_gate import renewed_risks
 from foreshock.streams.training.window import Window
 
@@ -84,6 +86,9 @@ def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
     verdict = judge_counts(best.verdict, champion, best.model, window, cut, settings.count_over)
     learned_until = max(champion.origin.until, serving.judged_until or NEVER, int(window.events.times[0]))
     challenger = replace(challenger, risks=renewed_risks(champion, challenger, window, learned_until, settings, fleet))
+    contest = _contest(job, champion, challenger if verdict.passed else champion, best, cut, fleet)
+    neural = challenge(contest, window, settings, store, automatic=names == ("auto",))
+    challenger = replace(challenger, network=neural.network if verdict.passed else None)
     decision = {
         "trigger": job.trigger,
         "champion_version": champion.version,
@@ -96,9 +101,20 @@ def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
         "rule": verdict.rule,
         "candidates": {name: max(t.verdict.gain for t in trials if t.settings.model == name) for name in names},
         "graph": graph_changes(champion.model, challenger.model),
+        **({"neural": neural.figures} if neural.state else {}),
     }
     registry.add(challenger, decision)
-    return _promote(job, registry, serving, champion, challenger, verdict)
+    news = f"; {neural}" if neural.state not in ("", "not tried") else ""
+    if verdict.passed:
+        return _promote(job, registry, serving, challenger, f"{verdict}{news}")
+    chosen, parts = _renewed(champion, challenger, neural)
+    if not parts:
+        return Attempt(job.until, job.trigger, "refused", f"{verdict}{news}", challenger.version)
+    # A version that has served before keeps the decision that it has.
+    is_news = neural.state and chosen.version not in registry.versions()
+    registry.add(chosen, decision | {"renewal": True, "graph": None} if is_news else None)
+    detail = f"new {' and '.join(parts)} alone, since the model is {verdict}{news}"
+    return _promote(job, registry, serving, chosen, detail)
 
 
 def _cut(log: EventLog, learned_until: int, change: int | None) -> int:
@@ -147,6 +163,15 @@ def _challenger(champion: Fitted, window: Window, trial: _Trial, fleet: Fleet) -
     return replace(fitted, origin=origin, rules=tuple(rules[name] for name in sorted(rules)), importance=importance)
 
 
+def _contest(job: Job, champion: Fitted, chosen: Fitted, trial: _Trial, cut: int, fleet: Fleet) -> Contest:
+    """What a network must beat is learned afresh, since the trial may have seen the events that they are judged on."""
+    change, bare = None if chosen is champion else trial.change, {"target": (), "incidents": None}
+    afresh = trial._replace(settings=trial.settings.model_copy(update=bare), change=change, start=None)
+    method = partial(_challenger, champion, trial=afresh, fleet=fleet)
+    interval = 0 if job.trigger == "request" else job.retrain_every % FOREVER
+    return Contest(champion, chosen, method, cut if change else NEVER, interval)
+
+
 def _start(champion: Fitted, settings: Settings, log: EventLog, change: int | None) -> PointProcess | None:
     """`auto` chooses afresh if the stream has changed, or if there is now far more to choose on."""
     model = champion.model
@@ -156,25 +181,24 @@ def _start(champion: Fitted, settings: Settings, log: EventLog, change: int | No
     return model if settled and (model.name == "auto" or champion.chain) else None
 
 
-def _promote(
-    job: Job, registry: Registry, serving: ModelChange, champion: Fitted, challenger: Fitted, verdict: Verdict
-) -> Attempt:
-    """A champion that stays still takes what does not rest on the model: newer risks, detectors and rules."""
-    chosen, detail = challenger, str(verdict)
-    if not verdict.passed:
-        chosen, parts = champion, []
-        if any(risk is not champion.risks.get(name) for name, risk in challenger.risks.items()):
-            chosen, parts = replace(chosen, risks=challenger.risks), ["risks"]
-        if challenger.volumes.keys and not champion.volumes.keys:
-            chosen = replace(chosen, volumes=challenger.volumes)
-            parts.append("detectors")
-        if set(challenger.rules) != set(champion.rules) or challenger.importance != champion.importance:
-            chosen = replace(chosen, rules=challenger.rules, importance=challenger.importance)
-            parts.append("lessons of known incidents")
-        if not parts:
-            return Attempt(job.until, job.trigger, "refused", detail, challenger.version)
-        detail = f"new {' and '.join(parts)} alone, since the model is {verdict}"
-        registry.add(chosen)
+def _renewed(champion: Fitted, challenger: Fitted, neural: Outcome) -> tuple[Fitted, list[str]]:
+    """A champion that stays still takes what does not rest on the model. Also gives the names of those parts."""
+    chosen, parts = champion, []
+    if any(risk is not champion.risks.get(name) for name, risk in challenger.risks.items()):
+        chosen, parts = replace(chosen, risks=challenger.risks), ["risks"]
+    if challenger.volumes.keys and not champion.volumes.keys:
+        chosen = replace(chosen, volumes=challenger.volumes)
+        parts.append("detectors")
+    if set(challenger.rules) != set(champion.rules) or challenger.importance != champion.importance:
+        chosen = replace(chosen, rules=challenger.rules, importance=challenger.importance)
+        parts.append("lessons of known incidents")
+    if neural.network is not champion.network:
+        chosen = replace(chosen, network=neural.network)
+        parts.append("forecasts")
+    return chosen, parts
+
+
+def _promote(job: Job, registry: Registry, serving: ModelChange, chosen: Fitted, detail: str) -> Attempt:
     if serving.held:
         outcome, detail = "refused", f"the serving model is held; otherwise {detail}"
     elif registry.serve(chosen.version, job.trigger, after=serving, judged_until=job.until):

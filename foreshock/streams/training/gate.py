@@ -1,5 +1,6 @@
 """Decides whether a challenger is better than the champion by more than noise, and spoils no forecast of counts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -80,25 +81,35 @@ def judge_counts(
     verdict: Verdict, champion: Fitted, challenger: PointProcess, window: Window, cut: int, horizons: tuple[int, ...]
 ) -> Verdict:
     """Run the count feed with each model, and compare the losses after the cut. Only a pass can be overturned."""
-    if not (verdict.passed and horizons):
-        return verdict
-    keys = np.unique(window.events.key_hashes)[:_MOST_KEYS]
-    events = arrange(window.events.take(window.events.key_hashes <= keys[-1]), ordered_ties=False)
-    for horizon in sorted(horizons):
-        times = last_rounds(events, horizon, window.until - 1, _MOST_WINDOWS)
-        if np.count_nonzero(judged := np.array(times) >= cut + horizon) < _FEWEST_WINDOWS:
-            continue
-        theirs, ours = (_count_losses(champion, model, events, times)[judged] for model in (champion.model, challenger))
+    rivals = (replace(champion, model=model, network=None) for model in (champion.model, challenger))
+    for horizon, theirs, ours in compare_counts(tuple(rivals), window, cut, horizons if verdict.passed else ()):
         harm, noise = (ours - theirs).mean(), standard_error(ours - theirs, np.ones(len(ours), np.int64))
         if harm > max(STANDARD_ERRORS * noise, _LEAST_HARM * theirs.mean()):
             return replace(verdict, count_harm=(horizon, float(harm / max(theirs.mean(), 1e-9))))
     return verdict
 
 
-def _count_losses(champion: Fitted, model: PointProcess, events: CodedEvents, times: range) -> Floats:
+def compare_counts(
+    rivals: tuple[Fitted, ...], window: Window, cut: int, horizons: tuple[int, ...]
+) -> Iterator[tuple[int, Floats, Floats]]:
+    """For each horizon that can be judged: the two models' losses in each window after the cut."""
+    if not horizons:
+        return
+    keys = np.unique(window.events.key_hashes)[:_MOST_KEYS]
+    events = arrange(window.events.take(window.events.key_hashes <= keys[-1]), ordered_ties=False)
+    for horizon in sorted(horizons):
+        times = last_rounds(events, horizon, window.until - 1, _MOST_WINDOWS)
+        if np.count_nonzero(judged := np.array(times) >= cut + horizon) < _FEWEST_WINDOWS:
+            continue
+        theirs, ours = (_count_losses(each, events, times)[judged] for each in rivals)
+        yield horizon, theirs, ours
+
+
+def _count_losses(fitted: Fitted, events: CodedEvents, times: range) -> Floats:
     """Of the keys' totals and the fleet's, in the window that ends at each time."""
-    feed = Feed((times.step,), times.step, champion.volumes.zone)
-    walk = Walk(model, events.relabelled(champion.merging(model.basis.names).apply), champion.prior_shape)
+    feed = Feed((times.step,), times.step, fitted.volumes.zone)
+    events = events.relabelled(fitted.merging(fitted.model.basis.names).apply)
+    walk = Walk(fitted.forecaster, events, fitted.forecaster_shape)
     (track,) = feed.tracks.values()
     return np.diff([track.scores["loss"].sum() for _ in rehearse_keys(feed, walk, times)], prepend=0)
 

@@ -18,7 +18,8 @@ export const modelsView = {
   draw({ models: { changes, attempts, versions }, status: { dated, shards, state } }) {
     const at = (t) => t !== null && moment(t, dated);
     const inUse = changes.findIndex((change) => shards.some((shard) => shard.model === change.version));
-    const version = (id) => id && [h("code", {}, id), h("span.muted", {}, ` ${versions[id].name}`)];
+    const kind = (id) => versions[id].name + (versions[id].neural_forecasts ? ", with neural forecasts" : "");
+    const version = (id) => id && [h("code", {}, id), h("span.muted", {}, ` ${kind(id)}`)];
     const served = changes.map((change, index) => {
       const { events, labels, until, log_likelihood: fit } = versions[change.version];
       const badges = [
@@ -46,7 +47,7 @@ export const modelsView = {
       moment(attempt.until, dated),
       attempt.trigger,
       ...(isRenewal(attempt)
-        ? [h("span.badge.quiet", {}, "refused"), [version(attempt.version), h("small.when", {}, "the champion, renewed")]]
+        ? [h("span.badge.quiet", {}, versions[attempt.version].neural_forecasts ? "renewed" : "refused"), [version(attempt.version), h("small.when", {}, "the champion, renewed")]]
         : [h("span.badge", { class: OUTCOMES[attempt.outcome] }, attempt.outcome), version(attempt.version)]),
       [attempt.detail, graphChanges(versions[attempt.version]?.graph_changes)],
     ]);

@@ -9,7 +9,7 @@ from foreshock.basics.durations import MINUTE, SECOND
 from foreshock.streams.training import gate
 from foreshock.streams.training.gate import Verdict, judge_counts
 from foreshock.streams.training.window import Window
-from tests.streaming import coded, fit_on
+from tests.streaming import chain_model, coded, fit_on
 from tests.streams.training.test_retraining import Deployment, changed_world
 
 SPAN = 40_000
@@ -54,7 +54,9 @@ def test_counts_overturn_no_refusal_and_nothing_on_too_few_windows(world):
 
 def test_a_training_asks_about_the_counts_only_where_they_are_served(tmp_path, monkeypatch):
     monkeypatch.setattr(
-        gate, "_count_losses", lambda champion, model, _, times: np.full(len(times), 1 + (model is not champion.model))
+        gate,
+        "_count_losses",
+        lambda fitted, _, times: np.full(len(times), 1 + (fitted.version != chain_model().version)),
     )
     refused = Deployment(tmp_path / "counting", changed_world(), count_over="5m").attempt()
     assert refused.outcome == "refused" and "likelier, but 100% worse at counts over 5 min" in refused.detail

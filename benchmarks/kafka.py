@@ -1,15 +1,17 @@
 """A worker on a real broker: its cost beside Quix Streams', and its latency beside a bare relay's.
 
-python -m benchmarks.kafka [throughput] [latency]
+python -m benchmarks.kafka [throughput] [scaling] [latency]
 """
 
+import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,40 +20,78 @@ from kafka import KafkaConsumer, TopicPartition
 from benchmarks.harness import ROOT, chosen, foreshock, measure, peer_python, report
 from benchmarks.traffic import PARTITIONS, fleet_events, messages, send_steadily
 from foreshock.connectors.reading import write_events
+from tests.commands import FORESHOCK
 from tests.kafka.rig import Broker, Site
+from tests.services import wait_for
 
 EVENTS, LABELS, KEYS = 2_000_000, 50, 10_000
 LEARNED, STARTER, PEER_EVENTS = 400_000, 10_000, 300_000
 RATE, TICK, SECONDS, SETTLING = 10_000, 0.01, 40, 10
 PEERS = ROOT / "benchmarks" / "peers"
+QUIET, PATIENT = ("--forecast-every", "never"), ("--session-timeout", "2m")
 
 
 def throughput(site, model, events):
     """A backlog, by one worker with four shards. Neither its start-up nor the peer's is counted."""
-    outputs = {"alerts": ("--forecast-every", "never"), "alerts and forecasts": ()}
-    with ExitStack() as stack:
-        sites = [stack.enter_context(closing(Site(site.broker, site.folder / what))) for what in outputs]
-        source = "--topic", site.events, "--model", model
-        workers = [own.worker(*source, *options) for own, options in zip(sites, outputs.values(), strict=True)]
-        site.send(messages(events[:STARTER]))
-        before = [cpu_seconds_at(worker, STARTER) for worker in workers]
-        for part in events[STARTER:].iter_slices(200_000):
-            site.send(messages(part))
-        with ThreadPoolExecutor() as threads:
-            after = list(threads.map(lambda worker: cpu_seconds_at(worker, events.height), workers))
-        memory = [worker.metric("process_resident_memory_bytes") / 2**20 for worker in workers]
+    outputs = {"alerts": QUIET, "alerts and forecasts": ()}
+    costs = {}
+    for what, options in outputs.items():
+        with closing(Site(site.broker, site.folder / what)) as own:
+            own.create(own.events, PARTITIONS)
+            costs[what] = backlog(own, [own.worker("--model", model, *PATIENT, *options)], 4, events)
     python, script = peer_python("quix", "quixstreams==3.28.0"), PEERS / "quix_counter.py"
-    peer = float(measure(python, script, site.broker.address, site.events, PEER_EVENTS, site.folder / "quix").output)
-    for what, started, ended, megabytes in zip(outputs, before, after, memory, strict=True):
-        what = f"{what} ({started:.1f} CPU-seconds to start, {megabytes:.0f} MB)"
-        report(what, (events.height - STARTER) / (ended - started), "Quix Streams", peer)
+    peer = float(measure(python, script, site.broker.address, own.events, PEER_EVENTS, site.folder / "quix").output)
+    for what, cost in costs.items():
+        what = f"{what} ({cost.to_start:.1f} CPU-seconds to start, {cost.megabytes:.0f} MB)"
+        report(what, (events.height - STARTER) / cost.cpu_seconds, "Quix Streams", peer)
 
 
-def cpu_seconds_at(worker, events):
-    while worker.metric("events_total") != events:
-        assert worker.process.poll() is None, worker.log
-        time.sleep(1)
-    return worker.metric("process_cpu_seconds_total")
+def scaling(site, model, events):
+    """Two workers beside one. Each has one shard and one core, which it may have to share with the broker."""
+    costs, count = [], events.height - STARTER
+    for shards in 1, 2:
+        with closing(Site(site.broker, site.folder / str(shards))) as own:
+            own.create(own.events, PARTITIONS)
+            cores, options = sorted(os.sched_getaffinity(0))[:shards], ("--model", model, "--shards", shards)
+            programs = [("taskset", "--cpu-list", str(core), *FORESHOCK) for core in cores]
+            workers = [own.worker(*options, *PATIENT, *QUIET, program=program) for program in programs]
+            costs.append(backlog(own, workers, 1, events))
+    one, two = costs
+    report("Two shards", count / two.cpu_seconds, "one", count / one.cpu_seconds, "events per CPU-second of the busier")
+    report("Two shards", count / two.wall_seconds, "one", count / one.wall_seconds, "events a second")
+
+
+class Backlog(NamedTuple):
+    """Each is the most of any worker."""
+
+    to_start: float
+    cpu_seconds: float
+    wall_seconds: float
+    megabytes: float
+
+
+def backlog(site, workers, shards_each, events):
+    """The workers are frozen while it is sent."""
+
+    def metrics(name):
+        return np.array([worker.metric(name) for worker in workers])
+
+    def cpu_seconds_at(count):
+        wait_for(lambda: metrics("events_total").sum() == count or time.sleep(0.1), *workers)
+        return metrics("process_cpu_seconds_total")
+
+    wait_for(lambda: (metrics("shards") == shards_each).all(), *workers)
+    site.send(messages(events[:STARTER]))
+    before = cpu_seconds_at(STARTER)
+    for worker in workers:
+        worker.process.send_signal(signal.SIGSTOP)
+    for part in events[STARTER:].iter_slices(200_000):
+        site.send(messages(part))
+    for worker in workers:
+        worker.process.send_signal(signal.SIGCONT)
+    began, spent = time.perf_counter(), cpu_seconds_at(events.height) - before
+    elapsed, memory = time.perf_counter() - began, metrics("process_resident_memory_bytes")
+    return Backlog(before.max(), spent.max(), elapsed, memory.max() / 2**20)
 
 
 def latency(site, model, events):
@@ -64,7 +104,8 @@ def latency(site, model, events):
     )
     batches = [messages(part) for part in events.iter_slices(size)]
 
-    worker = site.worker("--model", model, "--lateness", "0s", "--forecast-every", "never")
+    site.create(site.events, PARTITIONS)
+    worker = site.worker("--model", model, "--lateness", "0s", *QUIET)
     worker.reaches("shards", 4)
     sent = send_steadily(site, batches, TICK)
     worker.stop()
@@ -97,7 +138,7 @@ def print_delays(who, site, topic, sent, marker):
 
 
 def main():
-    parts = {"throughput": throughput, "latency": latency}
+    parts = {"throughput": throughput, "scaling": scaling, "latency": latency}
     events = fleet_events(LEARNED + EVENTS, LABELS, KEYS)
     with tempfile.TemporaryDirectory() as scratch, Broker(Path(scratch) / "broker") as broker:
         log, model = Path(scratch) / "log.parquet", Path(scratch) / "model"
@@ -108,7 +149,6 @@ def main():
         foreshock("run", log, "--model", model, "--shards", 2, "--out", Path(scratch) / "out")
         for part in chosen(parts):
             with closing(Site(broker, Path(scratch) / part)) as site:
-                site.create(site.events, PARTITIONS)
                 parts[part](site, model, events[LEARNED:])
 
 

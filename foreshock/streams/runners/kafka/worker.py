@@ -1,6 +1,7 @@
 """A worker: ingest and shards in one process. Any error ends it, since a restart resumes and loses nothing."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
@@ -43,6 +44,7 @@ def run_worker(store: Store, settings: Settings, stop: Event) -> None:
         logger.info("Reading %s.", ", ".join(topic.name for topic in deployment.sources))
         if Registry(store).serving() is None:
             logger.info("Warming: there are no alerts until a model is learned from --warmup %s.", settings.warmup)
+        gc.freeze()  # What is here by now stays. Each full collection would stop all threads to walk through it.
         with closing(Trainer(Registry(store), settings, deployment.schedule)) as trainer:
             try:
                 asyncio.run(_work(deployment, schemas, trainer, watcher, metrics, stop))

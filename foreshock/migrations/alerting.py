@@ -59,7 +59,10 @@ def stage(content: _Content) -> None:
     """Counts are laid out anew, so the series start afresh, and nothing would end the incidents of the old ones."""
     del content["volumes"]
     content["watch"] = incidents(content.pop("incidents"), ending_at=content["now"])
-    content["changes"], old = [changes(content["changes"])], content["situations"]
+    content["changes"], old = (
+        changes(content["changes"]).sort("time", maintain_order=True).rows(),
+        content["situations"],
+    )
     unresolved = defaultdict[str, list[str]](list)
     for incident, situation in old["incidents"].items():
         unresolved[situation].append(incident)

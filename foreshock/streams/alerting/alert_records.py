@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from foreshock.basics.compiled import Hashes
 from foreshock.basics.durations import describe_duration
 from foreshock.basics.text import LONGEST_MESSAGE, in_sentence
 from foreshock.domain.fleet import WHOLE_FLEET
@@ -46,25 +47,29 @@ _TYPES |= dict.fromkeys(["level", "time", "onset"], pl.Int64)
 CHANGES = pl.Schema({name: _TYPES.get(name, pl.String) for name in Change._fields})
 
 
-def alert_records(
-    transitions: list[Transition], header: RecordHeader, severities: Severities
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The records, and a row of `CHANGES` for each transition."""
-    # Whichever way the stream was cut, a key's records at one instant come in one order.
+News = list[tuple[Transition, Change]]
+
+
+def news_of(transitions: list[Transition], header: RecordHeader, severities: Severities) -> News:
+    """Whichever way the stream was cut, a key's news of one instant comes in one order."""
     transitions = sorted(
         transitions, key=lambda t: (t.time, t.incident.fired, t.status, t.incident.kind, t.incident.topic)
     )
     incidents = [transition.incident for transition in transitions]
-    keys = np.array([incident.key_hash for incident in incidents], np.uint64)
-    about = [f"alert\0{incident.kind}\0{incident.topic}" for incident in incidents]
-    ids = header.ids(about, keys, np.array([incident.fired for incident in incidents]))
-    changes = pl.DataFrame(list(map(_change, transitions, ids, map(severities.of, incidents))), CHANGES, orient="row")
-    shown = [place for place, transition in enumerate(transitions) if transition.status != STRONGER]
-    if not shown:
-        return Records().alerts, changes
-    incidents, times = [incidents[place] for place in shown], np.array([transitions[place].time for place in shown])
-    subjects = [f"{about[place]}\0{transitions[place].status}" for place in shown]
-    common = header.columns(subjects, [incident.key for incident in incidents], keys[shown], times)
+    ids = header.ids([*map(_about, incidents)], _keys(incidents), np.array([each.fired for each in incidents]))
+    return [(t, _change(t, name, severities.of(t.incident))) for t, name in zip(transitions, ids, strict=True)]
+
+
+def change_table(news: News) -> pl.DataFrame:
+    return pl.DataFrame([change for _, change in news], CHANGES, orient="row")
+
+
+def alert_records(news: News, header: RecordHeader) -> pl.DataFrame:
+    if not (shown := [pair for pair in news if pair[0].status != STRONGER]):
+        return Records().alerts
+    transitions, incidents = [each for each, _ in shown], [each.incident for each, _ in shown]
+    subjects, times = [f"{_about(t.incident)}\0{t.status}" for t in transitions], [t.time for t in transitions]
+    common = header.columns(subjects, [incident.key for incident in incidents], _keys(incidents), np.array(times))
     columns = {
         "observed": [figure(incident.observed) for incident in incidents],
         "expected": [figure(incident.expected) for incident in incidents],
@@ -73,8 +78,16 @@ def alert_records(
         "condition": [incident.condition or None for incident in incidents],
     }
     own = pl.DataFrame(columns, {name: ALERTS[name] for name in columns})
-    own = own.hstack(quoted_columns([transitions[place].quote for place in shown]))
-    return common.hstack(own).hstack(changes[shown].drop("key", "time")).select(ALERTS.names()), changes
+    own = own.hstack(quoted_columns([transition.quote for transition in transitions]))
+    return common.hstack(own).hstack(change_table(shown).drop("key", "time")).select(ALERTS.names())
+
+
+def _about(incident: Incident) -> str:
+    return f"alert\0{incident.kind}\0{incident.topic}"
+
+
+def _keys(incidents: list[Incident]) -> Hashes:
+    return np.array([incident.key_hash for incident in incidents], np.uint64)
 
 
 def _change(transition: Transition, name: str, severity: str) -> Change:

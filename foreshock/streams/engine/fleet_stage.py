@@ -4,6 +4,7 @@ Like a shard it does no I/O, and its state and output are a function of its inpu
 takes all in time order, so how the shards' reports are cut or interleaved changes nothing.
 """
 
+from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
@@ -19,11 +20,11 @@ from foreshock.domain.mutes import Mute
 from foreshock.domain.record_fields import RecordHeader
 from foreshock.domain.records import Records, merge
 from foreshock.settings.parts import ProcessorSettings
-from foreshock.streams.alerting.alert_records import CHANGES, alert_records
+from foreshock.streams.alerting.alert_records import CHANGES, Change, News, alert_records, news_of
 from foreshock.streams.alerting.detectors.silence import Silence
 from foreshock.streams.alerting.detectors.told import SourceStalled
 from foreshock.streams.alerting.importance import Importance
-from foreshock.streams.alerting.incidents import FIRING, RESOLVED
+from foreshock.streams.alerting.incidents import FIRING, RESOLVED, Transition
 from foreshock.streams.alerting.severity import Severities
 from foreshock.streams.alerting.situations.gathering import Situations, Timing
 from foreshock.streams.alerting.watch import Watch
@@ -77,7 +78,8 @@ class FleetStage(Part):
     _reached: Saved[list[Setup]]
     """Each shard's setup in its latest report, and at this stage's time."""
     _switches: Saved[list[tuple[int, int, Setup]]]
-    _changes: Saved[list[pl.DataFrame]]
+    _changes: Saved[list[Change]]
+    """That situations have yet to hear of, by when they are due."""
     _lulls: Saved[list[int]]
     fired: Saved[Counter[str]]
     volumes: Saved[Volumes]
@@ -103,7 +105,7 @@ class FleetStage(Part):
         self.watch, self._fitted = Watch(self.volumes), None
         self._now, self._watermarks = NEVER, [NEVER] * shards
         self._reported, self._reached, self._setup = [Setup()] * shards, [Setup()] * shards, Setup()
-        self._switches, self._changes, self._lulls = [], [NO_CHANGES], []
+        self._switches, self._changes, self._lulls = [], [], []
         self._samples, self._risk_pages = Samples(keep_lines), RiskPages(settings)
         self.counts = GroupCounts(new_feed(settings)) if settings.count_over else None
 
@@ -137,7 +139,8 @@ class FleetStage(Part):
             if report.setup != self._reported[report.shard]:
                 self._reported[report.shard] = report.setup
                 self._switches.append((report.watermark, report.shard, report.setup))
-            self._changes += [report.changes] if report.changes.height else []
+            if report.changes.height:
+                self._changes = sorted([*self._changes, *map(Change._make, report.changes.iter_rows())], key=_due)
             self.volumes.add(report.counts)
             self._samples.add(report.lines)
             if self.counts:
@@ -189,9 +192,9 @@ class FleetStage(Part):
             self.situations.threshold.aim(pace if pace.events else baseline.pace, baseline.budget, time)
 
     def _advance(self, time: int) -> Records:
-        alerts, moved, self._now = list[Records](), time > self._now, max(self._now, time)
+        news, counts, self._now = News(), Records().counts, max(self._now, time)
         if self.counts:
-            alerts.append(Records(counts=self.counts.advance(time, None if self._setup.quiet else self._header)))
+            counts = self.counts.advance(time, None if self._setup.quiet else self._header)
         if fitted := self._fitted:
             if any(setup[:2] != self._setup[:2] for setup in self._reached):
                 self.volumes.skip_until(time)
@@ -203,37 +206,46 @@ class FleetStage(Part):
                 self.watch.calibration.count(stretch.events)
                 self.watch.look(stretch.deviations)
                 if stretch.ends_epoch:
-                    alerts.append(self._gather(stretch.end + 1, moved))
+                    news += self._gather(stretch.end + 1)
                     self.watch.turn(stretch.end, epoch * fitted.volumes.width)
                     self._aim(stretch.end)
-        return merge([*alerts, self._gather(time, moved), Records(situations=self.situations.drain(self._header))])
+        alerts = alert_records(news + self._gather(time), self._header)
+        self._quoted([], time)  # So that lines are thinned, even where no alert quotes any.
+        return Records(alerts=alerts, counts=counts, situations=self.situations.drain(self._header))
 
-    def _gather(self, time: int, moved: bool) -> Records:
-        """Take all that happened before this time into situations, and give this stage's own alerts."""
-        alerts = Records().alerts
+    def _gather(self, time: int) -> News:
+        """Take all that happened before this time into situations, and give this stage's own news."""
+        news = News()
         self.watch.incidents.settle(time)
-        counting = Counting(self.situations.index, self._fitted.volumes.labels if self._fitted else ())
-        if transitions := self._samples.quote(self.watch.incidents.drain()[0], min(time, self._now), counting):
+        if transitions := self.watch.incidents.drain()[0]:
             self.fired.update(each.incident.kind for each in transitions if each.status == FIRING)
-            alerts, changes = alert_records(transitions, self._header, self._severities)
-            self._changes.append(changes)
-        if len(self._changes) > 1 or (self._changes[0].height and moved):
-            # A stalled source moves no watermark, so its alert cannot wait for one.
-            waiting = pl.concat(self._changes)
-            is_due = (waiting["time"] < time) | (waiting["kind"] == SourceStalled.kind)
-            if (due := waiting.filter(is_due)).height:
-                leading = ~pl.col("asked"), pl.col("group").is_null(), pl.col("group") != WHOLE_FLEET
-                order = "time", pl.col("status") == RESOLVED, *leading, "onset", "incident"
-                self._risk_pages.pass_on(self._excusing_lulls(due).sort(order), self.situations)
-            self._changes = [waiting.filter(~is_due)]
+            news = news_of(self._quoted(transitions, time), self._header, self._severities)
+        for _, change in news:
+            insort(self._changes, change, key=_due)
+        if cut := bisect_left(self._changes, max(time, NEVER + 1), key=_due):
+            due, self._changes = self._changes[:cut], self._changes[cut:]
+            self._risk_pages.pass_on(sorted(map(self._excusing_lulls, due), key=_precedence), self.situations)
         self.situations.settle(time)
-        return Records(alerts=alerts)
+        return news
 
-    def _excusing_lulls(self, changes: pl.DataFrame) -> pl.DataFrame:
+    def _quoted(self, transitions: list[Transition], time: int) -> list[Transition]:
+        counting = Counting(self.situations.index, self._fitted.volumes.labels if self._fitted else ())
+        return self._samples.quote(transitions, min(time, self._now), counting)
+
+    def _excusing_lulls(self, change: Change) -> Change:
         """A key that is quiet when the whole fleet is, as it usually is at that time, wakes nobody."""
-        if not (self._lulls and self._fitted):
-            return changes
-        in_lull = (pl.col("time") // self._fitted.volumes.width - 1).is_in(self._lulls) & (
-            pl.col("kind") == Silence.kind
-        )
-        return changes.with_columns(score=pl.when(in_lull).then(0.0).otherwise("score"))
+        if change.kind == Silence.kind and self._fitted:
+            in_lull = change.time // self._fitted.volumes.width - 1 in self._lulls
+            return change._replace(score=0.0) if in_lull else change
+        return change
+
+
+def _due(change: Change) -> int:
+    """A stalled source moves no watermark, so its alert cannot wait for one."""
+    return NEVER if change.kind == SourceStalled.kind else change.time
+
+
+def _precedence(change: Change) -> tuple[Any, ...]:
+    """Within an instant, the first may lead a page: what was asked for, and then the fleet, groups and keys."""
+    leading = not change.asked, change.group is None, change.group != WHOLE_FLEET
+    return change.time, change.status == RESOLVED, *leading, change.onset, change.incident

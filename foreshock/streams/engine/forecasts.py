@@ -1,10 +1,9 @@
-"""Chooses the events after which a forecast is due, and writes forecast records."""
+"""Chooses the events after which a forecast is due, and works out what it says."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from foreshock.basics.compiled import Flags, Floats, Ints, compiled
 from foreshock.basics.declared import Part, Saved
@@ -12,6 +11,7 @@ from foreshock.basics.durations import FOREVER, NEVER
 from foreshock.models.contract import QUANTILE_LEVELS, Forecast, PointProcess, State
 from foreshock.models.derived.markov import MarkovChain, states_at
 from foreshock.models.log import Batch
+from foreshock.streams.engine.forecast_records import Foreseen
 from foreshock.streams.engine.waits import WaitCalibration
 from foreshock.streams.state.columns import Columns
 from foreshock.streams.state.labels import OTHER
@@ -55,13 +55,13 @@ class Forecaster(Part):
 
     def serve(self, model: PointProcess, chain: MarkovChain | None, every: int, learning: Learning) -> None:
         self._chain, self._every, self._learning = chain, every, learning
-        self._known = pl.Series(model.basis.names[: model.basis.own], dtype=pl.String)
+        self._known = list(model.basis.names[: model.basis.own])
 
     def expect_new(self, names: list[str], shares: Floats) -> None:
         """Take it that each label comes this many times for each event of a label that the model knows."""
         likeliest = np.argsort(-shares, kind="stable")[:_TOP]
         likeliest = likeliest[(shares[likeliest] > 0) & (likeliest != OTHER)]
-        self._names = pl.concat([self._known, pl.Series([names[number] for number in likeliest], dtype=pl.String)])
+        self.label_names = self._known + [names[number] for number in likeliest]
         self._new_shares, self._total = shares[likeliest], 1 + math.fsum(shares)
 
     def due(self, batch: Batch) -> Flags:
@@ -73,7 +73,7 @@ class Forecaster(Part):
         levels = QUANTILE_LEVELS / (occasion.factors * self._total)[:, None]
         self._calibrated(occasion, occasion.model.waits(occasion.state, levels) if len(levels) else levels)
 
-    def columns(self, occasion: Occasion) -> pl.DataFrame | None:
+    def foresee(self, occasion: Occasion) -> Foreseen | None:
         """For the events that are due, if any are."""
         scored, due, factors = occasion.scored, occasion.due, occasion.factors * self._total
         if not due.any():
@@ -90,21 +90,13 @@ class Forecaster(Part):
         if self._chain:
             forecast = self._chain.correct(forecast, states_at(self._chain.marks, scored.batch)[due])
         going_on = (1 - np.nan_to_num(ends)) / np.maximum(1 - foreseen, 1e-9)
-        labels, chances, top = forecast.labels, forecast.chances * going_on[:, None], min(_TOP, len(self._names))
+        labels, chances, top = forecast.labels, forecast.chances * going_on[:, None], min(_TOP, len(self.label_names))
         if self._total > 1:
-            new = np.tile(np.arange(len(self._known), len(self._names)), (len(state), 1))
+            new = np.tile(np.arange(len(self._known), len(self.label_names)), (len(state), 1))
             chances = np.hstack([chances, chances.any(axis=1, keepdims=True) * self._new_shares]) / self._total
             places, chances, _ = Forecast.of(chances, waits, top)
             labels = np.take_along_axis(np.hstack([labels, new]), places, 1)
-        # Rounding down keeps the sum of the chances at most 1.
-        options = {"label": self._names.gather(labels.ravel()), "p": np.floor(chances.ravel() * 1e6) / 1e6}
-        quantiles = {
-            name: pl.Series(_six_figures(column), nan_to_null=True)
-            for name, column in zip(("p10", "p50", "p90"), waits.T, strict=True)
-        }
-        following = pl.DataFrame(options).to_struct().reshape((len(state), top)).arr.to_list()
-        wait, p_end = pl.DataFrame(quantiles).to_struct(), pl.Series(ends, nan_to_null=True)
-        return pl.DataFrame({"next": following, "wait": wait, "p_end": p_end})
+        return Foreseen(labels, chances, waits, ends)
 
     def _calibrated(self, occasion: Occasion, waits: Floats) -> tuple[Floats, Floats]:
         """The model's waits as corrected, and the chance of no next event: NaN where the stream does not tell."""
@@ -118,14 +110,6 @@ class Forecaster(Part):
             waits[finite], learned = self.waits.correct(events, occasion.learnable, due[finite], waits[finite])
             ends[finite] = learned if self._learning.ends else np.nan
         return waits, ends
-
-
-def _six_figures(waits: Floats) -> Floats:
-    """NaN where a wait is infinite."""
-    waits = np.where(np.isfinite(waits), waits, np.nan)
-    scale = 10.0 ** np.maximum(5 - np.floor(np.log10(np.maximum(waits, 1e-9))), 0)
-    rounded: Floats = np.round(waits * scale) / scale
-    return rounded
 
 
 @compiled

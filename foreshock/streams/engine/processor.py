@@ -24,7 +24,7 @@ from foreshock.domain.rules import Rule
 from foreshock.models.contract import PointProcess
 from foreshock.models.log import Batch
 from foreshock.settings.parts import ProcessorSettings
-from foreshock.streams.alerting.alert_records import alert_records
+from foreshock.streams.alerting.alert_records import alert_records, change_table, news_of
 from foreshock.streams.alerting.detectors import KINDS
 from foreshock.streams.alerting.detectors.rules import RuleDetector
 from foreshock.streams.alerting.detectors.told import NO_KEY, SourceStalled
@@ -326,7 +326,7 @@ class Processor(Part):
             live = admission.rows >= 0
             admission, labels, codes = admission.take(live), labels[live], codes[live]
         if len(codes):
-            self._records.append(Records(forecasts=self._scorer.score(admission, labels, codes, sight)))
+            self._scorer.score(admission, labels, codes, sight)
 
     def _pass_time(self, time: int) -> None:
         """Do all that falls due before this time, given that no event comes earlier."""
@@ -356,14 +356,15 @@ class Processor(Part):
         (transitions, ended), records, changes = self.incidents.drain(), self._records, NO_CHANGES
         if transitions := self._lines.quote(transitions, self.watermark):
             self.fired.update(t.incident.kind for t in transitions if t.status == FIRING)
-            alerts, changes = alert_records(transitions, self._scorer.header, self._severities)
-            records.append(Records(alerts=alerts))
+            changes = change_table(news := news_of(transitions, self.header, self._severities))
+            records.append(Records(alerts=alert_records(news, self.header)))
         alerting, accepted = [_times(i, i.until) for i in ended if i.abnormal], self._scorer.accepted
         self._records, self._scorer.accepted = [], []
         counts = self._scorer.volumes.drain()
         expected, shares = self.count_rounds.keys.drain(self.header) if self.count_rounds else _NO_ROUNDS
         report = Report(self._shard, self.watermark, self.setup, changes, counts, self._sampler.drain(), shares)
-        return Output(merge([*records, Records(counts=expected)]), alerting, accepted, report)
+        records.append(Records(forecasts=self._scorer.drain_forecasts(), counts=expected))
+        return Output(merge(records), alerting, accepted, report)
 
 
 def _times(incident: Incident, end: int) -> AlertingTime:

@@ -5,11 +5,12 @@ allows. So the highest risks page, and they overspend by no more than the doubli
 """
 
 import math
-
-import polars as pl
+from bisect import bisect_left
+from collections import defaultdict
 
 from foreshock.basics.declared import Part, Saved
 from foreshock.settings.risk import Risk as RiskSettings
+from foreshock.streams.alerting.alert_records import Change
 from foreshock.streams.alerting.detectors.told import Risk
 from foreshock.streams.alerting.incidents import RESOLVED, STRONGER
 from foreshock.streams.alerting.situations.gathering import Situations
@@ -28,27 +29,28 @@ class RiskPages(Part):
         self._budgeted, self._share = settings.risk_threshold is None, _SHARE / max(len({*settings.target}), 1)
         self._latest = {}
 
-    def pass_on(self, changes: pl.DataFrame, situations: Situations) -> None:
+    def pass_on(self, changes: list[Change], situations: Situations) -> None:
         """Hand over these changes, which are in time order, but for the risks that may not page."""
-        raised = (changes["kind"] == Risk.kind) & (changes["status"] != RESOLVED)
-        if not (self._budgeted and raised.any()):
-            situations.take(changes.filter(~raised | (changes["status"] != STRONGER)))
-            return
-        others, taken = changes.filter(~raised), 0
-        for (time, target), risks in sorted(changes.filter(raised).group_by("time", "label"), key=lambda pair: pair[0]):
-            before = int(others["time"].search_sorted(time))
+        others, rounds, taken = [], defaultdict(list), 0
+        for change in changes:
+            if self._budgeted and change.kind == Risk.kind and change.status != RESOLVED:
+                rounds[change.time, change.label or ""].append(change)
+            elif (change.kind, change.status) != (Risk.kind, STRONGER):
+                others.append(change)
+        for (time, target), risks in sorted(rounds.items()):
+            before = bisect_left(others, time, key=lambda change: change.time)
             situations.take(others[taken:before])
             taken = before
             self._take_round(time, target, risks, situations)
         situations.take(others[taken:])
 
-    def _take_round(self, time: int, target: str, risks: pl.DataFrame, situations: Situations) -> None:
+    def _take_round(self, time: int, target: str, risks: list[Change], situations: Situations) -> None:
         paged, score = self._latest.get(target, (time, 0.0))
         allowed = self._share * situations.threshold.rate * (time - paged)
-        strong = risks.filter(pl.col("score") >= min(score * math.pow(2, 1 - allowed), _SURE))
-        if strong.is_empty():
+        needed = min(score * math.pow(2, 1 - allowed), _SURE)
+        if not (strong := [risk for risk in risks if risk.score >= needed]):
             return
-        earlier, highest = set(situations.open), float(strong["score"].to_numpy().max())
+        earlier, highest = set(situations.open), max(risk.score for risk in strong)
         situations.take(strong)
         for page in set(situations.open) - earlier if highest < _SURE else ():
             page.paid, self._latest[target] = True, (time, highest)

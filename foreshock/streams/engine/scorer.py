@@ -11,7 +11,6 @@ from foreshock.basics.declared import Part, Saved
 from foreshock.basics.durations import DAY, FOREVER, NEVER
 from foreshock.domain.coded import CodedEvents
 from foreshock.domain.record_fields import RecordHeader
-from foreshock.domain.records import Records
 from foreshock.models.contract import PointProcess
 from foreshock.models.log import Batch
 from foreshock.settings.parts import ProcessorSettings
@@ -21,6 +20,7 @@ from foreshock.streams.alerting.incidents import NEW_NORMAL
 from foreshock.streams.alerting.watch import Watch
 from foreshock.streams.engine.count_rounds import CountRounds
 from foreshock.streams.engine.fitted import Fitted
+from foreshock.streams.engine.forecast_records import Forecasts, forecast_records
 from foreshock.streams.engine.forecasts import Forecaster, Learning, Occasion
 from foreshock.streams.engine.in_service import InService
 from foreshock.streams.engine.network_states import advance_network, serve_network
@@ -62,6 +62,7 @@ class Scorer(Part):
         adapts = settings.half_life != "never"
         self._forecasts_learn = Learning(waits=adapts, ends=adapts and settings.key_ends == "log-end")
         self._new_labels, self._learner = NewLabels(), None
+        self._forecasts: list[Forecasts] = []
         self.accepted: list[tuple[str, int, int]] = []
         """(key, start, end) of trouble that has just become a new normal."""
 
@@ -113,8 +114,8 @@ class Scorer(Part):
             self._note_learning(self.fitted)
         return min(self._epoch_end, self.risks.begin(time) + 1) if self.fitted else FOREVER
 
-    def score(self, admission: Admission, labels: Ints, codes: Ints, arrived: Arrived) -> pl.DataFrame:
-        """Take in events that are on time, context among them, and give the forecasts that follow them."""
+    def score(self, admission: Admission, labels: Ints, codes: Ints, arrived: Arrived) -> None:
+        """Take in events that are on time, context among them, and make the forecasts that follow them."""
         states, basis, fitted = self._states, self.model.basis, self.fitted
         assert fitted
         is_own = (codes < basis.own) | (codes == basis.unknown)
@@ -140,15 +141,18 @@ class Scorer(Part):
         occasion = Occasion(scored, due, learnable, final, forecaster, kept, paces) if self._forecasting else None
         if occasion and self.quiet:
             self._forecaster.rehearse(occasion)
-        if self.quiet or not occasion or (columns := self._forecaster.columns(occasion)) is None:
-            return Records().forecasts
+        if self.quiet or not occasion or (foreseen := self._forecaster.foresee(occasion)) is None:
+            return
         start = PathStart(kept, paces, states.keys.hashes[rows[due]], times[due])
-        common = self.header.columns(["forecast"], states.keys.names[rows[due]].tolist(), start.keys, start.times)
-        forecasts = common.hstack(columns)
-        if self.counts:
-            events = Batch(rows, scored.labels, arrived.events.times)
-            return forecasts.hstack(self.counts.columns(forecaster, start, events, due))
-        return forecasts
+        events = Batch(rows, scored.labels, arrived.events.times)
+        counts = self.counts.columns(forecaster, start, events, due) if self.counts else None
+        about = states.keys.names[rows[due]], start.keys, start.times
+        self._forecasts.append(Forecasts(self._forecaster.label_names, foreseen, *about, counts))
+
+    def drain_forecasts(self) -> pl.DataFrame:
+        """Ask before another model serves."""
+        pieces, self._forecasts = self._forecasts, []
+        return forecast_records(pieces, self.header)
 
     def follow_their_keys(self, events: CodedEvents) -> Flags:
         """Which of these events are later than all that their keys have had."""

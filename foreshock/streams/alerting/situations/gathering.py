@@ -82,10 +82,10 @@ class Situations(Part):
                 self._plan_escalation(situation, time)
                 self._announce(situation, "updated", time)
 
-    def take(self, changes: pl.DataFrame) -> None:
+    def take(self, changes: list[Change]) -> None:
         """In time order."""
-        positions = self.index.positions(changes["key_hash"].to_numpy())
-        for change, position in zip(map(Change._make, changes.iter_rows()), positions, strict=True):
+        positions = self.index.positions(np.array([change.key_hash for change in changes], np.uint64))
+        for change, position in zip(changes, positions, strict=True):
             self.settle(change.time)
             if change.status == RESOLVED:
                 self._release(change)

@@ -21,7 +21,7 @@ def test_a_workers_notification_leads_to_its_page(story, site, page, hook, monke
     with ThreadPoolExecutor(1) as thread:  # The browser's driver has this thread's event loop.
         thread.submit(site.send, {0: [(None, b"{broken")]}).result()
         thread.submit(story.tell, MID_SILENCE).result()
-    first = wait_for(lambda: hook.taken, worker)[0]["situations"][0]
+    first, *_ = wait_for(lambda: [each for body in hook.taken for each in body["situations"] if each["keys"]], worker)
     page.goto(first["link"])
     expect(page.locator("text.label").first).to_contain_text(first["keys"][0])
     page.locator("nav").get_by_text("Health").click()

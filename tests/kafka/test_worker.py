@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import time
 from contextlib import closing
 
 import pytest
@@ -82,8 +83,11 @@ def test_a_partition_far_ahead_waits_in_kafka_and_not_in_memory(story):
     ahead, behind = keyed(story.events, 2).values()
     story.site.send({0: ahead})
     worker = story.worker("--batch-size", 50, program=sabotage.program("little-room"))
-    worker.reaches("events_total", 150)
-    worker.reaches("source_lag_messages", len(ahead) - 150)
+    wait_for(lambda: worker.metric("events_total") > 100, worker)
+    time.sleep(2)
+    # Its share is 100, and one round more gets through.
+    assert (read := worker.metric("events_total")) <= 200
+    worker.reaches("source_lag_messages", len(ahead) - read)
     story.site.send({1: behind})
     story.told = len(story.events)
     story.finish(worker)

@@ -71,9 +71,11 @@ def test_the_budget_holds(world):
     assert 0.4 < pages(world(seed=3), "20/d").filter(status="firing").height / allowed < 1.4
 
 
-def test_a_label_that_is_renamed_on_every_key_is_no_page_for_each():
-    found = pages(renamed(seed=4), "0.5/d").filter(pl.col("labels").list.contains("spark"), status="firing")
-    assert found["message"].str.starts_with("The fleet had 0 spark events").to_list() == [True]
+@pytest.mark.parametrize("seed", [3, 4, 5])
+def test_a_label_that_is_renamed_on_every_key_pages_for_the_fleet_and_not_for_each_key_that_misses_it(seed):
+    found = pages(renamed(seed), "0.5/d").filter(pl.col("t") > 0.55 * SPAN, status="firing")
+    assert found["message"][0].startswith("The fleet had") and found["t"][0] < 0.55 * SPAN + 600
+    assert not found["message"][1:].str.contains("spark").any()
 
 
 def test_a_key_that_comes_and_goes_goes_on_in_one_situation():

@@ -40,6 +40,8 @@ class End(NamedTuple):
     time: int
     awaited_until: int
     peak: float
+    dismissed: str | None = None
+    """The situation's id, if that is how it ended."""
 
 
 class Situations(Part):
@@ -179,7 +181,7 @@ class Situations(Part):
     def _has_paged(self, change: Change, position: Position) -> bool:
         """Whether it belongs to a situation that is over, and has only been slow to show."""
         same, near = (
-            [end for end in map(self._ended.get, things) if end and change.score < end.peak + FAR]
+            [end for end in map(self._ended.get, things) if end and self._stands(end) and change.score < end.peak + FAR]
             for things in (
                 relations.subject(change)[-1:] + relations.cover(change),
                 relations.sought(change, position, self.index),
@@ -187,6 +189,10 @@ class Situations(Part):
         )
         with_it = any(self._began_with(change, end.opened) for end in near)
         return not change.asked and (with_it or any(change.onset < end.time for end in same))
+
+    def _stands(self, end: End) -> bool:
+        """What was dismissed by mistake has not been seen to."""
+        return not end.dismissed or bool(self.importance.verdicts.dismissing(end.dismissed, ()))
 
     def _began_with(self, change: Change, page: int | None) -> bool:
         return page is not None and abs(change.onset - page) <= self.timing.close
@@ -289,7 +295,8 @@ class Situations(Part):
             self._announce(situation, "resolved", time, remark)
             ended = time - situation.linger
             pace = max(self.timing.close, min(ended - situation.opened, self.timing.long) // 4)
-            end = End(situation.opened, ended, ended + _RETURNS_WITHIN * pace, situation.peak)
+            dismissed = situation.id if remark == DISMISSED else None
+            end = End(situation.opened, ended, ended + _RETURNS_WITHIN * pace, situation.peak, dismissed)
             latest = dict.fromkeys(islice(situation.things, MOST_LISTED // 2), end)
             self._ended = dict(islice((latest | self._ended | latest).items(), MOST_LISTED))
 

@@ -60,7 +60,9 @@ def likeness(change: Change, is_strong: bool) -> tuple[list[str], list[str]]:
     if change.group or not change.key or change.kind == "risk":
         return [], []
     strong, weak = f"strong {_what(change)}", f"weak {_what(change)}"
-    return [strong if is_strong else weak], [strong, *[weak] * is_strong] * (not _is_apart(change))
+    # What paged as new or as an error shows next as a burst, and perhaps on another key first.
+    more = [f"strong more {change.label}"] if change.kind in ("error", "new_label") else []
+    return [strong, *more] if is_strong else [weak], [strong, *[weak] * is_strong] * (not _is_apart(change))
 
 
 def sought(change: Change, position: Position, index: FleetIndex) -> list[str]:

@@ -16,7 +16,6 @@ from foreshock.models.rules.scoring import (
     TREE,
     Walk,
     activate,
-    excess,
     mean_total,
     rate_of,
     situation_of,
@@ -119,7 +118,7 @@ def _sum_chances(walk: Walk, sums: ChanceSums, factor: float, levels: Floats, se
             sums.phases[phases], phases = phase, phases + 1
         sums.weights[phase] += weight
         for place in range(active.size[0]):
-            sums.extras[active.trees[place, TREE]] += weight * excess(walk, phase, place)
+            sums.extras[active.trees[place, TREE]] += weight * active.excesses[place]
         now, survival, integral = until, survival - arrival, integral + amount
         if now == week_end and now < FOREVER:
             now, survival, integral, week_end = resume, math.exp(-resumed_integral), resumed_integral, FOREVER

@@ -42,6 +42,8 @@ class ActiveTrees(NamedTuple):
     trees: Ints
     places: Ints
     """Where each tree is in `trees`. Never cleared: it counts only if that place holds the tree."""
+    excesses: Floats
+    """By place, as in the latest `stretch`."""
 
 
 class Walk(NamedTuple):
@@ -54,7 +56,8 @@ class Walk(NamedTuple):
 
 
 def new_active(trees: int) -> ActiveTrees:
-    return ActiveTrees(np.zeros(1, np.int64), np.zeros((trees, 4), np.int64), np.zeros(trees, np.int64))
+    size, places = np.zeros(1, np.int64), np.zeros(trees, np.int64)
+    return ActiveTrees(size, np.zeros((trees, 4), np.int64), places, np.zeros(trees))
 
 
 @step
@@ -129,7 +132,8 @@ def stretch(walk: Walk, now: int, unseen: int, by_clock: bool) -> tuple[int, flo
             until = min(until, change, now + forest.slots[clock // SLOT, 1] - clock)
     total = rates.totals[phase]
     for place in range(size):
-        total += excess(walk, phase, place)
+        active.excesses[place] = excess(walk, phase, place)
+        total += active.excesses[place]
     return until, total, phase
 
 

@@ -63,6 +63,8 @@ SHORTLIST = 40
 _EFFECTIVE_WINDOWS = 30
 """Taking the best of all windows wins by chance about as often as the best of this many independent ones."""
 _MOST_THREADS = 8
+_WORTH_A_THREAD = 300
+"""Events. The search for a rarer label is mostly Python, so threads would only wait for each other."""
 _Result = TypeVar("_Result")
 
 
@@ -121,15 +123,16 @@ class Search:
 
     def each_label(self, work: Callable[["LabelSearch"], _Result], stage: str) -> list[_Result]:
         """Labels are learned apart, so the number of threads changes nothing."""
-        labels, results = len(self.log.names), []
+        is_common, results = self.occurrences >= _WORTH_A_THREAD, dict[int, _Result]()
         pool = ThreadPoolExecutor(min(_cores(), _MOST_THREADS))
         try:
-            for result in pool.map(lambda label: work(LabelSearch(self, label)), range(labels)):
-                results.append(result)
-                self.options.feedback.progress(stage, len(results) / labels)
+            for each, labels in (pool.map, np.flatnonzero(is_common)), (map, np.flatnonzero(~is_common)):
+                for label, result in each(lambda z: (z, work(LabelSearch(self, z))), labels.tolist()):
+                    results[label] = result
+                    self.options.feedback.progress(stage, len(results) / len(is_common))
         finally:
             pool.shutdown(cancel_futures=True)
-        return results
+        return [results[label] for label in range(len(results))]
 
     def trace(
         self, label: int, tree: Tree, cells: int, profile: CycleWeights | None = None, kept: bool = True

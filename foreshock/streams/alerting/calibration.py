@@ -20,6 +20,8 @@ from foreshock.streams.state.columns import Columns, Table, blank
 
 EDGES = LEAST * 1.03 ** np.arange(400)
 """Of the histogram's bins."""
+_ROOTS, _CLAIMS = np.sqrt(EDGES), np.exp(-EDGES)
+_WIDTHS = np.diff(_ROOTS)
 _CHANCE = 0.3
 """How much of an outlier is put down to chance. The rest is taken for a real incident, which must dull nothing."""
 _SHARE = 0.75
@@ -54,10 +56,11 @@ class Peaks(Part):
         self.fit()
 
     def add(self, blocks: Ints, peaks: Floats) -> None:
-        peaks = np.r_[self._peaks, peaks]
-        self._blocks, places = np.unique(np.r_[self._blocks, blocks], return_inverse=True)
-        self._peaks = np.zeros(len(self._blocks))
-        np.maximum.at(self._peaks, places, peaks)
+        blocks, peaks = np.concatenate([self._blocks, blocks]), np.concatenate([self._peaks, peaks])
+        order = blocks.argsort(kind="stable")
+        blocks, peaks = blocks[order], peaks[order]
+        firsts = np.flatnonzero(np.concatenate([[True], blocks[1:] != blocks[:-1]]))
+        self._blocks, self._peaks = blocks[firsts], np.maximum.reduceat(peaks, firsts)
 
     def turn(self, block: int, kept: float) -> None:
         closed = self._blocks < block - ENOUGH
@@ -74,12 +77,13 @@ class Peaks(Part):
 
         It is exponential in the statistic's root, and so a little heavier than a true chance's.
         """
-        beyond, roots = self.all[::-1].cumsum()[::-1], np.sqrt(EDGES)
-        top, low = (max(int((beyond[:-1] >= rank).sum()) - 1, 0) for rank in (ENOUGH, 4 * ENOUGH))
-        excess, ended = beyond[low + 1 : top + 1] @ np.diff(roots[low : top + 1]), beyond[low] - beyond[top + 1]
-        scale = max(excess / max(ended, 1), 1 / (2 * roots[top]))
-        tail = ENOUGH * np.exp((roots[top] - roots[top + 1 :]).clip(-200 * scale) / scale)
-        self.beyond = np.r_[beyond[: top + 1].clip(ENOUGH), np.maximum(tail, _CHANCE * (beyond[top + 1 :] - 1))]
+        beyond = self.all[::-1].cumsum()[::-1]
+        top, low = (max(np.count_nonzero(beyond[:-1] >= rank) - 1, 0) for rank in (ENOUGH, 4 * ENOUGH))
+        excess, ended = beyond[low + 1 : top + 1] @ _WIDTHS[low:top], beyond[low] - beyond[top + 1]
+        scale = max(excess / max(ended, 1), 1 / (2 * _ROOTS[top]))
+        tail = ENOUGH * np.exp(np.maximum(_ROOTS[top] - _ROOTS[top + 1 :], -200 * scale) / scale)
+        self.beyond = np.maximum(beyond, ENOUGH)
+        self.beyond[top + 1 :] = np.maximum(tail, _CHANCE * (beyond[top + 1 :] - 1))
         self.typical, self.claim = max(EDGES[top], 2 * LEAST), min(beyond[0] / ENOUGH, 1)
 
 
@@ -117,7 +121,7 @@ class Calibration(Part):
         share = _SHARE / max(sum(peaks.claim for peaks in self.peaks.values()), 1)
         events = max(self.pace.events, 1)
         trials = events if self._keys else min(max(self.pace.span / self.block, 1), events)
-        claimed = trials * np.exp(-EDGES)
+        claimed = trials * _CLAIMS
         self._scores = {
             name: math.log10(events * share) - np.log10(np.maximum(peaks.beyond, claimed))
             for name, peaks in self.peaks.items()

@@ -127,7 +127,8 @@ class Watch(Part):
             keys = self._subjects.hashes
             known, fresh = self.incidents.by_subject, set(keys[evidence.rows[chosen]].tolist())
             waning = waning[[key in known or key in fresh for key in keys[evidence.rows[waning]].tolist()]]
-        chosen = np.union1d(chosen, waning) if len(waning) else chosen
+        if len(chosen := np.union1d(chosen, waning) if len(waning) else chosen) == 0:
+            return []
         incidents = self._incidents(detector, evidence, scores, chosen)
         return list(zip(incidents, phases[chosen].tolist(), chosen.tolist(), strict=True))
 

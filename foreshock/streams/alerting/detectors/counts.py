@@ -20,10 +20,12 @@ class _OfCounts(Detector[Volumes, Deviations]):
     @abstractmethod
     def wants(self, sight: Deviations) -> Flags: ...
 
-    def inspect(self, sight: Deviations) -> Evidence:
+    def inspect(self, sight: Deviations) -> Evidence | None:
+        if len(some := np.flatnonzero(self.wants(sight))) == 0:
+            return None
         # A label goes before the total that it is part of, since it says more.
-        some = np.flatnonzero(self.wants(sight))
-        found = Deviations._make(each[some[np.lexsort((-sight.columns[some], sight.times[some]))]] for each in sight)
+        some = some[np.lexsort((-sight.columns[some], sight.times[some]))]
+        found = Deviations._make(each[some] for each in sight)
         about = {"observed": found.observed, "expected": found.expected, "spans": found.spans}
         return Evidence.of(found.subjects, found.times, found.statistics, labels=found.columns, **about)
 

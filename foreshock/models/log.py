@@ -234,8 +234,8 @@ class EventLog:
 
 def clock_resolution(times: Ints) -> int:
     """The step of the grid that most times lie on. A few stray times off the grid do not change it."""
-    steps = np.diff(np.unique(times))
-    if len(steps) == 0:
+    steps = np.diff(np.sort(times))
+    if len(steps := steps[steps > 0]) == 0:
         return SECOND
     divisors = np.sort(np.gcd.reduceat(steps, np.arange(0, max(len(steps) - 31, 1), 32)))
     return int(divisors[(len(divisors) - 1) // 2])

@@ -85,8 +85,8 @@ def test_a_partition_far_ahead_waits_in_kafka_and_not_in_memory(story):
     worker = story.worker("--batch-size", 50, program=sabotage.program("little-room"))
     wait_for(lambda: worker.metric("events_total") > 100, worker)
     time.sleep(2)
-    # Its share is 100, and one round more gets through.
-    assert (read := worker.metric("events_total")) <= 200
+    read = worker.metric("events_total")
+    assert read <= 200  # Its share is 100, and one round more gets through.
     worker.reaches("source_lag_messages", len(ahead) - read)
     story.site.send({1: behind})
     story.told = len(story.events)

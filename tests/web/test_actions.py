@@ -22,7 +22,7 @@ pytestmark = pytest.mark.ops
 @pytest.fixture
 def shift(store):
     """Two keys flood, and are one situation. A third will have a burst, and a fourth has had one too small to page."""
-    bursts = *burst("unit-3", START + 200), *burst("unit-6", START - 3_000, count=5)
+    bursts = *burst("unit-3", START + 200), *burst("unit-5", START - 5_000, count=7)
     return Shift(store.place, [*CALM, *flood(), *flood("unit-2"), *bursts])
 
 

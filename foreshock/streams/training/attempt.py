@@ -82,10 +82,13 @@ def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
     names = settings.candidate or (own_kind if settings.names_saved_model else settings.model,)
     trials = [trial for name in names for trial in _trials(champion, window, cut, change, settings.changed(model=name))]
     best = max(trials, key=lambda trial: trial.verdict.gain)
-    challenger = _challenger(champion, window, best, fleet)
-    verdict = judge_counts(best.verdict, champion, best.model, window, cut, settings.count_over)
-    learned_until = max(champion.origin.until, serving.judged_until or NEVER, int(window.events.times[0]))
-    challenger = replace(challenger, risks=renewed_risks(champion, challenger, window, learned_until, settings, fleet))
+    verdict, challenger = judge_counts(best.verdict, champion, best.model, window, cut, settings.count_over), champion
+    # Learning from the whole window and calibrating are most of the cost, so they need a use.
+    renews = settings.target or settings.incidents or not champion.volumes.keys
+    if is_kept := verdict.passed or renews or job.trigger == "request":
+        challenger = _challenger(champion, window, best, fleet)
+        since = max(champion.origin.until, serving.judged_until or NEVER, int(window.events.times[0]))
+        challenger = replace(challenger, risks=renewed_risks(champion, challenger, window, since, settings, fleet))
     contest = _contest(job, champion, challenger if verdict.passed else champion, best, cut, fleet)
     neural = challenge(contest, window, settings, store, automatic=names == ("auto",))
     challenger = replace(challenger, network=neural.network if verdict.passed else None)
@@ -103,13 +106,14 @@ def attempt(job: Job, settings: Settings, store: Store) -> Attempt:
         "graph": graph_changes(champion.model, challenger.model),
         **({"neural": neural.figures} if neural.state else {}),
     }
-    registry.add(challenger, decision)
+    if is_kept:
+        registry.add(challenger, decision)
     news = f"; {neural}" if neural.state not in ("", "not tried") else ""
     if verdict.passed:
         return _promote(job, registry, serving, challenger, f"{verdict}{news}")
     chosen, parts = _renewed(champion, challenger, neural)
     if not parts:
-        return Attempt(job.until, job.trigger, "refused", f"{verdict}{news}", challenger.version)
+        return Attempt(job.until, job.trigger, "refused", f"{verdict}{news}", challenger.version if is_kept else None)
     # A version that has served before keeps the decision that it has.
     is_news = neural.state and chosen.version not in registry.versions()
     registry.add(chosen, decision | {"renewal": True, "graph": None} if is_news else None)

@@ -45,7 +45,7 @@ def swap_to(fitted):
 
 def test_it_gives_the_forecasts_and_changes_no_alert():
     alone, beside = merge(played(chain_model())), merge(played(paired()))
-    assert len(alone.alerts) > 4 and alone.alerts["because"].list.len().sum() > 0
+    assert len(alone.alerts) > 4 and alone.alerts["roots"].list.len().sum() > 0
     assert_frame_equal(beside.alerts.drop("model"), alone.alerts.drop("model"))
     assert not beside.counts.drop("model").equals(alone.counts.drop("model"))
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,7 @@ from foreshock.streams.store.shard import Shard
 from foreshock.streams.training import forecast_gate, network_challenge
 from foreshock.streams.training.attempt import Job, attempt
 from foreshock.streams.training.forecast_gate import ForecastVerdict, Loss
+from foreshock.streams.training.network_challenge import challenge
 from foreshock.streams.training.scheduling import live_schedule
 from tests.commands import command
 from tests.logs import to_log
@@ -53,9 +55,12 @@ class Deployment:
     def retrain(self, interval, trigger="schedule", **options):
         """What became of the network."""
         job = Job(trigger, interval * EVERY * SECOND, EVERY * SECOND)
-        self.result = attempt(job, make_settings(**self.options | options), self.store)
-        self.decision = self.registry.decision(self.result.version) or {}
-        return self.decision.get("neural", {}).get("outcome")
+        outcomes = []
+        with patch(
+            f"{attempt.__module__}.challenge", lambda *a, **k: outcomes.append(challenge(*a, **k)) or outcomes[0]
+        ):
+            self.result = attempt(job, make_settings(**self.options | options), self.store)
+        return outcomes[0].state or None
 
     @property
     def serving(self):
@@ -81,7 +86,7 @@ def starts(monkeypatch):
 def test_it_is_promoted_where_it_helps_and_demoted_once_it_does_not(tmp_path, starts):
     deployment = Deployment(tmp_path, regular_until=5)
     assert (deployment.retrain(4), deployment.result.outcome) == ("promoted", "promoted")
-    waits, labels = deployment.decision["neural"]["losses"]
+    waits, labels = deployment.registry.decision(deployment.result.version)["neural"]["losses"]
     # Under the true law, the pinball loss is the spread times the mean of the normal density at the quantiles.
     assert (waits["network"], labels["network"]) == pytest.approx((0.25 * 0.25, 0.5), rel=0.2)
     assert "a neural model now gives the forecasts: waits" in deployment.result.detail

@@ -250,6 +250,20 @@ def test_an_incident_that_is_repeated_after_retraining_still_alerts_promptly(tmp
     assert after["score"][1] > after["score"][0]
 
 
+def test_a_trial_that_is_refused_is_made_a_whole_model_only_if_it_was_asked_for(tmp_path):
+    deployment = Deployment(tmp_path, same_world())
+    deployment.attempt()
+    later = [(key, label, END + seconds) for key, label, seconds in chain_events(20, 20_000, seed=8)]
+    list(deployment.shard.apply(*batches(later, until=END + 20_000)))
+    deployment.shard.archive.cut()
+    versions, found = set(deployment.registry.versions()), []
+    for trigger in "schedule", "request":
+        deployment.job = Job(trigger, (END + 20_000) * SECOND, DAY)
+        found.append(deployment.attempt())
+    assert [(each.outcome, each.version is None) for each in found] == [("refused", True), ("refused", False)]
+    assert set(deployment.registry.versions()) - versions == {found[1].version} and found[0].detail == found[1].detail
+
+
 def test_what_was_muted_is_left_out_of_retraining_but_for_target_events(tmp_path):
     mute = Mute("id", 70_000 * SECOND, 20_000 * SECOND, key="unit-*")
     events = [*same_world(), ("unit-0", "failure", 80_000)]

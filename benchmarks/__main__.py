@@ -9,21 +9,8 @@ import sys
 from benchmarks.harness import ROOT, chosen
 
 _NAMES = (
-    *(
-        "whole_job",
-        "scoring",
-        "kafka",
-        "intake",
-        "reading",
-        "sizing",
-        "pages",
-        "fleet",
-        "budget",
-        "detection",
-        "roots",
-        "risk",
-        "discovery",
-    ),
+    *("whole_job", "training", "scoring", "kafka", "intake", "reading", "sizing", "pages"),
+    *("fleet", "budget", "detection", "roots", "risk", "discovery"),
     *("graphical", "graphical_accuracy", "next_label", "drift", "templates", "hawkes", "neural", "lantern"),
     *("incidents", "waits", "counts", "challenger"),
 )

@@ -24,8 +24,9 @@ _CHOICE = "A version in --store, or its first digits; or the folder of a saved m
 def list_models(settings: Settings) -> None:
     """Print the versions, oldest first, and the trainings that left none."""
     registry, serving = _deployment(settings)
-    served = {change.version for change in registry.history()}
-    rows = sorted(_summary(registry, version, serving, version in served) for version in registry.versions())
+    served = {change.version: change.serial for change in registry.history()}
+    rows = [_summary(registry, version, serving, version in served) for version in registry.versions()]
+    rows.sort(key=lambda row: (row[0], served.get(row[1], 0), row[1]))
     print_table(("Version", "Model", "Learned until", "Gain", "State"), [row[1:] for row in rows])
     for attempt in registry.attempts(latest=5):
         if attempt.version is None:

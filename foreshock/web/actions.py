@@ -60,7 +60,7 @@ class ActionsView:
     def _pages(self) -> dict[str, tuple[str, list[str]]]:
         """For each incident, its situation and what acknowledges that."""
         listed = self._published.situations().filter(pl.col("joined").is_null()).select("situation", "incidents")
-        pages = {}
+        pages: dict[str, tuple[str, list[str]]] = {}
         for name, incidents in listed.rows():
             pages |= dict.fromkeys(incidents, (name, sorted(self._verdicts().acknowledging(name, incidents))))
         return pages

@@ -72,4 +72,4 @@ def test_counts_are_those_of_run_through_a_kill_and_go_on_after_resharding_as_do
     errors = [abs(risk["p"] - story.expected["risks"][name]["p"]) for name, risk in risks.items() if risk["t"] > 20_300]
     soon = {name: each["wait"]["p50"] for name, each in forecasts.items() if 20_300 < each["t"] < 21_000}
     changes = [abs(wait / story.expected["forecasts"][name]["wait"]["p50"] - 1) for name, wait in soon.items()]
-    print(max(errors), mean(errors), max(changes), mean(changes))
+    assert max(errors) < 0.03 and max(changes) < 0.05

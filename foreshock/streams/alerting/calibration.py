@@ -78,7 +78,7 @@ class Peaks(Part):
         It is exponential in the statistic's root, and so a little heavier than a true chance's.
         """
         beyond = self.all[::-1].cumsum()[::-1]
-        top, low = (max(np.count_nonzero(beyond[:-1] >= rank) - 1, 0) for rank in (ENOUGH, 4 * ENOUGH))
+        top, low = (max(int(np.count_nonzero(beyond[:-1] >= rank)) - 1, 0) for rank in (ENOUGH, 4 * ENOUGH))
         excess, ended = beyond[low + 1 : top + 1] @ _WIDTHS[low:top], beyond[low] - beyond[top + 1]
         scale = max(excess / max(ended, 1), 1 / (2 * _ROOTS[top]))
         tail = ENOUGH * np.exp(np.maximum(_ROOTS[top] - _ROOTS[top + 1 :], -200 * scale) / scale)

@@ -28,6 +28,7 @@ _OBSERVED, _EXPECTED, _BUCKETS, _CREDIT = range(4)
 SERIES = np.dtype(
     [
         ("level", "f4", 2),  # observed, and what the cycle gave
+        ("lasting", "f4", 2),  # the same, over `MEMORY`
         ("age", "f4"),
         ("recent", "f4", (len(_LENGTHS), 2)),  # observed and expected
         ("squares", "f4", (len(_LENGTHS), 2)),  # the sum of squared deviations, and their number
@@ -92,7 +93,14 @@ def _is_large(count: float, mean: float, column: int) -> bool:
 
 
 @step
-def _judge(series: Any, total: Any, column: int, observed: float, expected: float) -> float:
+def _due(series: Any, ratio: float) -> float:
+    """What the run is held against. The level follows a long drop down, and its end must not pass for a surge."""
+    run, lasting = series["run"], (series["lasting"][0] + ratio) / (series["lasting"][1] + 1)
+    return float(max(min(run[_OBSERVED], run[_EXPECTED] * lasting / ratio), run[_EXPECTED]))
+
+
+@step
+def _judge(series: Any, total: Any, column: int, observed: float, expected: float, due: float) -> float:
     """Learn the spreads from a bucket, and give the run's deviation in units of the one for its length."""
     run, found = series["run"], 0.0
     for length in range(len(_LENGTHS)):
@@ -102,14 +110,14 @@ def _judge(series: Any, total: Any, column: int, observed: float, expected: floa
         if column >= FIRST_LABEL:
             along = (max(others[0] - recent[0], 0) + 1) / (max(others[1] - recent[1], 0) + 1)
         if run[_BUCKETS] >= _LENGTHS[length]:
-            found = _deviation(run[_OBSERVED], run[_EXPECTED], along, column) / math.sqrt(variance)
+            found = _deviation(run[_OBSERVED], due, along, column) / math.sqrt(variance)
         # Where next to nothing is expected, as at night, nothing coming says nothing of the spread.
         if max(recent[_OBSERVED], recent[_EXPECTED]) > 0.5:
             deviation = _deviation(recent[_OBSERVED] * (1 + kept), recent[_EXPECTED] * (1 + kept), along, column)
             squares[0] = squares[0] * (1 - 1 / MEMORY) + min(deviation**2, REACH**2 * variance)
             squares[1] = squares[1] * (1 - 1 / MEMORY) + 1
     # No spread is known beyond the longest stretch, so a run gains nothing by lasting longer.
-    return found / math.sqrt(max(run[_BUCKETS] / (2 * _LENGTHS[-1]), 1.0)) * _is_large(run[0], run[1], column)
+    return found / math.sqrt(max(run[_BUCKETS] / (2 * _LENGTHS[-1]), 1.0)) * _is_large(run[0], due, column)
 
 
 @compiled
@@ -143,7 +151,7 @@ def judge_buckets(
                 base, had = (bases[place], seen[place]) if column >= ALL else (events, events)
                 # Events count for more or less by their marks, which makes a sum of marks a count like any other.
                 observed = observed if column >= ALL else max(events + observed / UNIT, 0.0)
-                settled, level = series["age"] > _SETTLED, series["level"]
+                settled, level, lasting = series["age"] > _SETTLED, series["level"], series["lasting"]
                 ratio, spread = (level[0] + 0.5) / (level[1] + 0.5), math.sqrt(_variance(series, 0))
                 expected, before, shown = base * ratio, had * ratio, observed + troubled
                 if column >= ALL:
@@ -154,6 +162,8 @@ def judge_buckets(
                 clipped = within(observed, expected, REACH * spread) if settled else observed
                 level[0] = level[0] * (1 - 1 / _LEVEL_MEMORY) + clipped
                 level[1] = level[1] * (1 - 1 / _LEVEL_MEMORY) + expected / ratio
+                lasting[0] = lasting[0] * (1 - 1 / MEMORY) + clipped
+                lasting[1] = lasting[1] * (1 - 1 / MEMORY) + expected / ratio
                 if (subject == 0 and column >= ALL) or (is_key and column == ALL):
                     learn(cycles[place], slots[turn], observed, clipped, ratio, spread)
                 if column == ALL:
@@ -164,8 +174,9 @@ def judge_buckets(
                     continue
                 run = series["run"]
                 adds = _extend(run, column, observed, expected, spread)
-                deviation = _judge(series, table[subject, ALL], column, observed, expected)
+                due = _due(series, ratio)
+                deviation = _judge(series, table[subject, ALL], column, observed, expected, due)
                 if adds and abs(deviation) > REACH:
-                    statistic, got, due, long = deviation * abs(deviation) / 2, run[0] * 1.0, run[1] * 1.0, run[2] * 1.0
+                    statistic, got, long = deviation * abs(deviation) / 2, run[0] * 1.0, run[2] * 1.0
                     found.append((float(turn), float(subject), float(column), statistic, got, due, long))
     return np.array(found).reshape(-1, 7) if found else np.zeros((0, 7)), lulls

@@ -78,6 +78,15 @@ def test_a_label_that_is_renamed_on_every_key_pages_for_the_fleet_and_not_for_ea
     assert not found["message"][1:].str.contains("spark").any()
 
 
+def test_a_recovery_from_a_long_drop_is_no_surge():
+    rng, start, end = np.random.default_rng(0), 0.55 * SPAN, 0.6 * SPAN
+    events = [event for event in plain(3) if not start < event[2] < end or rng.random() < 0.4]
+    both = Both(fit_on([event for event in events if event[2] < SPAN / 2]), forecast_every="never")
+    alerts = feed(both, events).alerts.filter(pl.col("label").is_null(), status="firing", group="*")
+    assert alerts.filter(pl.col("t").is_between(start, end))["kind"][0] == "drop"
+    assert alerts.filter(pl.col("t").is_between(end, end + 6_000), kind="surge").is_empty()
+
+
 def test_a_key_that_comes_and_goes_goes_on_in_one_situation():
     events = [*plain(4), *(("beacon", "tick", t) for t in range(0, SPAN, 30))]
     for start in range(300_000, 340_000, 1_800):

@@ -220,7 +220,7 @@ def scale():
         """A quarter of the keys have an event."""
         subjects = np.r_[np.zeros(250_000, np.int64), 1 + rng.integers(10_000, size=250_000)]
         cells, counts = np.unique(
-            np.r_[subjects * columns + ALL, subjects * columns + rng.integers(ALL + 1, columns, len(subjects))],
+            2 * np.r_[subjects * columns + ALL, subjects * columns + rng.integers(ALL + 1, columns, len(subjects))],
             return_counts=True,
         )
         return Report(0, (number + 1) * width + 1, setup, NO_CHANGES, np.c_[np.full(len(cells), number), cells, counts])

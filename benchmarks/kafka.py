@@ -19,6 +19,7 @@ from kafka import KafkaConsumer, TopicPartition
 
 from benchmarks.harness import ROOT, chosen, foreshock, measure, peer_python, report
 from benchmarks.traffic import PARTITIONS, fleet_events, messages, send_steadily
+from foreshock.basics.durations import SECOND
 from foreshock.connectors.reading import write_events
 from tests.commands import FORESHOCK
 from tests.kafka.rig import Broker, Site
@@ -94,10 +95,13 @@ def backlog(site, workers, shards_each, events):
     return Backlog(before.max(), spent.max(), elapsed, memory.max() / 2**20)
 
 
-def latency(site, model, events):
+def latency(site, _, events):
     """Ten times a second an event has a new label, which raises an alert. The relay passes on those events."""
-    size = int(RATE * TICK)
-    index = pl.int_range(pl.len())
+    # Event time runs at the wall clock's pace. A faster replay would be taken for a backlog, and waited for.
+    size, index, times = int(RATE * TICK), pl.int_range(pl.len()), events["time"]
+    faster = (times[-1] - times[0]) * RATE // (len(times) * SECOND)
+    events = events.with_columns(time=times[0] + (times - times[0]) // faster)
+    model, events = fitted(site.folder, events[:LEARNED]), events[LEARNED:]
     probe = pl.format("probe-{}!", index // size)
     events = events.head(RATE * SECONDS).with_columns(
         label=pl.when(index % (10 * size) == 0).then(probe).otherwise("label")
@@ -137,13 +141,17 @@ def print_delays(who, site, topic, sent, marker):
     )
 
 
+def fitted(folder, events):
+    write_events(log := folder / "log.parquet", events, dated=True)
+    foreshock("fit", log, "--model", "pgem", "--out", folder / "model")
+    return folder / "model"
+
+
 def main():
     parts = {"throughput": throughput, "scaling": scaling, "latency": latency}
     events = fleet_events(LEARNED + EVENTS, LABELS, KEYS)
     with tempfile.TemporaryDirectory() as scratch, Broker(Path(scratch) / "broker") as broker:
-        log, model = Path(scratch) / "log.parquet", Path(scratch) / "model"
-        write_events(log, events.head(LEARNED), dated=True)
-        foreshock("fit", log, "--model", "pgem", "--out", model)
+        log, model = Path(scratch) / "start.parquet", fitted(Path(scratch), events.head(LEARNED))
         # This compiles what scoring needs, which a deployment pays for once.
         write_events(log, events.slice(LEARNED, 20_000), dated=True)
         foreshock("run", log, "--model", model, "--shards", 2, "--out", Path(scratch) / "out")

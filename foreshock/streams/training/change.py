@@ -16,6 +16,8 @@ _FEWEST_EVENTS = 100
 _BLOCKS, _CHANGE_ERRORS = 40, 4.0
 _RATE_ERRORS = 3.0
 _EXTREME = 0.005
+_SETTLING = 0.05
+"""The share of a log that is left out at its start. Only short waits have ended by then, which looks like a change."""
 
 
 class Change(NamedTuple):
@@ -27,9 +29,9 @@ class Change(NamedTuple):
 def find_change(model: PointProcess, log: EventLog) -> int | None:
     """The time at which the model's log-likelihood per event steps up or down, if it clearly does and stays so."""
     fit, times = likelihood(model, log), log.times[log.scored]
-    if len(times) <= 2 * _FEWEST_EVENTS:
+    order = np.argsort(times, kind="stable")[int(_SETTLING * len(times)) :]
+    if len(order) <= 2 * _FEWEST_EVENTS:
         return None
-    order = np.argsort(times, kind="stable")
     terms = (fit.log_rates - fit.integrals)[order]
     terms = np.clip(terms, *np.quantile(terms, [_EXTREME, 1 - _EXTREME]))
     before = np.arange(_FEWEST_EVENTS, len(terms) - _FEWEST_EVENTS)

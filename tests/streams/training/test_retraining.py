@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -13,7 +14,9 @@ from foreshock.connectors.snapshots import Snapshots
 from foreshock.connectors.store import Store
 from foreshock.domain.coded import CodedEvents
 from foreshock.domain.mutes import Mute
+from foreshock.models.contract import FitOptions
 from foreshock.models.derived.likelihood import likelihood
+from foreshock.models.registry import model_class
 from foreshock.settings import make_settings
 from foreshock.streams.engine.inputs import Activation, Mutes
 from foreshock.streams.store.registry import Attempt, Registry
@@ -248,6 +251,12 @@ def test_an_incident_that_is_repeated_after_retraining_still_alerts_promptly(tmp
     )
     assert after["t"][0] <= before["t"][0] + 10
     assert after["score"][1] > after["score"][0]
+
+
+def test_the_short_waits_with_which_a_log_of_many_keys_begins_are_no_change():
+    rng = np.random.default_rng(0)
+    events = [(f"unit-{key}", "tick", t) for key in range(2_000) for t in rng.uniform(0, 10_000, rng.poisson(50))]
+    assert find_change(model_class("poisson").fit(log := to_log(events), FitOptions()), log) is None
 
 
 def test_a_trial_that_is_refused_is_made_a_whole_model_only_if_it_was_asked_for(tmp_path):

@@ -16,8 +16,7 @@ _FEWEST_EVENTS = 100
 _BLOCKS, _CHANGE_ERRORS = 40, 4.0
 _RATE_ERRORS = 3.0
 _EXTREME = 0.005
-_SETTLING = 0.05
-"""The share of a log that is left out at its start. Only short waits have ended by then, which looks like a change."""
+_MOST_SETTLING = 0.2
 
 
 class Change(NamedTuple):
@@ -29,9 +28,11 @@ class Change(NamedTuple):
 def find_change(model: PointProcess, log: EventLog) -> int | None:
     """The time at which the model's log-likelihood per event steps up or down, if it clearly does and stays so."""
     fit, times = likelihood(model, log), log.times[log.scored]
-    order = np.argsort(times, kind="stable")[int(_SETTLING * len(times)) :]
-    if len(order) <= 2 * _FEWEST_EVENTS:
+    if len(times) * (1 - _MOST_SETTLING) <= 2 * _FEWEST_EVENTS + 1 or len(log.gaps) == 0:
         return None
+    # As a log begins, only short waits have had the time to end, which would look like a change.
+    settling = np.count_nonzero(times < times.min() + np.quantile(log.gaps, 1 - _EXTREME))
+    order = np.argsort(times, kind="stable")[min(int(settling), int(_MOST_SETTLING * len(times))) :]
     terms = (fit.log_rates - fit.integrals)[order]
     terms = np.clip(terms, *np.quantile(terms, [_EXTREME, 1 - _EXTREME]))
     before = np.arange(_FEWEST_EVENTS, len(terms) - _FEWEST_EVENTS)

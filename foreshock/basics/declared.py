@@ -24,6 +24,17 @@ Derived = Annotated[_Value, "derived"]
 """State that a checkpoint leaves out: `resume` rebuilds it, or no record depends on it."""
 
 
+class Rows:
+    """Some rows of an array. A checkpoint copies them a few at a time, since all at once would double the memory."""
+
+    def __init__(self, array: NDArray[Any], rows: NDArray[np.int64]) -> None:
+        self._array, self._rows = array, rows
+        self.dtype, self.shape = array.dtype, (len(rows), *array.shape[1:])
+
+    def __getitem__(self, some: slice) -> NDArray[Any]:
+        return self._array[self._rows[some]]
+
+
 class Part:
     def resume(self) -> None:
         """Called once this part's saved state is back."""

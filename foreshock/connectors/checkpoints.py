@@ -3,7 +3,9 @@
 import io
 import json
 import logging
+import math
 import struct
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -12,7 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from foreshock.basics.declared import Tree
+from foreshock.basics.declared import Rows, Tree
 from foreshock.basics.errors import ForeshockError
 from foreshock.connectors.store import Store
 from foreshock.migrations import FORMAT, Kind, upgrade
@@ -21,6 +23,7 @@ _MAGIC = b"foreshock checkpoint"
 _HEADER = struct.Struct(f"<{len(_MAGIC)}sII")
 """The magic, the format, and the CRC-32C of the safetensors document that follows."""
 _INDEX_SIZE = struct.Struct("<Q")
+_PIECE_BYTES = 2**22
 KEPT = 3
 
 logger = logging.getLogger(__name__)
@@ -36,7 +39,7 @@ class Checkpoints:
     def save(self, position: int, tree: Tree) -> None:
         # If a worker that has taken over removed the draft, this checkpoint is not needed.
         with suppress(FileNotFoundError):
-            self._store.write(f"{self._folder}{position:020}", *_pieces(tree))
+            self._store.write_pieces(f"{self._folder}{position:020}", _pieces(tree))
         for name in self._store.list(self._folder)[:-KEPT]:
             self._store.remove(self._folder + name)
 
@@ -64,8 +67,8 @@ def encode(tree: Tree) -> bytes:
     return b"".join(_pieces(tree))
 
 
-def _pieces(tree: Tree) -> list[bytes | memoryview]:
-    arrays: dict[str, NDArray[Any]] = {}
+def _pieces(tree: Tree) -> Iterator[bytes | memoryview]:
+    arrays: dict[str, NDArray[Any] | Rows] = {}
 
     def set_aside(value: object) -> object:
         if isinstance(value, np.generic):
@@ -74,26 +77,32 @@ def _pieces(tree: Tree) -> list[bytes | memoryview]:
         if isinstance(value, pl.DataFrame):
             arrays[name] = np.frombuffer(value.write_ipc(None, compression="lz4").getvalue(), np.uint8)
             return {"$table": name}
-        if isinstance(value, np.ndarray):
-            arrays[name] = np.asarray(value, order="C")
+        if isinstance(value, np.ndarray | Rows):
+            arrays[name] = value
             return {"$array": name}
         raise TypeError(f"a checkpoint cannot hold {type(value)}")
 
-    outline = json.dumps(tree, default=set_aside).encode()
-    body, checksum = _as_safetensors(arrays | {"tree": np.frombuffer(outline, np.uint8)}), 0
-    for piece in body:
+    arrays["tree"], checksum = np.frombuffer(json.dumps(tree, default=set_aside).encode(), np.uint8), 0
+    for piece in _as_safetensors(arrays):
         checksum = crc32c.crc32c(piece, checksum)
-    return [_HEADER.pack(_MAGIC, FORMAT, checksum), *body]
+    yield _HEADER.pack(_MAGIC, FORMAT, checksum)
+    yield from _as_safetensors(arrays)
 
 
-def _as_safetensors(arrays: dict[str, NDArray[Any]]) -> list[bytes | memoryview]:
-    """Views of the arrays, after their index. The library's writer makes two copies, and these can be gigabytes."""
+def _as_safetensors(arrays: dict[str, NDArray[Any] | Rows]) -> Iterator[bytes | memoryview]:
+    """The index, and then the arrays in pieces. The library's writer makes two copies, and these can be gigabytes."""
     index, start = {}, 0
     for name, array in arrays.items():
-        kind = "BOOL" if array.dtype == np.bool_ else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
-        index[name] = {"dtype": kind, "shape": array.shape, "data_offsets": (start, start := start + array.nbytes)}
+        kind = "BOOL" if array.dtype == np.bool_ else f"{array.dtype.kind.upper()}{8 * array.dtype.itemsize}"
+        size = array.dtype.itemsize * math.prod(array.shape)
+        index[name] = {"dtype": kind, "shape": array.shape, "data_offsets": (start, start := start + size)}
     text = json.dumps(index).encode()
-    return [_INDEX_SIZE.pack(len(text)), text, *(array.reshape(-1).view(np.uint8).data for array in arrays.values())]
+    yield _INDEX_SIZE.pack(len(text)) + text
+    for array in arrays.values():
+        rows = array if isinstance(array, Rows) else np.atleast_1d(array)
+        step = 1 + _PIECE_BYTES // max(rows.dtype.itemsize * math.prod(rows.shape[1:]), 1)
+        for first in range(0, rows.shape[0], step):
+            yield np.ascontiguousarray(rows[first : first + step]).reshape(-1).view(np.uint8).data
 
 
 def _array_in(body: memoryview, start: int, entry: dict[str, Any]) -> NDArray[Any]:

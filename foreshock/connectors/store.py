@@ -4,7 +4,7 @@ import json
 import os
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -59,10 +59,13 @@ class Store:
         except ValueError:
             raise ForeshockError(f"{self.describe(name)} is damaged: it is not JSON") from None
 
-    def write(self, name: str, *pieces: bytes | memoryview) -> None:
+    def write(self, name: str, data: bytes | memoryview) -> None:
+        self.write_pieces(name, [data])
+
+    def write_pieces(self, name: str, pieces: Iterable[bytes | memoryview]) -> None:
         with writing_to(self.describe(name)):
             if self._local:
-                with self._draft(name, *pieces) as draft:
+                with self._draft(name, pieces) as draft:
                     draft.replace(self._path(name))
             else:
                 self._files.pipe_file(self._path(name), b"".join(pieces))
@@ -72,7 +75,7 @@ class Store:
         with writing_to(self.describe(name)):
             if not self._local:
                 return self._put_once(name, data)
-            with self._draft(name, data) as draft:
+            with self._draft(name, [data]) as draft:
                 return _place_once(draft, Path(self._path(name)))
 
     def list(self, folder: str) -> list[str]:
@@ -116,7 +119,7 @@ class Store:
         return True
 
     @contextmanager
-    def _draft(self, name: str, *pieces: bytes | memoryview) -> Iterator[Path]:
+    def _draft(self, name: str, pieces: Iterable[bytes | memoryview]) -> Iterator[Path]:
         """A hidden file beside the name. Whatever becomes of it is on the disk afterwards."""
         draft = Path(self._path(name)).with_name(f".{uuid.uuid4().hex}{_UNFINISHED}")
         draft.parent.mkdir(parents=True, exist_ok=True)

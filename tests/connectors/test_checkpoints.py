@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from foreshock.basics.declared import Rows
 from foreshock.basics.errors import ForeshockError
 from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.store import Store
@@ -38,6 +39,16 @@ def test_loading_takes_no_more_memory_than_the_file_and_its_arrays(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2.1 * state.nbytes
+
+
+def test_chosen_rows_are_saved_without_a_copy_of_them_all(tmp_path):
+    table, rows = np.arange(8_000_000).reshape(-1, 8), np.arange(1_000_000)[::-1]
+    tracemalloc.start()
+    Checkpoints(Store(tmp_path), "owner").save(1, {"rows": Rows(table, rows)})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < table.nbytes / 3
+    assert np.array_equal(Checkpoints(Store(tmp_path), "owner").load()["rows"], table[::-1])
 
 
 def test_a_few_are_kept_and_the_newest_is_loaded(tmp_path, saved):

@@ -56,7 +56,7 @@ KILLS = {
     "scored-but-not-delivered": lambda: setattr(Writer, "publish", die),
     "delivered-but-not-checkpointed": lambda: setattr(Checkpoints, "save", die),
     "checkpoint-drafted": lambda: die_after(Store, "_draft", is_checkpoint),
-    "one-shard-checkpointed": lambda: die_after(Store, "write", is_checkpoint),
+    "one-shard-checkpointed": lambda: die_after(Store, "write_pieces", is_checkpoint),
 }
 FAULTS = KILLS | {
     "little-room": lambda: setattr(ingest, "MOST_HELD", 200),

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from foreshock.basics.declared import Derived, Part, Saved, declared, restore, state_of
+from foreshock.basics.declared import Derived, Part, Rows, Saved, declared, restore, state_of
 from foreshock.basics.durations import SECOND
 from foreshock.connectors.fleets import Fleets
 from foreshock.connectors.store import Store
@@ -34,6 +34,8 @@ def differences(ours, theirs, path="shard", seen=None):
     seen = set() if seen is None else seen
     if id(ours) in seen or isinstance(ours, (*UNCHANGING, Columns)) or callable(ours):
         return
+    if isinstance(ours, Rows):
+        ours, theirs = ours[:], theirs[:]
     if isinstance(ours, pl.DataFrame | pl.Series):
         same = ours.equals(theirs)
     elif isinstance(ours, np.ndarray):

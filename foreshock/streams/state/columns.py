@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from foreshock.basics.compiled import Ints
-from foreshock.basics.declared import fields_of
+from foreshock.basics.declared import Rows, fields_of
 
 Table = NDArray[Any]
 """An array with one row for each key, often of records."""
@@ -75,14 +75,14 @@ class Columns:
         for name, array in self._arrays.items():
             array[rows] = self._blanks[name]
 
-    def read(self, rows: Ints) -> dict[str, Table]:
-        return {name: array[rows] for name, array in self._plain().items()}
+    def read(self, rows: Ints) -> dict[str, Rows]:
+        return {name: Rows(array, rows) for name, array in self._plain().items()}
 
-    def write(self, rows: Ints, saved: Mapping[str, Table]) -> None:
+    def write(self, rows: Ints, saved: Mapping[str, Table | Rows]) -> None:
         """A column may be new, or belong to an option that is no longer given."""
         for name, array in self._plain().items():
             if name in saved:
-                array[rows] = saved[name]
+                array[rows] = saved[name][:]
 
     def _plain(self) -> dict[str, Table]:
         plain: dict[str, Table] = {}

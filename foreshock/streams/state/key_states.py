@@ -17,7 +17,7 @@ from foreshock.streams.state.keys import Keys
 from foreshock.streams.state.labels import Labels
 
 _SHARE_OF_MEMORY = 0.2
-"""For keys' state. It grows by halves, a checkpoint copies it, and a training may run beside it."""
+"""For keys' state. Loading a checkpoint takes twice as much again, and a training may run beside it."""
 _NAME_BYTES = 200
 
 

@@ -1,13 +1,13 @@
 """Gives each live key a row of state, and retires keys that end, go quiet or must make room."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from foreshock.basics.compiled import Flags, Hashes, Ints, compiled, plain, step
-from foreshock.basics.declared import Derived, Part, Saved
+from foreshock.basics.declared import Derived, Part, Rows, Saved
 from foreshock.basics.durations import FOREVER, NEVER
 from foreshock.domain.coded import OWN, CodedEvents
 from foreshock.streams.state.columns import Columns, Table, blank
@@ -16,7 +16,7 @@ from foreshock.streams.state.columns import Columns, Table, blank
 _LINKS = [("chain", "i4"), ("older", "i4"), ("newer", "i4")]
 _ENTRY = np.dtype([("hash", "u8"), ("latest", "i8"), ("retired", "i8"), *_LINKS], align=True)
 _HEAD = np.dtype([(name, "i8") for name in ("free", "oldest", "newest", "live", "retiring", "admitted", "evicted")])
-_NONE = -1
+_NONE, _LEAST_GROWTH = -1, 64
 
 
 class Admission(NamedTuple):
@@ -35,7 +35,7 @@ class LiveKeys(NamedTuple):
 
     keys: pl.DataFrame
     """`key`, and the `time` of its latest event."""
-    columns: dict[str, Table]
+    columns: Mapping[str, Table | Rows]
 
 
 class Keys(Part):
@@ -119,7 +119,7 @@ class Keys(Part):
             done = _admit(*table, self._limit(), self._time_to_live, *events, done, rows, times, previous)
             if done == len(ends):
                 break
-            self._grow(self._columns.capacity * 3 // 2)
+            self._grow(self._columns.capacity + max(self._columns.capacity // 8, _LEAST_GROWTH))
         firsts = np.flatnonzero(previous == NEVER)
         if len(firsts):
             self.names[rows[firsts]] = arrivals.key_names.texts.gather(arrivals.keys[firsts]).to_list()

@@ -152,7 +152,8 @@ def test_such_a_model_and_those_retrained_from_it_raise_no_new_label(tmp_path):
     former = replace(fitted, origin=replace(fitted.origin, former_templates=content["origin"]["former_templates"]))
     foreshock.Model(former).save(tmp_path / "model")
     options = "--message", "text", "--model", tmp_path / "model", "--retrain-every", "20h"
-    command("run", log("now", [*FORMER], 3000), *options, "--out", tmp_path / "out")
+    another_mix = [*FORMER, *[min(FORMER)] * 10]  # So that a retraining is promoted.
+    command("run", log("now", another_mix, 3000), *options, "--out", tmp_path / "out")
     out = tmp_path / "out"
     assert "new_label" not in {alert["kind"] for alert in written(out, "alerts")}
     models = [foreshock.load(folder) for folder in (out / "models").iterdir()]

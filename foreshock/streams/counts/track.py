@@ -30,7 +30,7 @@ from foreshock.streams.state.columns import Table
 
 _FORGOTTEN = 0.3
 """A label's series goes once the slowest of its sums is this small, some 150 horizons after a lone event."""
-_TIDY_EVERY = 16
+_TIDY_EVERY, _BLIND_WINDOWS = 16, 4
 
 
 class Counts(NamedTuple):
@@ -84,6 +84,8 @@ class Track(Part):
         if NEVER < self.closing <= time:
             slot, scores = self._closed % TRACED, self.scores if self._served else self.scores.copy()
             settle(self.series, self.heads, self._pools, scores, slot)
+            # The first means fall short since they have hardly any past to go by. That must not raise all later ones.
+            self._pools["shortfall"] *= self._closed >= _BLIND_WINDOWS
             self._traced[slot], self._closed, self.closing = self.closing, self._closed + 1, NEVER
             if self._closed % _TIDY_EVERY == 0:
                 kept = (self.series["sums"][:, -1] > _FORGOTTEN) | has_head(self.series)

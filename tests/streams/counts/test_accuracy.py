@@ -127,3 +127,9 @@ def test_the_clock_rests_in_a_long_silence_until_the_next_event():
     assert rounds == 1_000
     feed.add(feed.tallies(np.array([ROOT]), LABEL, np.array([5_000 * DAY + 1])))
     assert feed.next_round == 5_001 * DAY
+
+
+def test_a_first_window_that_had_little_to_go_by_raises_no_later_mean():
+    table = np.random.default_rng(0).poisson(12, (25, 200))
+    table[0] //= 8
+    assert run(table)[1][-5:, :, 0].mean() == pytest.approx(12, rel=0.04)

@@ -34,6 +34,7 @@ def played(fitted, then=None, cuts=()):
     """With a pause at 10,000 s, at which `then` gives the processor that goes on."""
     processor = serving(fitted, **OPTIONS)
     events = [*eventful(), ("unit-4", "spark", 15_999), *burst("unit-4", 16_000, "fire", 40)]
+    events += [("unit-5", "spark", 17_000), *(("unit-5", "fire", 17_000.5 + step / 10) for step in range(40))]
     before = feed(processor, [event for event in events if event[2] < 10_000], cuts, until=10_000)
     after = feed(then(processor) if then else processor, [event for event in events if event[2] >= 10_000], cuts)
     return before, after
@@ -46,6 +47,7 @@ def swap_to(fitted):
 def test_it_gives_the_forecasts_and_changes_no_alert():
     alone, beside = merge(played(chain_model())), merge(played(paired()))
     assert len(alone.alerts) > 4 and alone.alerts["roots"].list.len().sum() > 0
+    assert alone.alerts["because"].list.len().sum() > 0
     assert_frame_equal(beside.alerts.drop("model"), alone.alerts.drop("model"))
     assert not beside.counts.drop("model").equals(alone.counts.drop("model"))
 

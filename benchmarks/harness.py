@@ -3,8 +3,9 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,13 @@ def chosen(parts: Collection[str]) -> list[str]:
     if unknown := set(sys.argv[1:]).difference(parts):
         sys.exit(f"There is no part named {min(unknown)}; the parts are {', '.join(parts)}.")
     return sys.argv[1:] or list(parts)
+
+
+def run_in_a_folder(parts: Mapping[str, Callable[[Path], None]]) -> None:
+    """The chosen parts, in one temporary folder, so that they share the logs and models that they make."""
+    with tempfile.TemporaryDirectory() as folder:
+        for part in chosen(parts):
+            parts[part](Path(folder))
 
 
 def measure(*command: object) -> Cost:

@@ -6,14 +6,12 @@ python -m benchmarks.scoring [speed] [cores] [scaling] [archiving] [pauses]
 import json
 import os
 import shutil
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import polars as pl
 
 from benchmarks.graphical import draw, true_model
-from benchmarks.harness import chosen, cpu_seconds, foreshock, least, measure, peer_python, report
+from benchmarks.harness import cpu_seconds, foreshock, least, measure, peer_python, report, run_in_a_folder
 from foreshock.basics.declared import restore, state_of
 from foreshock.connectors.checkpoints import Checkpoints
 from foreshock.connectors.reading import write_events
@@ -148,11 +146,5 @@ def pauses(folder, keys=100_000):
 PARTS = {"speed": speed, "cores": cores, "scaling": scaling, "archiving": archiving, "pauses": pauses}
 
 
-def main():
-    with tempfile.TemporaryDirectory() as folder:
-        for part in chosen(PARTS):
-            PARTS[part](Path(folder))
-
-
 if __name__ == "__main__":
-    main()
+    run_in_a_folder(PARTS)

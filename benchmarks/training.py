@@ -5,12 +5,10 @@ python -m benchmarks.training [growth] [steady] [real]
 
 import resource
 import shutil
-import tempfile
 from functools import partial
-from pathlib import Path
 
 from benchmarks.graphical import WARM_UPS, fleet
-from benchmarks.harness import DATA, chosen, cpu_seconds, foreshock
+from benchmarks.harness import DATA, cpu_seconds, foreshock, run_in_a_folder
 from benchmarks.scoring import table
 from foreshock.connectors.reading import open_log, write_events
 from foreshock.connectors.snapshots import Snapshots
@@ -80,11 +78,5 @@ def real(folder):
 PARTS = {"growth": growth, "steady": steady} | ({"real": real} if DATA else {})
 
 
-def main():
-    with tempfile.TemporaryDirectory() as folder:
-        for part in chosen(PARTS):
-            PARTS[part](Path(folder))
-
-
 if __name__ == "__main__":
-    main()
+    run_in_a_folder(PARTS)

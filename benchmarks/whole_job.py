@@ -6,13 +6,11 @@ python -m benchmarks.whole_job [real] [start] [growth]
 import json
 import os
 import shutil
-import tempfile
-from pathlib import Path
 from statistics import geometric_mean
 from unittest.mock import patch
 
 from benchmarks.graphical import WARM_UPS, fleet
-from benchmarks.harness import DATA, chosen, foreshock, least
+from benchmarks.harness import DATA, foreshock, least, run_in_a_folder
 from benchmarks.scoring import river_seconds, table, workload
 from foreshock.connectors.reading import write_events
 from foreshock.settings import flag
@@ -72,11 +70,5 @@ def growth(folder):
 PARTS = ({"real": real} if DATA else {}) | {"start": start, "growth": growth}
 
 
-def main():
-    with tempfile.TemporaryDirectory() as folder:
-        for part in chosen(PARTS):
-            PARTS[part](Path(folder))
-
-
 if __name__ == "__main__":
-    main()
+    run_in_a_folder(PARTS)

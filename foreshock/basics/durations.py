@@ -4,9 +4,13 @@ import re
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
+from typing import TYPE_CHECKING, Any, overload
 from zoneinfo import ZoneInfo
 
 from foreshock.basics.errors import InputError
+
+if TYPE_CHECKING:
+    from foreshock.basics.compiled import Floats, Ints
 
 SECOND = 1_000_000_000
 MINUTE = 60 * SECOND
@@ -21,7 +25,11 @@ NEVER = -FOREVER
 _DURATION = re.compile(rf"(\d+(?:\.\d+)?)\s*({'|'.join(UNITS)})")
 
 
-def seconds(time: int) -> float:
+@overload
+def seconds(time: int) -> float: ...
+@overload
+def seconds(time: "Ints") -> "Floats": ...
+def seconds(time: Any) -> Any:
     return time // SECOND + time % SECOND / SECOND
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from foreshock.basics.compiled import Hashes, Ints
-from foreshock.basics.durations import SECOND, seconds
+from foreshock.basics.durations import seconds
 from foreshock.basics.hashing import record_ids
 from foreshock.domain.events import rfc_3339
 from foreshock.domain.records import SCHEMA_VERSION
@@ -29,10 +29,9 @@ class RecordHeader:
 
     def stamps(self, times: Ints) -> list[pl.Series]:
         """`schema`, `t` and `time`."""
-        whole, fraction = np.divmod(times, SECOND)
         written = rfc_3339(pl.Series(times)) if self.dated else pl.Series(dtype=pl.String).clear(len(times))
         schema = pl.Series("schema", [SCHEMA_VERSION]).new_from_index(0, len(times))
-        return [schema, pl.Series("t", whole + fraction / SECOND), written.alias("time")]
+        return [schema, pl.Series("t", seconds(times)), written.alias("time")]
 
 
 def event_lists(lists: list[tuple[tuple[str, int, float], ...]], weight: str) -> pl.Series:

@@ -59,11 +59,8 @@ def stage(content: _Content) -> None:
     """Counts are laid out anew, so the series start afresh, and nothing would end the incidents of the old ones."""
     del content["volumes"]
     content["watch"] = incidents(content.pop("incidents"), ending_at=content["now"])
-    content["changes"], old = (
-        changes(content["changes"]).sort("time", maintain_order=True).rows(),
-        content["situations"],
-    )
-    unresolved = defaultdict[str, list[str]](list)
+    content["changes"] = changes(content["changes"]).sort("time", maintain_order=True).rows()
+    old, unresolved = content["situations"], defaultdict[str, list[str]](list)
     for incident, situation in old["incidents"].items():
         unresolved[situation].append(incident)
     situations = {each["id"]: _situation(each, unresolved[each["id"]], content["now"]) for each in old["open"]}

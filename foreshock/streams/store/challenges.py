@@ -41,8 +41,9 @@ class Challenges:
         if fitted:
             write_model(fitted, self._store, self._own)
         self._store.write(self._own + _RECORD, as_json(asdict(challenge)))
+        with_weights = self._latest_with(DESCRIPTION)
         for folder in self._earlier[:-1]:
-            if folder != self._latest_with(DESCRIPTION):
+            if folder != with_weights:
                 self._store.remove_folder(folder.rstrip("/"))
 
     def _latest_with(self, name: str) -> str | None:

@@ -25,13 +25,11 @@ from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.store.registry import Attempt, ModelChange, Registry
 from foreshock.streams.training.change import Change, find_change, follow_change
 from foreshock.streams.training.fitting import FEWEST_EVENTS, fit_options, learnable, train
-from foreshock.streams.training.gate import Verdict, graph_changes, judge, judge_counts
+from foreshock.streams.training.gate import JUDGED, Verdict, graph_changes, judge, judge_counts
 from foreshock.streams.training.network_challenge import Contest, Outcome, challenge
 from foreshock.streams.training.risk_gate import renewed_risks
 from foreshock.streams.training.window import Window
 
-_JUDGED = 0.25
-"""The most of the window that is kept from a trial to judge it on."""
 _TRIAL_TIME = 1 / 3
 """The share of `--train-time` for each trial."""
 
@@ -127,7 +125,7 @@ def _cut(log: EventLog, learned_until: int, change: int | None) -> int:
     new = times[times > (learned_until if change is None else max(learned_until, change))]
     if len(new) < FEWEST_EVENTS:
         raise ForeshockError("nearly all the latest events were muted or alerting, so there is nothing to judge on")
-    return int(max(times[int((1 - _JUDGED) * len(times))], new[len(new) // 2]))
+    return int(max(times[int((1 - JUDGED) * len(times))], new[len(new) // 2]))
 
 
 def _trials(champion: Fitted, window: Window, cut: int, change: int | None, settings: Settings) -> Iterator[_Trial]:

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from foreshock.basics.compiled import Floats, Ints
-from foreshock.basics.durations import FOREVER, SECOND, describe_duration
+from foreshock.basics.durations import FOREVER, SECOND, describe_duration, seconds
 from foreshock.models.contract import QUANTILES, PointProcess
 from foreshock.models.log import EventLog
 from foreshock.settings import Settings
@@ -114,12 +114,11 @@ def _outcomes(log: EventLog) -> pl.DataFrame:
     events = pl.DataFrame({"instant": np.cumsum(ends) - ends, "labels": labels})
     rows, times = log.rows[ends], log.times[ends]
     left = log.ends[rows] - times if log.open_ended else np.full(len(rows), np.ptp(log.times))
-    whole, fraction = np.divmod(times, SECOND)
     instants = events.group_by("instant", maintain_order=True).agg("labels")
     followed = np.r_[np.diff(rows) == 0, False]
     outcomes = {
         "key": pl.Series(log.keys.tolist(), dtype=pl.String).gather(rows),
-        "t": whole + fraction / SECOND,
+        "t": seconds(times),
         "time": times,
         "sequence": rows,
         "waited": np.where(followed, np.roll(times, -1) - times, left) / SECOND,

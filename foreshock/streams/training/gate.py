@@ -19,6 +19,8 @@ from foreshock.streams.state.ordering import arrange
 from foreshock.streams.training.window import Window
 
 STANDARD_ERRORS = 2.5
+JUDGED = 0.25
+"""The most of the window that is kept from a trial to judge it on."""
 _LEAST_GAIN = 0.002
 """Nats per event. With enough data any gain is certain, but a swap should also be worth making."""
 _BLOCKS = 30
@@ -81,8 +83,10 @@ def judge_counts(
     verdict: Verdict, champion: Fitted, challenger: PointProcess, window: Window, cut: int, horizons: tuple[int, ...]
 ) -> Verdict:
     """Run the count feed with each model, and compare the losses after the cut. Only a pass can be overturned."""
-    rivals = (replace(champion, model=model, network=None) for model in (champion.model, challenger))
-    for horizon, theirs, ours in compare_counts(tuple(rivals), window, cut, horizons if verdict.passed else ()):
+    if not verdict.passed:
+        return verdict
+    rivals = tuple(replace(champion, model=model, network=None) for model in (champion.model, challenger))
+    for horizon, theirs, ours in compare_counts(rivals, window, cut, horizons):
         harm, noise = (ours - theirs).mean(), standard_error(ours - theirs, np.ones(len(ours), np.int64))
         if harm > max(STANDARD_ERRORS * noise, _LEAST_HARM * theirs.mean()):
             return replace(verdict, count_harm=(horizon, float(harm / max(theirs.mean(), 1e-9))))

@@ -38,22 +38,23 @@ class Sample(NamedTuple):
     """The share of all the events of its span that it holds."""
 
 
-def sample_keys(parts: Iterable[CodedEvents]) -> Sample:
+def sample_keys(parts: Iterable[CodedEvents], most_events: int | None = None) -> Sample:
     """Whole keys, up to the limits, so that the span and its cycles are kept. Of a few busy keys, the latest events."""
     held, size, highest, coverage = list[CodedEvents](), 0, np.uint64(2**64 - 1), 1.0
+    most_events = most_events or MOST_EVENTS
     for part in chain(parts, [None]):
         if part is not None:
             held.append(part if coverage == 1 else part.take(part.key_hashes <= highest).compact())
             size += len(held[-1])
-        if size > (min(MOST_EVENTS, MOST_KEYS) if part is None else 2 * MOST_EVENTS):
+        if size > (min(most_events, MOST_KEYS) if part is None else 2 * most_events):
             events = CodedEvents.join(held)
             keys, counts = np.unique(hashes := events.key_hashes, return_counts=True)
-            fitting = int(np.cumsum(counts).searchsorted(MOST_EVENTS, "right"))
+            fitting = int(np.cumsum(counts).searchsorted(most_events, "right"))
             if (kept := min(max(fitting, _FEWEST_KEYS), MOST_KEYS)) < len(keys):
                 highest = keys[kept - 1]
                 events = events.take(hashes <= highest)
             coverage *= len(events) / size
-            held = [events.take(np.argsort(events.times, kind="stable")[-MOST_EVENTS:]).compact()]
+            held = [events.take(np.argsort(events.times, kind="stable")[-most_events:]).compact()]
             size = len(held[0])
     events = CodedEvents.join(held)
     return Sample(events.take(np.argsort(events.times, kind="stable")), coverage)

@@ -16,12 +16,12 @@ from foreshock.settings import Settings
 from foreshock.streams.engine.fitted import Fitted
 from foreshock.streams.store.challenges import Challenge, Challenges
 from foreshock.streams.training.forecast_gate import ForecastVerdict, judge_network
+from foreshock.streams.training.gate import JUDGED
+from foreshock.streams.training.logs import sample_keys
 from foreshock.streams.training.window import Window
 
 _KIND = "neural"
-FEWEST_EVENTS, _MOST_EVENTS, _FEWEST_KEYS = 10_000, 200_000, 20
-_JUDGED = 0.25
-"""The most of the window that is held out."""
+FEWEST_EVENTS, _MOST_EVENTS = 10_000, 200_000
 _LONGEST_PAUSE = 8
 """In intervals between retrainings."""
 _FASTEST = 2_000
@@ -90,14 +90,15 @@ def challenge(contest: Contest, window: Window, settings: Settings, store: Store
     # If the process dies from here on, that counts as a defeat, so that the next retrainings go through.
     challenges.record(defeat := Challenge(window.until, last.defeats + 1, last.learned_until))
     try:
-        return _contend(contest, _sample(window), settings, challenges, defeat)
+        sample = replace(window, events=sample_keys([window.events], _MOST_EVENTS).events)
+        return _contend(contest, sample, settings, challenges, defeat)
     except (ForeshockError, ImportError, OSError, RuntimeError, MemoryError) as error:
         return Outcome(None, "demoted" if serving else "refused", f"its training failed, with {error!r}")
 
 
 def _contend(contest: Contest, window: Window, settings: Settings, past: Challenges, defeat: Challenge) -> Outcome:
     serving, times = contest.champion.network is not None, window.events.own.times
-    cut = max(int(times[int((1 - _JUDGED) * len(times))]), contest.adapted_by, defeat.learned_until)
+    cut = max(int(times[int((1 - JUDGED) * len(times))]), contest.adapted_by, defeat.learned_until)
     rival, trial = contest.rival(window.before(cut)), past.network() or contest.champion.network
     if not (trial and cut == defeat.learned_until and trial.basis.names == rival.model.basis.names):
         trial = learn_network(trial, rival, window.before(cut), settings)
@@ -115,7 +116,7 @@ def _contend(contest: Contest, window: Window, settings: Settings, past: Challen
 def learn_network(start: PointProcess | None, fitted: Fitted, window: Window, settings: Settings) -> PointProcess:
     """With the model's labels. It raises no alert and must forecast in trouble too, so incidents are learned from."""
     log = window.as_seen_by(fitted, settings).log(settings, fitted.model.basis, incidents=True).of_known_labels()
-    if log.scored.sum() < _JUDGED * _JUDGED * FEWEST_EVENTS:
+    if log.scored.sum() < JUDGED * JUDGED * FEWEST_EVENTS:
         raise ForeshockError("too few events follow an earlier one of their key, and are not muted")
     budget = settings.train_time and settings.train_time / SECOND
     options = FitOptions(seed=settings.seed, device=settings.device, timezone=settings.timezone, time_budget=budget)
@@ -146,14 +147,6 @@ def _too_soon(last: Challenge, window: Window, interval: int) -> str | None:
     pause = min(2**last.defeats, _LONGEST_PAUSE)
     if last.defeats and window.until - last.until < pause * interval:
         return f"the last one lost, so the next comes {pause} times --retrain-every after it"
-    if (new := len(window.since(last.until - 1))) < _JUDGED * FEWEST_EVENTS:
+    if (new := len(window.since(last.until - 1))) < JUDGED * FEWEST_EVENTS:
         return f"only {new:,} events have come since one was last judged"
     return None
-
-
-def _sample(window: Window) -> Window:
-    """Whole keys; and of a few busy ones, the latest events."""
-    hashes = window.events.key_hashes
-    keys, counts = np.unique(hashes, return_counts=True)
-    kept = keys[: max(int(counts.cumsum().searchsorted(_MOST_EVENTS, "right")), _FEWEST_KEYS)]
-    return replace(window, events=window.events.take(np.flatnonzero(hashes <= kept[-1])[-_MOST_EVENTS:]))

@@ -53,7 +53,7 @@ def test_counts_are_those_of_run_through_a_kill_and_go_on_after_resharding_as_do
     first.process.send_signal(signal.SIGKILL)
     story.tell(20_300)
     assert published_until(19_800, second) == {name: c for name, c in expected.items() if c["t"] <= 19_800}
-    assert second.metric("count_forecasts_total", horizon="600", scope="keys") > 0
+    wait_for(lambda: second.metric("count_forecasts_total", horizon="600", scope="keys") > 0, second)
     second.stop()
 
     command("reshard", "--name", site.name, "--store", site.store, "--brokers", site.broker.address, "--shards", 4)

@@ -29,7 +29,7 @@ def test_workers_join_and_leave_while_incidents_are_open(story):
     second.reaches("shards", 1)
     story.tell(MID_SILENCE)
     story.wait(first, second)
-    assert second.metric("events_total") > 0
+    wait_for(lambda: second.metric("events_total") > 0, second)
     first.stop()
     story.finish(second)
 

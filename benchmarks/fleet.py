@@ -151,7 +151,7 @@ def taxi():
 
 
 def sessions():
-    for warmup in 0.2, 0.35, 0.5, 0.6:
+    for warmup in 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7:
         _sessions(warmup)
 
 

@@ -52,9 +52,7 @@ News = list[tuple[Transition, Change]]
 
 def news_of(transitions: list[Transition], header: RecordHeader, severities: Severities) -> News:
     """Whichever way the stream was cut, a key's news of one instant comes in one order."""
-    transitions = sorted(
-        transitions, key=lambda t: (t.time, t.incident.fired, t.status, t.incident.kind, t.incident.topic)
-    )
+    transitions = sorted(transitions, key=lambda t: (t.time, t.incident.fired, t.status, _about(t.incident)))
     incidents = [transition.incident for transition in transitions]
     ids = header.ids([*map(_about, incidents)], _keys(incidents), np.array([each.fired for each in incidents]))
     return [(t, _change(t, name, severities.of(t.incident))) for t, name in zip(transitions, ids, strict=True)]

@@ -66,6 +66,8 @@ class Scored:
     own: ScoredBatch
     whole: ScoredBatch
     """With context."""
+    usual_until: Ints | None
+    """For each of `whole`: until when counting found the wait before it usual. `FOREVER` where it knows no limit."""
     late: bool = False
     """Whether the present has passed them. They still follow their own keys' earlier events."""
 
@@ -115,6 +117,15 @@ class Evidence(NamedTuple):
         seen, some = scored.seen, np.flatnonzero((statistics >= LEAST) | (more.get("phases", PASSING) == OVER))
         more = {name: each[some] if isinstance(each, np.ndarray) else each for name, each in more.items()}
         return cls.of(seen.rows[some], seen.times[some], statistics[some], events=scored.places[some], **more)
+
+    @classmethod
+    def joining(cls, parts: list["Evidence"], width: int = 0) -> "Evidence":
+        """In time order. Parts without states get blank ones of this width."""
+        if len(parts) == 1:
+            return parts[0]
+        states = [np.zeros((len(each.rows), width), np.int64) if each.states is None else each.states for each in parts]
+        columns = [np.concatenate(column) for column in zip(*(part[:-2] for part in parts), strict=True)]
+        return cls._make([*columns, np.concatenate(states), None]).take(np.argsort(columns[1], kind="stable"))
 
     def take(self, chosen: Ints | slice) -> "Evidence":
         """Without the notes."""

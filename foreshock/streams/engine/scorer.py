@@ -14,7 +14,8 @@ from foreshock.domain.record_fields import RecordHeader
 from foreshock.models.contract import PointProcess
 from foreshock.models.log import Batch
 from foreshock.settings.parts import ProcessorSettings
-from foreshock.streams.alerting.detectors.silence import Silence, Stall
+from foreshock.streams.alerting.detectors.silence import Silence
+from foreshock.streams.alerting.detectors.stall import Stall
 from foreshock.streams.alerting.evidence import Arrived, Clock, Observations, Scored
 from foreshock.streams.alerting.incidents import NEW_NORMAL
 from foreshock.streams.alerting.watch import Watch
@@ -28,6 +29,7 @@ from foreshock.streams.engine.new_labels import NewLabels
 from foreshock.streams.engine.online_learning import OnlineLearner
 from foreshock.streams.engine.risk_rounds import RiskRounds
 from foreshock.streams.engine.swapping import take_over
+from foreshock.streams.engine.usual_waits import UsualWaits
 from foreshock.streams.risk.paths import PathStart
 from foreshock.streams.state.columns import in_groups
 from foreshock.streams.state.key_states import KeyStates
@@ -46,6 +48,7 @@ class Scorer(Part):
     _new_labels: Saved[NewLabels]
     _learner: Saved[OnlineLearner | None]
     _forecaster: Saved[Forecaster]
+    _usual_waits: Saved[UsualWaits]
     marks: Saved[Marks]
     risks: Saved[RiskRounds]
     counts: Saved[CountRounds | None]
@@ -61,7 +64,7 @@ class Scorer(Part):
         self.quiet, self._epoch_end, self._forecasting = True, NEVER, False
         adapts = settings.half_life != "never"
         self._forecasts_learn = Learning(waits=adapts, ends=adapts and settings.key_ends == "log-end")
-        self._new_labels, self._learner = NewLabels(), None
+        self._new_labels, self._usual_waits, self._learner = NewLabels(), UsualWaits(states), None
         self._forecasts: list[Forecasts] = []
         self.accepted: list[tuple[str, int, int]] = []
         """(key, start, end) of trouble that has just become a new normal."""
@@ -180,14 +183,14 @@ class Scorer(Part):
         scored = ScoredBatch(self.model, states, admission, labels, codes, self.model.advance)
         advance_network(states, admission.rows, codes, admission.times)
         self._forecaster.waits.drop(scored.rows)
-        seen, places, marks = self._observe(scored, np.zeros(len(labels), np.bool_))
+        sight, marks = self._observe(scored, scored, np.zeros(len(labels), np.bool_), now)
         # The fleet's past counts are closed. One that is only a little late belongs as well to the present count.
         recent = np.flatnonzero(scored.times > now - cast(Fitted, self.fitted).volumes.width)
         counted = Batch(scored.rows, labels, arrived.times).take(recent)
         within = self._shifts.alerting(counted.rows, now)
         self.volumes.count(counted, states.labels.names, marks[0][recent], marks[1][recent], within)
         self._watch.incidents.present = now
-        self._watch.look(arrived, Scored(seen, places, scored, scored, late=True))
+        self._watch.look(arrived, sight)
         self._watch.incidents.present = NEVER
 
     def look(self, time: int, *sights: object) -> list[tuple[int, int]]:
@@ -210,24 +213,25 @@ class Scorer(Part):
 
     def _judge(self, everything: ScoredBatch, scored: ScoredBatch, learnable: Flags, arrived: Arrived) -> Flags:
         """Count and inspect a key's own events, and mark those that fall within an incident."""
-        seen, places, marks = self._observe(scored, learnable)
+        sight, marks = self._observe(everything, scored, learnable)
         # Ordered ties are spaced a little past the time at which they came.
         now = int(arrived.events.times[-1] if len(scored.rows) else everything.times[-1])
-        within = self._shifts.within_incidents(
-            scored, self.look(now, arrived, Scored(seen, places, scored, everything))
-        )
+        within = self._shifts.within_incidents(scored, self.look(now, arrived, sight))
         counted = Batch(scored.rows, scored.labels, arrived.events.times)
         self.volumes.count(counted, self._states.labels.names, *marks, within)
         return within
 
-    def _observe(self, scored: ScoredBatch, learnable: Flags) -> tuple[Observations, Ints, tuple[Floats, Floats]]:
-        """What the detectors see of these events, which of them that is, and the marks of all."""
-        states, (own, total, integral, _) = self._states, scored.scores
+    def _observe(
+        self, whole: ScoredBatch, scored: ScoredBatch, learnable: Flags, late_at: int = NEVER
+    ) -> tuple[Scored, tuple[Floats, Floats]]:
+        """What the detectors see, and the marks of the keys' own events."""
+        states, baseline, (own, total, integral, _) = self._states, self._watch.baseline, scored.scores
+        assert baseline
         shape, rate = states.factors.lagged(scored.rows)
         unknown, expected = ~scored.known & learnable, integral * shape / rate
         shares = self._new_labels.learn(states.keys.hashes[scored.rows], scored.labels, unknown, expected)
         chances = np.where(scored.judged & scored.known, own / total, np.nan)
-        if self._watch.baseline and len(changes := self._watch.baseline.zone.changes) > 1:
+        if len(changes := baseline.zone.changes) > 1:
             # On the day when the clocks change, all that runs by them is an hour off.
             chances[changes.searchsorted(scored.times) != changes.searchsorted(scored.times - DAY)] = np.nan
         marks = self.marks.of(scored.rows, scored.batch.labels, chances)
@@ -239,7 +243,10 @@ class Scorer(Part):
         if len(places) < len(scored.rows):
             seen = Observations._make(column[places] for column in seen)
         self._watch.calibration.count(len(scored.rows))
-        return seen, places, marks
+        teaching = np.zeros(len(whole.rows), np.bool_)
+        teaching[~whole.linked] = learnable & self.marks.learning
+        usual_until = self._usual_waits.follow(whole, teaching, baseline, late_at)
+        return Scored(seen, places, scored, whole, usual_until, late_at != NEVER), marks
 
     def _configure(self, fitted: Fitted, quiet: bool, now: int, rebuild: bool) -> None:
         states, settings, model = self._states, self._settings, fitted.model

@@ -35,8 +35,9 @@ class TimeScales:
         events, step = len(log.times), log.resolution
         span = max(int(log.times.max() - log.times.min()), step)
         usual, long = np.quantile(log.gaps, [0.5, 0.9]) if len(log.gaps) else (step, step)
-        # Turning an epoch visits every key, so an epoch should hold several events for each.
-        events_in_epoch = max(min(events / 50, 50_000), 300, 4 * log.sequences)
+        # Turning an epoch visits every key, so an epoch should hold several events for each. But short sessions have
+        # only several in all, and the stream must still learn as it goes.
+        events_in_epoch = max(min(events / 50, 50_000), 300, min(4 * log.sequences, events / 10))
         calm = min(2 * long, span / 100, max(DAY, 2 * step) if log.dated else FOREVER)
         scales = span, span * events_in_epoch / events, calm, max(40 * long, span / 10), _GAPS_TO_A_FORECAST * usual
         return cls(*(int(np.clip(scale, step, FOREVER // 8)) for scale in scales))

@@ -41,16 +41,19 @@ def _rare_labels(log: EventLog, size: int) -> Ints:
 
 
 def _stopping(log: EventLog, size: int) -> tuple[Ints, Ints, Ints]:
-    """Only where keys come and go, as sessions do. In a fleet whose keys all go on, to stop is a silence."""
+    """Only where keys are often away for half of the log, as sessions are. Where all go on, to stop is a silence."""
     limits, stops, went_on = np.full(size, FOREVER), np.zeros(size, np.int64), np.zeros(size, np.int64)
     firsts, lasts = log.times[log.offsets[:-1]], log.times[log.offsets[1:] - 1]
-    if not log.open_ended or np.mean(2 * (lasts - firsts) < lasts.max() - firsts.min()) < _COMMON:
+    waits, span = np.r_[np.diff(log.times), 0], lasts.max() - firsts.min()
+    waits[log.offsets[1:] - 1] = span - (lasts - firsts)
+    if not log.open_ended or np.mean(2 * np.maximum.reduceat(waits, log.offsets[:-1]) > span) < _COMMON:
         return limits, stops, went_on
-    waits = np.r_[np.diff(log.times), 0]
     waits[log.offsets[1:] - 1] = FOREVER
     order = np.argsort(log.labels, kind="stable")
     for events in np.split(order, np.flatnonzero(np.diff(log.labels[order])) + 1):
-        if _FEW * len(ended := waits[events][waits[events] < FOREVER]) >= 2:
+        ended = waits[going := events[waits[events] < FOREVER]]
+        # A few keys' many waits say little of the next key's.
+        if _FEW * len(np.unique(log.rows[going])) >= 2:
             # Waits have long tails, so the longest usual one is trebled.
             limit = min(3 * max(int(np.quantile(ended, 0.999, method="higher")), log.resolution), FOREVER // 2)
             watched = waits[events[log.times[events] + limit <= log.ends[log.rows[events]]]]

@@ -51,6 +51,62 @@ def test_a_stall_resolves_when_the_key_goes_on_and_a_rare_label_alerts_once(cuts
     assert alerts.filter(kind="rare", status="firing")["t"].to_list() == [5_000]
 
 
+def jobs(seed, pace=1, count=3_000, start=0):
+    """Waits of about nine seconds times the pace. Every 300th job is never closed."""
+    rng = np.random.default_rng(seed)
+    times = rng.uniform(start, start + 100_000, (count, 1)) + (9 * pace * rng.lognormal(0, 0.5, (count, 3))).cumsum(1)
+    steps = [("open", "write", "close")[: 3 - (job % 300 == 0)] for job in range(count)]
+    return [(f"{seed}-{job}", *event) for job in range(count) for event in zip(steps[job], times[job], strict=False)]
+
+
+@cache
+def job_model():
+    return fit_on(jobs(1), false_alarms="0.01")
+
+
+def alerting_keys(records, *kinds):
+    return set(firing(records).filter(pl.col("kind").is_in(kinds))["key"])
+
+
+def test_jobs_that_have_all_slowed_down_soon_alert_no_more_unless_they_never_close():
+    events = jobs(2, pace=10) + jobs(3, pace=10, start=100_000)
+    whole, pieces = (feed(serving(job_model()), events, cuts, until=210_000) for cuts in ((), range(7, 18_000, 499)))
+    later = {key for key in alerting_keys(whole, "stall", "silence") if key.startswith("3-")}
+    assert later >= {f"3-{job}" for job in range(0, 3_000, 300)} and len(later) < 25
+    assert_frame_equal(pieces.alerts, whole.alerts)
+
+
+def test_a_frozen_model_keeps_its_waits():
+    records = feed(serving(job_model(), half_life="never"), jobs(2, pace=10), until=110_000)
+    assert firing(records, kind="stall").filter(pl.col("t") > 80_000).height > 100
+
+
+def test_one_outage_that_holds_up_many_jobs_hardly_lengthens_the_wait():
+    held = [(f"held-{job}", step, t + job / 9) for job in range(90) for step, t in (("open", 0), ("write", 5_000))]
+    stalls = firing(feed(serving(job_model()), [*held, ("next", "open", 6_000)], until=9_000), kind="stall")
+    first, later = (stalls.filter(key=key)["t"][0] - start for key, start in (("held-0", 0), ("next", 6_000)))
+    assert first < later <= 1.3 * first
+
+
+def test_a_wait_that_the_warm_up_has_often_had_is_no_silence_however_brisk_the_stream_has_been_since():
+    fitted = fit_on(jobs(1) + jobs(4, pace=8, count=30), false_alarms="0.01")
+    steps = [("usual", "open", 0), ("usual", "write", 150), ("usual", "close", 160), ("stuck", "open", 0)]
+    assert alerting_keys(feed(serving(fitted), steps, until=50_000), "silence") == {"stuck"}
+
+
+def test_many_waits_of_a_few_keys_set_no_limit():
+    polls = [(f"poller-{key}", "poll", 999 * key + step) for key in range(20) for step in range(200)]
+    fitted = fit_on(jobs(1) + polls, "poisson")
+    limited = zip(fitted.model.basis.names, fitted.counts.went_on > 0, strict=False)
+    assert {name for name, has_limit in limited if has_limit} == {"open", "write"}
+
+
+def test_keys_that_sleep_for_most_of_the_log_are_sessions_too():
+    events = jobs(1)
+    removals = [(key, "remove", 300_000 + t / 100) for key, label, t in events if label == "close"]
+    assert fit_on(events + removals, "poisson").counts.went_on.any()
+
+
 def test_no_label_is_rare_where_every_key_has_its_own_and_no_key_stalls_where_all_go_on():
     counts = fit_on([(key, f"{key}/{label}", t) for key, label, t in chain_events(120, 3_000)], "poisson").counts
     assert (counts.keys.any(), counts.went_on.any()) == (False, False)

@@ -44,7 +44,8 @@ def troubled():
         shuffled = label in STEPS and (130_000 < t < 138_000 or (key == "m3" and 60_000 < t < 70_000))
         events += [(key, str(rng.choice(STEPS)) if shuffled else label, t)] * (not quiet and not dark)
     events += [(f"m{key}", "creak", t) for key in range(20) for t in rng.uniform(160_000, 161_000, 2)]
-    return [*events, *burst("m4", 10_000, "write"), ("m5", "panic", 15_000), ("stuck", "login", 18_000)]
+    events += [("stuck", "login", 18_000), ("slow", "login", 25_000), ("slow", "logout", 28_000)]
+    return [*events, *burst("m4", 10_000, "write"), ("m5", "panic", 15_000)]
 
 
 def with_levels(batch):

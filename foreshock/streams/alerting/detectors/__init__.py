@@ -8,7 +8,8 @@ from foreshock.streams.alerting.detectors.counts import Drop, GroupMisfit, Surge
 from foreshock.streams.alerting.detectors.labels import Errors, NewLabel, Rare
 from foreshock.streams.alerting.detectors.missing import Missing
 from foreshock.streams.alerting.detectors.rules import RuleDetector
-from foreshock.streams.alerting.detectors.silence import Silence, Stall
+from foreshock.streams.alerting.detectors.silence import Silence
+from foreshock.streams.alerting.detectors.stall import Stall
 from foreshock.streams.alerting.detectors.told import Risk, SourceStalled
 from foreshock.streams.alerting.detectors.unexpected import Misfit, Unexpected
 

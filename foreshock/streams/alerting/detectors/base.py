@@ -12,10 +12,11 @@ from foreshock.models.clocks.calendar import Zone
 from foreshock.models.contract import Basis
 from foreshock.settings.fitting import Budget
 from foreshock.streams.alerting.budget import Pace
-from foreshock.streams.alerting.evidence import Evidence, Scored
+from foreshock.streams.alerting.evidence import NO_LABEL, Evidence, Scored
 from foreshock.streams.alerting.explanations import explain_events
 from foreshock.streams.alerting.incidents import Incident
 from foreshock.streams.alerting.label_counts import LabelCounts
+from foreshock.streams.state.deadlines import Deadlines
 from foreshock.streams.state.key_states import KeyStates
 from foreshock.streams.state.time_scales import TimeScales
 
@@ -113,6 +114,24 @@ class Detector(Part, ABC, Generic[_Subjects, _Sight]):
             explain_events(alerts, sight.own, evidence.events, self.states)
 
 
+class Timed(Detector[KeyStates, _Sight]):
+    """It keeps a deadline for each key, and a flag for those that have passed it. Its labels are the model's codes."""
+
+    fewer = True
+
+    def __init__(self, states: KeyStates, deadline: str, flag: str) -> None:
+        super().__init__(states)
+        self._deadlines = Deadlines(states.columns, deadline)
+        states.columns.add(flag, np.array(False))
+
+    def resume(self) -> None:
+        self._deadlines.reindex()
+
+    def about(self, row: int, label: int) -> dict[str, Any]:
+        name = None if label == NO_LABEL else self.baseline.basis.names[label]
+        return self.states.about(row, NO_LABEL) | {"label": name}
+
+
 def amount(value: float) -> str:
     """Two significant figures, or a whole number; never an exponent."""
     if value >= 10:
@@ -128,7 +147,6 @@ def against_usual(label: str | None, observed: float, expected: float, span: int
     """`had 7 jam events in 2 min, where 1 in 3 h is usual`. The label is as `in_sentence` gives it."""
     events = "event" if round(observed) == 1 else "events"
     what = events if label is None else f"{label} {events}" if label[:1].isalpha() else f"{events} of {label}"
-    usual = (
-        f"1 in {describe_duration(span / expected)} is" if span and 0 < expected < 1 else f"{amount(expected)} would be"
-    )
+    is_seldom = span and 0 < expected < 1
+    usual = f"1 in {describe_duration(span / expected)} is" if is_seldom else f"{amount(expected)} would be"
     return f"had {observed:,.0f} {what} {f'in {describe_duration(span)}' if span else 'at once'}, where {usual} usual"

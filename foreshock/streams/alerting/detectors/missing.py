@@ -22,10 +22,8 @@ _JITTER = 0.02
 _ON_TIME, _OVERDUE, _REPORTED = range(3)
 
 _GAPS = [(name, "f4", _LABELS) for name in ("count", "mean", "variance", "longest")]
-_ROW = np.dtype(
-    [("times", "i8", _LABELS), ("dues", "i8", _LABELS), ("labels", "i4", _LABELS), *_GAPS, ("states", "i1", _LABELS)],
-    align=True,
-)
+_TIMES = [("times", "i8", _LABELS), ("dues", "i8", _LABELS)]
+_ROW = np.dtype([*_TIMES, ("labels", "i4", _LABELS), *_GAPS, ("states", "i1", _LABELS)], align=True)
 
 
 class Missing(Detector[KeyStates, Scored]):
@@ -39,9 +37,8 @@ class Missing(Detector[KeyStates, Scored]):
         seen, memory, resolution = sight.seen, self.baseline.scales.memory, self.baseline.basis.resolution
         events, limits = (seen.rows, seen.labels, seen.times, seen.gaps), (memory / SECOND, resolution / SECOND)
         statistics, expected, labels, spans, phases = _inspect(self.states.columns["missing"], *events, *limits)
-        return Evidence.among(
-            sight, statistics, observed=0, expected=expected, labels=labels, spans=spans, phases=phases
-        )
+        about = {"observed": 0, "expected": expected, "labels": labels, "spans": spans, "phases": phases}
+        return Evidence.among(sight, statistics, **about)
 
     def describe(self, label: str | None, observed: float, expected: float, span: int) -> str:
         usual = f"usually every {describe_duration(span / expected)}"

@@ -50,10 +50,8 @@ class RuleDetector(Detector[KeyStates, Arrived]):
         if not found:
             return None
         events, phases, notes = map(list, zip(*sorted(found, key=lambda each: each[0]), strict=True))
-        statistics = self.baseline.rarity(self.states.labels.codes[sight.labels[events]])
-        return Evidence.of(
-            sight.rows[events], sight.times[events], statistics, notes, labels=sight.labels[events], phases=phases
-        )
+        statistics = self.baseline.rarity(self.states.labels.codes[labels := sight.labels[events]])
+        return Evidence.of(sight.rows[events], sight.times[events], statistics, notes, labels=labels, phases=phases)
 
     def _count(self, rule: Rule, key: str, label: str, time: int) -> str | None:
         """What to say, if this event makes the rule fire."""

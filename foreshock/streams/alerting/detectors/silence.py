@@ -1,30 +1,17 @@
 """Keys that are quiet for too long. No event announces that, so each key has a deadline in event time."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from foreshock.basics.compiled import Floats, Ints
-from foreshock.basics.durations import FOREVER, describe_duration
-from foreshock.basics.text import percent
+from foreshock.basics.durations import FOREVER, NEVER, describe_duration
 from foreshock.models.contract import PointProcess, State, after
-from foreshock.streams.alerting.detectors.base import Detector, amount
-from foreshock.streams.alerting.evidence import (
-    ENOUGH,
-    LASTING,
-    LEAST,
-    NO_LABEL,
-    OVER,
-    RUNG,
-    Arrived,
-    Clock,
-    Evidence,
-    Scored,
-)
+from foreshock.streams.alerting.detectors.base import Timed, amount
+from foreshock.streams.alerting.evidence import ENOUGH, LASTING, LEAST, OVER, RUNG, Arrived, Clock, Evidence, Scored
 from foreshock.streams.alerting.explanations import add_causes
 from foreshock.streams.alerting.incidents import Incident
 from foreshock.streams.state.columns import in_groups
-from foreshock.streams.state.deadlines import Deadlines
 from foreshock.streams.state.key_states import KeyStates
 
 _Sight = Scored | Clock | Arrived
@@ -39,30 +26,14 @@ class _Waits(NamedTuple):
     carried: Floats
     lags: Ints
     """How late each one's last event was. Its next may be as late, so the wait counts from when it was heard."""
+    usual_until: Ints
+    """No wait is a silence that plain counting finds usual, however sure the model is."""
 
     def take(self, chosen: Ints) -> "_Waits":
         return _Waits._make(column[chosen] for column in self)
 
 
-class _Timed(Detector[KeyStates, _Sight]):
-    """Its labels are the model's codes."""
-
-    fewer = True
-
-    def __init__(self, states: KeyStates, deadline: str, flag: str) -> None:
-        super().__init__(states)
-        self._deadlines = Deadlines(states.columns, deadline)
-        states.columns.add(flag, np.array(False))
-
-    def resume(self) -> None:
-        self._deadlines.reindex()
-
-    def about(self, row: int, label: int) -> dict[str, Any]:
-        name = None if label == NO_LABEL else self.baseline.basis.names[label]
-        return self.states.about(row, NO_LABEL) | {"label": name}
-
-
-class Silence(_Timed):
+class Silence(Timed[_Sight]):
     """The statistic is from the chance of no event for so long, so a key that normally just stops gives none."""
 
     name, watches, abnormal = "silence", (Scored, Clock, Arrived), True
@@ -103,18 +74,22 @@ class Silence(_Timed):
     def _between_events(self, sight: Scored) -> Evidence:
         whole, own, seen, silent = sight.whole, sight.own, sight.seen, self.states.columns["silent"]
         lags = self.states.columns["lag"]
+        usual = np.full(len(whole.rows), FOREVER) if sight.usual_until is None else sight.usual_until
         # A key's first event here has its deadline stored. For later ones the integral shows which to work out.
         firsts = whole.predecessors < 0
         long = whole.scores.integral * self.states.factors.lagged_mean(whole.rows) >= self.floor
         events, found = np.flatnonzero(np.where(firsts, self._deadlines.of(whole.rows) < whole.times, long)), []
         if len(events):
             rows, before = whole.rows[events], whole.states_before(events)
-            waits = _Waits(rows, before, whole.previous[events], whole.carried[events], lags[rows] * firsts[events])
+            late = lags[rows] * firsts[events]
+            waits = _Waits(rows, before, whole.previous[events], whole.carried[events], late, usual[events])
             due = np.where(firsts[events], self._deadlines.of(rows), self._next(whole.model, waits, waits.carried))
             found = self._climb(whole.model, waits, due, whole.times[events])[0]
         # A deadline lies one step of the clock later than the integral puts it.
         waited = seen.integral * np.maximum(1 - self.baseline.basis.resolution / seen.gaps, 0)
         waited[(lags[seen.rows] > 0) & (own.predecessors[sight.places] < 0)] = 0
+        if sight.usual_until is not None:
+            waited[seen.times <= _or_never(usual[~whole.linked][sight.places])] = 0
         some = np.flatnonzero((waited * seen.shape >= LEAST * seen.rate) | silent[seen.rows])
         rows, expected = seen.rows[some], (waited * seen.shape / seen.rate)[some]
         statistics = self._statistics(rows, waited[some]) * (waited[some] >= self._least(rows))
@@ -125,7 +100,7 @@ class Silence(_Timed):
         for each in found[:-1]:
             silent[each.rows[self.states.keys.latest[each.rows] < each.times]] = True
         self.schedule(whole.model, whole.touched, -FOREVER)
-        return _in_order(found, whole.model.width)
+        return Evidence.joining(found, whole.model.width)
 
     def _until(self, clock: Clock) -> Evidence | None:
         rows, due = self._deadlines.take_due(clock.time)
@@ -134,7 +109,7 @@ class Silence(_Timed):
         ends = self.states.keys.retired_at[rows].clip(None, clock.time)
         found, due = self._climb(clock.model, self._standing(rows), due, ends)
         self._deadlines.set(rows, np.where(due < clock.time, FOREVER, due))
-        return _in_order(found, clock.model.width) if found else None
+        return Evidence.joining(found, clock.model.width) if found else None
 
     def _late(self, sight: Arrived) -> Evidence:
         silent = self.states.columns["silent"]
@@ -159,8 +134,9 @@ class Silence(_Timed):
         return found, due
 
     def _standing(self, rows: Ints) -> _Waits:
-        states, lags = self.states, self.states.columns["lag"][rows]
-        return _Waits(rows, states.model_state.take(rows, axis=0), states.keys.latest[rows], states.carried[rows], lags)
+        states, columns = self.states, self.states.columns
+        by_row = states.model_state, states.keys.latest, states.carried, columns["lag"], columns["usual_until"]
+        return _Waits._make([rows, *(column.take(rows, axis=0) for column in by_row)])
 
     def _statistics(self, rows: Ints, integrals: Floats) -> Floats:
         """The chance is averaged over the key's factor."""
@@ -185,66 +161,10 @@ class Silence(_Timed):
             repeated = (reached - latest) - (zone.local(reached) - zone.local(latest))
             reached += np.where((repeated > 0) & (reached - latest > 2 * repeated), repeated, 0)
         # A coarse clock can lengthen a gap by one step.
-        reached = np.minimum(reached + model.basis.resolution + waits.lags, FOREVER)
+        reached = (reached + model.basis.resolution + waits.lags).clip(_or_never(waits.usual_until), FOREVER)
         # By then it has paged if it ever will.
         return np.where(so_far < ENOUGH, reached, FOREVER)
 
 
-def _in_order(parts: list[Evidence], width: int) -> Evidence:
-    if len(parts) == 1:
-        return parts[0]
-    states = [np.zeros((len(part.rows), width), np.int64) if part.states is None else part.states for part in parts]
-    columns = [np.concatenate(column) for column in zip(*(part[:-2] for part in parts), strict=True)]
-    evidence = Evidence(*columns)._replace(states=np.concatenate(states))  # type: ignore[arg-type]
-    return evidence.take(np.argsort(evidence.times, kind="stable"))
-
-
-class Stall(_Timed):
-    """A key that stops at a point where nearly all others go on, such as a job that is never finished."""
-
-    name, watches = "stall", (Scored, Clock)
-    together, ended = "stopped after {labels}", "it has gone on"
-
-    def __init__(self, states: KeyStates) -> None:
-        super().__init__(states, "stall_deadline", "stalled")
-        states.columns.add("stall_label", np.array(0, np.int32))
-
-    def inspect(self, sight: _Sight) -> Evidence | None:
-        states, counts, stalled = self.states, self.baseline.counts, self.states.columns["stalled"]
-        if not isinstance(sight, Scored):
-            assert isinstance(sight, Clock)
-            rows, due = self._deadlines.take_due(sight.time)
-            live = due < states.keys.retired_at[rows]
-            stalled[rows[live]] = True
-            return self._stalled(rows[live], due[live], states.labels.codes[states.columns["stall_label"][rows[live]]])
-        own, found = sight.own, []
-        resumed = (firsts := own.predecessors < 0) & stalled[own.rows]
-        if counts and self.baseline.open_ended and (counts.waits < FOREVER).any():
-            deadlines = np.minimum(own.times + counts.waits[own.batch.labels], FOREVER)
-            due = np.where(firsts, self._deadlines.of(own.rows), deadlines[own.predecessors])
-            if (late := due < own.times).any() and (
-                begun := self._stalled(own.rows[late], due[late], own.earlier_codes(states)[late])
-            ):
-                found, resumed = [begun], resumed | late
-            # Of the entries for one row, the last is the one that stays.
-            self._deadlines.set(own.rows, np.minimum(deadlines + states.columns["lag"][own.rows], FOREVER))
-            states.columns["stall_label"][own.rows] = own.labels
-        if not resumed.any():
-            return None
-        stalled[own.rows[resumed]] = False
-        return _in_order([*found, Evidence.of(own.rows[resumed], own.times[resumed], 0, phases=OVER)], 0)
-
-    def describe(self, label: str | None, observed: float, expected: float, span: int) -> str:
-        return f"stopped after {label} {describe_duration(span)} ago; {percent(expected)} of keys go on by then"
-
-    def explain(self, sight: _Sight, evidence: Evidence, alerts: list[Incident]) -> None:
-        """Counts have no causes to give."""
-
-    def _stalled(self, rows: Ints, times: Ints, codes: Ints) -> Evidence | None:
-        if len(rows) == 0 or (counts := self.baseline.counts) is None:
-            return None
-        # A late event or a new model may have changed where a key stands since its deadline was set.
-        rows, times, codes = (column[counts.waits[codes] < FOREVER] for column in (rows, times, codes))
-        going, labels = counts.went_on[codes] / (counts.went_on + counts.stops)[codes], codes
-        about = {"observed": 0, "expected": going, "labels": labels, "spans": counts.waits[codes], "phases": LASTING}
-        return Evidence.of(rows, times, counts.statistics(counts.stops[codes]), **about)
+def _or_never(times: Ints) -> Ints:
+    return np.where(times < FOREVER, times, NEVER)

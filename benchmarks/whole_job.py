@@ -52,8 +52,10 @@ def start(folder):
     )
     print(f"--help: {helping:.2f} CPU-seconds; a run of 2,000 events with a saved model: {running:.1f}", flush=True)
     with patch.dict(os.environ, NUMBA_CACHE_DIR=str(folder / "compiled")):
-        first, later = (foreshock("demo", "--out", folder / name).cpu_seconds for name in ("first", "later"))
-    print(f"The first demo: {first:.0f} CPU-seconds; a later one: {later:.0f}; ratio {first / later:.1f}")
+        demos = [foreshock("demo", "--out", folder / name) for name in ("first", "later")]
+    for unit in "cpu_seconds", "wall_seconds":
+        first, later = (getattr(demo, unit) for demo in demos)
+        print(f"The first demo: {first:.0f} {unit.replace('_', ' ')}; a later one: {later:.0f}; ratio {first / later:.1f}")
 
 
 def growth(folder):

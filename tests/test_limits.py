@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from foreshock.basics.errors import InputError
-from foreshock.basics.memory import cgroup_limits
+from foreshock.basics.machine import cgroup_limits
 from foreshock.connectors.reading import limits, open_log
 from foreshock.connectors.reading.formats import lines
 from foreshock.connectors.store import Store

@@ -1,11 +1,12 @@
 """Spares numba work that no kernel needs. This reaches into its internals, so other releases go the ordinary way."""
 
+import hashlib
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 import numba
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.environment import Environment
@@ -29,10 +30,23 @@ class _MachineCode(CompileResultCacheImpl):  # type: ignore[misc]
         return result
 
 
+class _FilesByTypes(IndexDataCacheFile):  # type: ignore[misc]
+    """Numba takes the next free number, which two processes can both take for code of different types."""
+
+    def save(self, key: Any, data: Any) -> None:
+        types_and_processor = repr(key[:2]).encode()
+        self._save_data(name := self._data_name(int.from_bytes(hashlib.sha256(types_and_processor).digest()[:8])), data)
+        self._save_index(self._load_index() | {key: name})
+
+
 class QuickCache(FunctionCache):  # type: ignore[misc]
     """Loads a kernel without first importing all that numba could compile, and SciPy's linear algebra with it."""
 
     _impl_class = _MachineCode
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file.__class__ = _FilesByTypes
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)

@@ -70,13 +70,14 @@ def _run(
     sources: list[str], out: Path, settings: Settings, find_planted: Callable[[], _Planted], watched: _Watched = None
 ) -> None:
     _import_libraries()
+    from foreshock.cli.compiling_ahead import compiling_ahead
     from foreshock.connectors.sinks.parquet import write_parquet
     from foreshock.connectors.store import Store
     from foreshock.web.report import write_report
     from foreshock.web.server import serving
 
     store, live = Store(settings.store or out), settings.follow or settings.listens
-    with serving(store, settings, NOTES) as served:
+    with compiling_ahead(), serving(store, settings, NOTES) as served:
         summary = _go_live(sources, out, settings) if live else _finish(sources, out, settings, watched)
         planted = find_planted()
         write_report(out, store, summary, planted)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import polars as pl
 
 from foreshock.basics.errors import ForeshockError
-from foreshock.basics.memory import usable_memory
+from foreshock.basics.machine import usable_memory
 from foreshock.domain.events import joined
 
 BLOCK_ROWS = 2**15

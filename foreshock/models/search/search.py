@@ -1,7 +1,6 @@
 """What every search for causes shares: the log's ages, the penalties, the user's constraints and the cycles."""
 
 import math
-import os
 from collections.abc import Callable, Container, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -12,6 +11,7 @@ import numpy as np
 from foreshock.basics.compiled import Floats, Ints, plain
 from foreshock.basics.durations import SECOND
 from foreshock.basics.errors import InputError
+from foreshock.basics.machine import usable_cores
 from foreshock.models.clocks.calendar import WEEK
 from foreshock.models.contract import FitOptions
 from foreshock.models.log import EventLog
@@ -124,7 +124,7 @@ class Search:
     def each_label(self, work: Callable[["LabelSearch"], _Result], stage: str) -> list[_Result]:
         """Labels are learned apart, so the number of threads changes nothing."""
         is_common, results = self.occurrences >= _WORTH_A_THREAD, dict[int, _Result]()
-        pool = ThreadPoolExecutor(min(_cores(), _MOST_THREADS))
+        pool = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
         try:
             for each, labels in (pool.map, np.flatnonzero(is_common)), (map, np.flatnonzero(~is_common)):
                 for label, result in each(lambda z: (z, work(LabelSearch(self, z))), labels.tolist()):
@@ -342,8 +342,3 @@ class LabelSearch:
     def cycle_given(self, tree: Tree, cells: int) -> CycleWeights:
         """The label's cycle that a tree leaves unexplained."""
         return self.search.profile(self.search.trace(self.label, tree, cells, self.search.flat))
-
-
-def _cores() -> int:
-    """Those that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -7,7 +7,7 @@ import numpy as np
 from foreshock.basics.compiled import Flags, Floats, Hashes, Ints
 from foreshock.basics.declared import Part, Saved
 from foreshock.basics.hashing import places_in
-from foreshock.basics.memory import usable_memory
+from foreshock.basics.machine import usable_memory
 from foreshock.models.contract import PointProcess, State
 from foreshock.settings.running import KeyLimits
 from foreshock.streams.state.columns import Columns

@@ -8,7 +8,7 @@ import numpy as np
 
 from foreshock.basics.durations import NEVER, SECOND
 from foreshock.basics.errors import ForeshockError
-from foreshock.basics.memory import usable_memory
+from foreshock.basics.machine import usable_memory
 from foreshock.connectors.store import Store
 from foreshock.models.contract import FitOptions, PointProcess
 from foreshock.models.registry import is_available, model_class

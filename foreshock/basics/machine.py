@@ -1,4 +1,4 @@
-"""How much memory this process may use, from which limits take their defaults."""
+"""How many cores and how much memory this process may use, from which limits take their defaults."""
 
 import os
 import resource
@@ -6,6 +6,10 @@ from functools import cache
 from pathlib import Path
 
 _CGROUPS = Path("/sys/fs/cgroup")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache

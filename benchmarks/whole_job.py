@@ -53,9 +53,9 @@ def start(folder):
     print(f"--help: {helping:.2f} CPU-seconds; a run of 2,000 events with a saved model: {running:.1f}", flush=True)
     with patch.dict(os.environ, NUMBA_CACHE_DIR=str(folder / "compiled")):
         demos = [foreshock("demo", "--out", folder / name) for name in ("first", "later")]
-    for unit in "cpu_seconds", "wall_seconds":
-        first, later = (getattr(demo, unit) for demo in demos)
-        print(f"The first demo: {first:.0f} {unit.replace('_', ' ')}; a later one: {later:.0f}; ratio {first / later:.1f}")
+    for unit, field in ("CPU-seconds", "cpu_seconds"), ("seconds", "wall_seconds"):
+        first, later = (getattr(demo, field) for demo in demos)
+        print(f"The first demo: {first:.0f} {unit}; a later one: {later:.0f}; ratio {first / later:.1f}")
 
 
 def growth(folder):

@@ -76,3 +76,9 @@ class Threshold(Part):
         if self.rate:
             self.allowed, self._rise = self.allowed_by(time), self.at(time) - self._base
         self._time = max(time, self._time)
+
+
+def eased(slack: float, wanted: float, raised: int) -> float:
+    """How far to lower the bar for alerts, which every page needs. Each one too few adds about a step, many a ratio."""
+    doubt = 1 / (_STEP * math.log(10))
+    return min(max(slack + math.log10((wanted + doubt) / (raised + doubt)), -FAR / 2), FAR / 2)

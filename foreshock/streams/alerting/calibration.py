@@ -93,14 +93,14 @@ def histogram(peaks: Floats) -> Floats:
 
 class Calibration(Part):
     pace: Saved[Pace]
-    _events: Saved[int]
+    events: Saved[int]
     """Since the epoch began."""
     peaks: Saved[dict[str, Peaks]]
     _scores: Derived[dict[str, Floats]]
 
     def __init__(self, names: Iterable[str], keys: Columns | None) -> None:
         """Keys are judged at each event. Without any it is of sums, which are judged once in a block."""
-        self._keys, self.pace, self._events, self.peaks = keys, Pace(), 0, {name: Peaks() for name in names}
+        self._keys, self.pace, self.events, self.peaks = keys, Pace(), 0, {name: Peaks() for name in names}
         if keys:
             for name in self.peaks:
                 keys.add(f"episodes of {name}", blank(_EPISODE, high=NEVER))
@@ -132,7 +132,7 @@ class Calibration(Part):
         return float(EDGES[min(int(self._scores[name].searchsorted(score)), len(EDGES) - 1)])
 
     def count(self, events: int) -> None:
-        self._events += events * self.learning
+        self.events += events * self.learning
 
     def judge(self, name: str, evidence: Evidence, floor: float) -> tuple[Floats, Flags, Flags]:
         """The scores; which are stronger than their episode was; and which show, now and then, that it goes on."""
@@ -151,7 +151,7 @@ class Calibration(Part):
     def turn(self, time: int, elapsed: int, half_lives: float) -> None:
         if self.learning:
             kept = 0.5**half_lives
-            self.pace, self._events = Pace(self.pace.events * kept + self._events, self.pace.span * kept + elapsed), 0
+            self.pace, self.events = Pace(self.pace.events * kept + self.events, self.pace.span * kept + elapsed), 0
             for name, peaks in self.peaks.items():
                 peaks.turn(time // self.block, kept)
                 if self._keys:

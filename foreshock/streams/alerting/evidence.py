@@ -99,17 +99,13 @@ class Evidence(NamedTuple):
     """Fields of each incident that the columns cannot give."""
 
     @classmethod
-    def of(
-        cls, rows: Ints, times: Any, statistics: Any, notes: Any = None, states: Any = None, **more: Any
-    ) -> "Evidence":
+    def of(cls, rows: Ints, times: Any, statistics: Any, notes: Any = None, **more: Any) -> "Evidence":
         """One value may stand for a whole column."""
         usual = {"observed": 1, "expected": 0, "labels": NO_LABEL, "spans": 0, "phases": PASSING, "events": NO_EVENT}
         given = {"times": times, "statistics": statistics} | usual | more
-        floats = "statistics", "observed", "expected"
-        columns = {
-            name: np.full(len(rows), each, float if name in floats else np.int64) for name, each in given.items()
-        }
-        return cls(rows, **columns, states=states, notes=notes)
+        types = dict.fromkeys(["statistics", "observed", "expected"], float)
+        columns = {name: np.full(len(rows), each, types.get(name, np.int64)) for name, each in given.items()}
+        return cls(rows, **columns, states=None, notes=notes)
 
     @classmethod
     def among(cls, scored: Scored, statistics: Floats, **more: Any) -> "Evidence":

@@ -42,13 +42,11 @@ def _add_roots(alerts: list[Incident], model: PointProcess, labels: Labels, numb
     """Rank each key's recent events by how much of the alert's evidence they account for."""
     # A span is measured in single precision, so it is stretched a little to take in its first event.
     began = np.array([[alert.opened - alert.span - alert.span // 10_000] for alert in alerts])
-    concerned = [
-        [alert.label in (None, labels.names[n]) for n in row]
-        for alert, row in zip(alerts, numbers.tolist(), strict=True)
-    ]
+    names = [[labels.names[number] for number in row] for row in numbers.tolist()]
+    concerned = [[alert.label in (None, name) for name in row] for alert, row in zip(alerts, names, strict=True)]
     shares = root_shares(model, labels.codes[numbers], times, times != NEVER, (times >= began) & concerned)
-    for alert, named, when, its in zip(alerts, numbers.tolist(), times.tolist(), shares, strict=True):
-        alert.roots = tuple((labels.names[named[place]], when[place], share) for place, share in likeliest(its))
+    for alert, named, when, its in zip(alerts, names, times.tolist(), shares, strict=True):
+        alert.roots = tuple((named[place], when[place], share) for place, share in likeliest(its))
 
 
 def likeliest(shares: Floats) -> list[tuple[int, float]]:

@@ -26,8 +26,7 @@ class LabelCounts(NamedTuple):
 
     def statistics(self, counts: Ints) -> Floats:
         """-log of the share of events that so many are."""
-        statistics: Floats = np.log(self.totals[1] / (counts + 0.5))
-        return statistics
+        return np.log(int(self.totals[1]) / (counts + 0.5))
 
     def times_taken(self, earlier: Ints, later: Ints) -> Ints:
         steps = earlier * len(self.keys) + later

@@ -10,10 +10,11 @@ from foreshock.basics.compiled import Floats, Ints
 from foreshock.basics.declared import Part, Saved
 from foreshock.basics.durations import FOREVER
 from foreshock.basics.text import in_sentence
+from foreshock.streams.alerting.budget import eased
 from foreshock.streams.alerting.calibration import Calibration, Lessons
-from foreshock.streams.alerting.detectors import DETECTORS
-from foreshock.streams.alerting.detectors.base import Baseline, Detector, Subjects
-from foreshock.streams.alerting.evidence import ENOUGH, FADING, LASTING, OVER, PASSING, RUNG, Evidence
+from foreshock.streams.alerting.detectors import DETECTORS, AnyDetector
+from foreshock.streams.alerting.detectors.base import Baseline, Subjects
+from foreshock.streams.alerting.evidence import ENOUGH, FADING, LASTING, OVER, PASSING, Evidence
 from foreshock.streams.alerting.incidents import RETIRED, Incident, Incidents
 from foreshock.streams.state.key_states import KeyStates
 
@@ -31,23 +32,27 @@ class Finding(NamedTuple):
 class Watch(Part):
     """A shard has one for its keys, and the fleet stage has one for its counts."""
 
-    detectors: Saved[dict[str, Detector[Any, Any]]]
+    detectors: Saved[dict[str, AnyDetector]]
     calibration: Saved[Calibration]
     incidents: Saved[Incidents]
+    _slack: Saved[float]
+    _epoch_alerts: Saved[int]
 
     def __init__(self, subjects: Subjects, shards: int = 1) -> None:
         self._subjects, self._shards = subjects, shards
         self.detectors = {kind.name: kind(subjects) for kind in DETECTORS if isinstance(subjects, kind.subjects)}
         names = [name for name, detector in self.detectors.items() if detector.calibrated]
         self.calibration = Calibration(names, subjects.columns if isinstance(subjects, KeyStates) else None)
-        self.incidents = Incidents()
+        self.incidents, self._slack, self._epoch_alerts = Incidents(), 0.0, 0
         self.baseline: Baseline | None = None
-        self.hold, self.bar, self._quiet = 0, math.inf, True
+        self.hold, self.bar, self._wanted, self._quiet = 0, math.inf, 0.0, True
 
     def serve(self, baseline: Baseline, lessons: Lessons | None, hold: int, quiet: bool) -> None:
         """A calibration that is running goes on. While `quiet`, evidence raises nothing."""
         self.baseline, self.hold, self._quiet, calibration = baseline, hold, quiet, self.calibration
-        calibration.block, calibration.hold = baseline.block, hold
+        # A warm-up of few blocks has too few peaks to fit a tail to, and would let routine pass for incidents.
+        longest = max(baseline.scales.memory // (5 * ENOUGH), 1) if isinstance(self._subjects, KeyStates) else FOREVER
+        calibration.block, calibration.hold = min(baseline.block, longest), hold
         if lessons and not calibration.pace.events:
             calibration.start_from(lessons, self._shards)
         calibration.resume()
@@ -57,7 +62,9 @@ class Watch(Part):
         if baseline := self.baseline:
             pace = self.calibration.pace if self.calibration.pace.events else baseline.pace
             pace = pace._replace(events=pace.events * self._shards)
-            self.bar = pace.score(pace.alerts(baseline.budget))
+            self.bar = pace.score(pace.alerts(baseline.budget)) - max(self._slack, 0)
+            # The shards answer for half of the pages, and the fleet stage for the other half.
+            self._wanted = pace.pages(baseline.budget) / max(pace.events, 1) / 2
             for detector in self.detectors.values():
                 detector.baseline = baseline
                 detector.floor = self.calibration.statistic(detector.name, self.bar) if detector.calibrated else 0
@@ -65,9 +72,11 @@ class Watch(Part):
     def turn(self, time: int, elapsed: int) -> None:
         """Let an epoch pass. The calibration remembers enough pages, or it would know nothing of what is that rare."""
         assert self.baseline
-        pace, budget = self.baseline.pace, self.baseline.budget
-        half_life = pace.span * max(2, ENOUGH / pace.pages(budget))
+        half_life = self.baseline.pace.span * max(2, ENOUGH / self.baseline.pace.pages(self.baseline.budget))
+        if self.calibration.learning and not self._quiet:
+            self._slack = eased(self._slack, self._wanted * self.calibration.events, self._epoch_alerts)
         self.calibration.turn(time, elapsed, elapsed / half_life)
+        self._epoch_alerts = 0
         self.resume()
 
     def look(self, *sights: object, retired: Sequence[tuple[int, int]] = ()) -> list[tuple[int, int]]:
@@ -98,6 +107,7 @@ class Watch(Part):
             else:
                 if alert := self.incidents.report(incident, self.hold):
                     fired.setdefault(source, {})[index] = alert
+                    self._epoch_alerts += bool(alert.threshold)
                 abnormal = (self.incidents.find(incident) or incident).abnormal
             if abnormal and source >= 0 and (event := sources[source][3].events[index]) >= 0:
                 troubled.append((int(event), incident.until))
@@ -109,14 +119,13 @@ class Watch(Part):
                     unresolved.onset = alert.onset
         return troubled
 
-    def _judge(self, detector: Detector[Any, Any], evidence: Evidence) -> list[tuple[Incident, int, int]]:
+    def _judge(self, detector: AnyDetector, evidence: Evidence) -> list[tuple[Incident, int, int]]:
         scores, phases = evidence.statistics / math.log(10), evidence.phases.copy()
         news = np.ones(len(phases), np.bool_)
         if detector.calibrated:
             scores, stronger, again = self.calibration.judge(detector.name, evidence, detector.floor)
             if detector.by_label:
-                # A subject's episode says nothing of its labels apart.
-                stronger = again = evidence.statistics * RUNG**2 >= detector.floor
+                stronger = again = news  # A subject's episode says nothing of its labels apart.
             news = ((stronger | (phases == LASTING)) & (scores >= self.bar)) | detector.always
             phases[again & ~news & (phases == PASSING)] = FADING
         if self._quiet and detector.needs_model:
@@ -132,14 +141,11 @@ class Watch(Part):
         incidents = self._incidents(detector, evidence, scores, chosen)
         return list(zip(incidents, phases[chosen].tolist(), chosen.tolist(), strict=True))
 
-    def _incidents(
-        self, detector: Detector[Any, Any], evidence: Evidence, scores: Floats, chosen: Ints
-    ) -> Sequence[Incident]:
+    def _incidents(self, detector: AnyDetector, evidence: Evidence, scores: Floats, chosen: Ints) -> list[Incident]:
         found, bar = [], self.bar if detector.calibrated else 0
         columns = evidence.rows, evidence.times, evidence.observed, evidence.expected, evidence.labels, evidence.spans
-        for index, row, time, observed, expected, label, span in zip(
-            chosen.tolist(), *(column[chosen].tolist() for column in columns), strict=True
-        ):
+        entries = zip(chosen.tolist(), *(column[chosen].tolist() for column in columns), strict=True)
+        for index, row, time, observed, expected, label, span in entries:
             about: dict[str, Any] = {"kind": detector.kind, "fewer": detector.fewer, "abnormal": detector.abnormal}
             about |= detector.about(row, label) | (evidence.notes[index] if evidence.notes else {})
             incident = Incident(opened=time, span=span, observed=observed, expected=expected, threshold=bar, **about)

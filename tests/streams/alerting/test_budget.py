@@ -8,10 +8,10 @@ import pytest
 
 from foreshock.basics.durations import DAY
 from foreshock.settings.fitting import Budget
-from foreshock.streams.alerting.budget import FAR, Pace, Threshold
+from foreshock.streams.alerting.budget import FAR, Pace, Threshold, eased
 from foreshock.streams.alerting.calibration import EDGES, Peaks, histogram
 from tests.logs import chain_events
-from tests.streaming import Both, burst, feed, fit_on, without
+from tests.streaming import Both, burst, feed, firing, fit_on, serving, without
 
 SPAN = 400_000
 
@@ -160,3 +160,37 @@ def test_one_keys_long_flood_in_a_small_fleet_is_one_page(labels, gap):
     both = Both(fit_on(chain_events(seconds=60_000, seed=1)), forecast_every="never")
     found = feed(both, [*chain_events(seconds=30_000, seed=2), *flood]).situations
     assert found.filter(pl.col("t").is_between(15_000, 21_000), status="firing")["keys"].to_list() == [["unit-1"]]
+
+
+def bunched_sessions(seed):
+    """Short sessions, so many that a bucket is long. Each logs a handful of lines within one second."""
+    rng, events = np.random.default_rng(seed), []
+    for number, start in enumerate(rng.integers(0, SPAN, 2_000).tolist()):
+        bunch = start + int(rng.integers(20, 60))
+        steps = [("open", start), *((label, bunch) for label in rng.choice(list("abc"), rng.integers(4, 12)))]
+        events += [(f"{seed}-{number}", str(label), t) for label, t in [*steps, ("close", bunch + 30)]]
+    return events
+
+
+def test_what_every_session_does_is_no_alert_though_the_warm_up_has_few_buckets():
+    alerts = firing(feed(Both(fit_on(bunched_sessions(1), false_alarms="0.002")), bunched_sessions(2)))
+    assert alerts.height < 2 * 0.002 * len(bunched_sessions(2))
+
+
+def even_paced(seed):
+    """Waits vary less than the model thinks, so by its statistics hardly anything is rare."""
+    rng = np.random.default_rng(seed)
+    times = rng.gamma(2, 200, (30, 1_000)).cumsum(axis=1)
+    return [(f"unit-{key}", "tick", t) for key in range(30) for t in times[key] if t < 0.95 * SPAN]
+
+
+def test_keys_that_give_little_evidence_still_raise_alerts_for_their_half_of_the_budget():
+    events = even_paced(2)
+    alerts = firing(feed(serving(fit_on(even_paced(1), "poisson", false_alarms="0.005")), events))
+    assert alerts.height / (0.005 * len(events)) == pytest.approx(0.5, abs=0.1)
+
+
+def test_the_bar_for_alerts_eases_by_their_shortfall_and_only_so_far():
+    assert eased(0, wanted=1, raised=0) == pytest.approx(0.1, abs=0.015)
+    assert eased(0, wanted=3_000, raised=1_000) == pytest.approx(np.log10(3), abs=0.01)
+    assert (eased(0.9, wanted=3_000, raised=0), eased(0.9, wanted=0, raised=3_000)) == (FAR / 2, -FAR / 2)

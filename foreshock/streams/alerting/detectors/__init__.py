@@ -13,7 +13,8 @@ from foreshock.streams.alerting.detectors.stall import Stall
 from foreshock.streams.alerting.detectors.told import Risk, SourceStalled
 from foreshock.streams.alerting.detectors.unexpected import Misfit, Unexpected
 
-DETECTORS: tuple[type[Detector[Any, Any]], ...] = (
+AnyDetector = Detector[Any, Any]
+DETECTORS: tuple[type[AnyDetector], ...] = (
     *(Silence, Stall, RuleDetector, Errors, NewLabel, Burst, Rare, Unexpected, Misfit, Missing, Risk, SourceStalled),
     *(Surge, Drop, Unheard, GroupMisfit),
 )

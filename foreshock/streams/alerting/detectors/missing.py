@@ -11,7 +11,7 @@ import numpy as np
 from foreshock.basics.compiled import Floats, Ints, compiled, prefetch, step
 from foreshock.basics.durations import FOREVER, SECOND, describe_duration
 from foreshock.streams.alerting.detectors.base import Detector
-from foreshock.streams.alerting.evidence import LASTING, LEAST, NO_LABEL, OVER, RUNG, Evidence, Scored
+from foreshock.streams.alerting.evidence import LASTING, LEAST, NO_LABEL, OVER, RUNG, Evidence, Observations, Scored
 from foreshock.streams.state.columns import Table, blank
 from foreshock.streams.state.key_states import KeyStates
 
@@ -34,9 +34,8 @@ class Missing(Detector[KeyStates, Scored]):
         states.columns.add("missing", blank(_ROW, dues=FOREVER, labels=NO_LABEL))
 
     def inspect(self, sight: Scored) -> Evidence:
-        seen, memory, resolution = sight.seen, self.baseline.scales.memory, self.baseline.basis.resolution
-        events, limits = (seen.rows, seen.labels, seen.times, seen.gaps), (memory / SECOND, resolution / SECOND)
-        statistics, expected, labels, spans, phases = _inspect(self.states.columns["missing"], *events, *limits)
+        limits = self.baseline.scales.memory / SECOND, self.baseline.basis.resolution / SECOND
+        statistics, expected, labels, spans, phases = _follow(self.states.columns["missing"], sight.seen, *limits)
         about = {"observed": 0, "expected": expected, "labels": labels, "spans": spans, "phases": phases}
         return Evidence.among(sight, statistics, **about)
 
@@ -84,19 +83,18 @@ def _spread(row: Any, slot: int) -> float:
 
 
 @step
-def _restart(row: Any, slot: int, time: int, memory: float, resolution: float) -> None:
+def _restart(row: Any, slot: int, time: int, memory: float, tick: float) -> None:
     """A label that came often for only a moment, as in a burst, is not missed."""
     count, mean = row["count"][slot], np.float64(row["mean"][slot])
     row["times"][slot], row["dues"][slot], row["states"][slot] = time, FOREVER, _ON_TIME
     if count >= _LABELS and count * mean >= memory / _LABELS:
-        wait = max(mean + LEAST * _spread(row, slot), RUNG * row["longest"][slot]) + resolution
+        wait = max(mean + LEAST * _spread(row, slot), RUNG * row["longest"][slot]) + tick
         row["dues"][slot] = time + int(min(wait * SECOND, (FOREVER - time) / 2))
 
 
 @compiled
-def _inspect(
-    table: Table, rows: Ints, labels: Ints, times: Ints, gaps: Ints, memory: float, resolution: float
-) -> tuple[Floats, Floats, Ints, Ints, Ints]:
+def _follow(table: Table, seen: Observations, memory: float, tick: float) -> tuple[Floats, Floats, Ints, Ints, Ints]:
+    rows, labels, times, gaps = seen[:4]
     statistics, expected, phases = np.zeros(len(rows)), np.zeros(len(rows)), np.full(len(rows), LASTING)
     subjects, spans = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
     for event in range(len(rows)):
@@ -111,7 +109,7 @@ def _inspect(
                 gap = min(gap, RUNG * row["longest"][own])
             if time <= row["dues"][own] or gaps[event] < time - row["times"][own]:
                 _learn_gap(row, own, gap)
-            _restart(row, own, time, memory, resolution)
+            _restart(row, own, time, memory, tick)
         for slot in range(_LABELS):
             if time <= row["dues"][slot] or statistics[event] or phases[event] == OVER:
                 continue
@@ -121,7 +119,7 @@ def _inspect(
                 _forget(row, slot)
             elif state != _REPORTED and gaps[event] / SECOND > LEAST * mean:
                 # The whole key was away.
-                _restart(row, slot, time, memory, resolution)
+                _restart(row, slot, time, memory, tick)
             elif state == _ON_TIME:
                 row["states"][slot] = _OVERDUE
             elif time - gaps[event] > row["dues"][slot]:

@@ -128,7 +128,7 @@ class Silence(Timed[_Sight]):
             codes = model.forecast(some.state, factors, 1).labels[:, 0]
             spans = times - some.lags - some.since
             about = {"expected": integrals * factors, "labels": codes, "observed": 0, "spans": spans, "phases": LASTING}
-            found.append(Evidence.of(some.rows, times, statistics, None, some.state, **about))
+            found.append(Evidence.of(some.rows, times, statistics, **about)._replace(states=some.state))
             self.states.columns["silent"][some.rows] = True
             due[places] = np.maximum(self._next(model, some, integrals), times + 1)
         return found, due

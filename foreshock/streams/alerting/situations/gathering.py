@@ -180,19 +180,15 @@ class Situations(Part):
 
     def _has_paged(self, change: Change, position: Position) -> bool:
         """Whether it belongs to a situation that is over, and has only been slow to show."""
-        same, near = (
-            [end for end in map(self._ended.get, things) if end and self._stands(end) and change.score < end.peak + FAR]
-            for things in (
-                relations.subject(change)[-1:] + relations.cover(change),
-                relations.sought(change, position, self.index),
-            )
-        )
+        same = self._ends_of(relations.subject(change)[-1:] + relations.cover(change), change.score)
+        near = self._ends_of(relations.sought(change, position, self.index), change.score)
         with_it = any(self._began_with(change, end.opened) for end in near)
         return not change.asked and (with_it or any(change.onset < end.time for end in same))
 
-    def _stands(self, end: End) -> bool:
-        """What was dismissed by mistake has not been seen to."""
-        return not end.dismissed or bool(self.importance.verdicts.dismissing(end.dismissed, ()))
+    def _ends_of(self, things: list[str], score: float) -> list[End]:
+        """Those that were not far weaker than this. What was dismissed by mistake has not been seen to."""
+        ends = (end for end in map(self._ended.get, things) if end and score < end.peak + FAR)
+        return [end for end in ends if not end.dismissed or self.importance.verdicts.dismissing(end.dismissed, ())]
 
     def _began_with(self, change: Change, page: int | None) -> bool:
         return page is not None and abs(change.onset - page) <= self.timing.close

@@ -8,6 +8,7 @@ from foreshock.basics.text import in_sentence
 from foreshock.models.contract import PointProcess, State
 from foreshock.models.derived.roots import root_shares
 from foreshock.streams.alerting.incidents import Incident
+from foreshock.streams.state.history import RECENT
 from foreshock.streams.state.key_states import KeyStates
 from foreshock.streams.state.labels import Labels
 from foreshock.streams.state.scored_batch import ScoredBatch
@@ -21,10 +22,10 @@ _PAUSE = 10
 def explain_events(alerts: list[Incident], scored: ScoredBatch, events: Ints, states: KeyStates) -> None:
     """For alerts that these events fired."""
     add_causes(alerts, scored.model, scored.states_before(events), scored.batch.labels[events])
-    labels, times = scored.recent(events, states.history)
+    labels, times = scored.recent(events, states.history, older=RECENT // 2)
     _add_roots(alerts, scored.model, states.labels, labels, times)
-    _add_onsets(alerts, times)
-    for alert, its in zip(alerts, labels, strict=True):
+    _add_onsets(alerts, times[:, -RECENT:])
+    for alert, its in zip(alerts, labels[:, -RECENT:], strict=True):
         if alert.label is None:
             commonest = np.bincount(its[-int(alert.observed) :]).argmax()
             alert.clause += f", mostly {in_sentence(states.labels.names[commonest])}"

@@ -41,9 +41,11 @@ class History:
         columns.add("history", blank(_ROW, times=NEVER))
 
     @classmethod
-    def at(cls, batch: Batch, events: Ints) -> Self:
+    def at(cls, batch: Batch, events: Ints, before: Self | None = None) -> Self:
         """Row `i` is what a key remembers just after `events[i]`. These ascend, and the batch is grouped by row."""
         history = cls(Columns(len(events)))
+        if before:
+            history._columns["history"][: len(events)] = before._columns["history"][batch.rows[events]]
         firsts = np.searchsorted(batch.rows, batch.rows[events])
         _replay(history._columns["history"], batch.labels, batch.times, firsts, events)
         return history
@@ -53,18 +55,15 @@ class History:
 
     def recall(self, rows: Ints) -> Batch:
         """The remembered events, grouped by row and in time order. The batch's rows index `rows`."""
-        table = self._columns["history"]
-        labels, times = (
-            np.hstack([table[field][rows, : RECENT - 1 : -1], recent])
-            for field, recent in zip(("labels", "times"), self.recent(rows), strict=True)
-        )
+        labels, times = self.recent(rows, older=LABELS)
         held = times != NEVER
         return Batch(np.repeat(np.arange(len(rows)), held.sum(axis=1)), labels[held], times[held])
 
-    def recent(self, rows: Ints) -> tuple[Ints, Ints]:
-        """Labels and times, [rows, RECENT], oldest first; `NEVER` where a key has had fewer events."""
+    def recent(self, rows: Ints, older: int = 0) -> tuple[Ints, Ints]:
+        """Labels and times, [rows, older + RECENT], oldest first; `NEVER` where a key has had fewer events."""
         table = self._columns["history"]
-        places = rows[:, None], (table["count"][rows, None] + np.arange(RECENT)) % RECENT
+        ring = (table["count"][rows, None] + np.arange(RECENT)) % RECENT
+        places = rows[:, None], np.hstack([np.tile(RECENT + np.arange(older)[::-1], (len(rows), 1)), ring])
         return table["labels"][places].astype(np.int64), table["times"][places]
 
     def latest(self, rows: Ints) -> Ints:

@@ -9,7 +9,7 @@ from foreshock.basics.compiled import Flags, Floats, Ints, compiled
 from foreshock.basics.durations import NEVER
 from foreshock.models.contract import PointProcess, Scores, State
 from foreshock.models.log import Batch
-from foreshock.streams.state.history import RECENT, History
+from foreshock.streams.state.history import History
 from foreshock.streams.state.key_states import KeyStates
 from foreshock.streams.state.keys import Admission
 
@@ -75,13 +75,13 @@ class ScoredBatch:
         codes[firsts] = states.labels.codes[states.history.latest(self.rows[firsts])]
         return codes
 
-    def recent(self, events: Ints, history: History) -> tuple[Ints, Ints]:
-        """Labels and times, [events, RECENT], of each event and those before it; `NEVER` where there are fewer.
-
-        The history must not have recorded these events yet.
-        """
-        labels, times = history.recent(self.rows[events])
-        return _continue(labels, times, events, self.predecessors, self.labels, self.times)
+    def recent(self, events: Ints, history: History, older: int) -> tuple[Ints, Ints]:
+        """What `History.recent` will give just after each of these events. It must not have recorded them yet."""
+        theirs = np.flatnonzero(np.isin(self.rows, self.rows[events], kind="table"))
+        by_row = np.argsort(self.rows[theirs], kind="stable")
+        places, which = np.unique(np.argsort(by_row)[theirs.searchsorted(events)], return_inverse=True)
+        batch = Batch(self.rows, self.labels, self.times).take(theirs[by_row])
+        return History.at(batch, places, history).recent(which, older)
 
     def replay(self, events: Ints) -> tuple[State, Batch, Ints]:
         """For the keys of these events: a copy of their state from before, all their events, and where those are."""
@@ -129,20 +129,3 @@ def _thread(rows: Ints, capacity: int) -> tuple[Ints, Ints, Ints]:
             count += 1
         local_rows[event], predecessors[event], latest[place] = place, latest[place], event
     return touched[:count], local_rows, predecessors
-
-
-@compiled
-def _continue(
-    old_labels: Ints, old_times: Ints, events: Ints, predecessors: Ints, labels: Ints, times: Ints
-) -> tuple[Ints, Ints]:
-    recent_labels, recent_times = np.empty_like(old_labels), np.empty_like(old_times)
-    for row in range(len(events)):
-        event, old = events[row], RECENT - 1
-        for place in range(RECENT - 1, -1, -1):
-            if event >= 0:
-                recent_labels[row, place], recent_times[row, place] = labels[event], times[event]
-                event = predecessors[event]
-            else:
-                recent_labels[row, place], recent_times[row, place] = old_labels[row, old], old_times[row, old]
-                old -= 1
-    return recent_labels, recent_times

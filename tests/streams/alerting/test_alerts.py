@@ -72,6 +72,14 @@ def test_an_alert_names_its_causes_and_its_root():
     assert (alert["roots"][0]["label"], alert["roots"][0]["share"] > 0.9) == ("spark", True)
 
 
+@pytest.mark.parametrize("cuts", [(), (1, 9, 17)])
+def test_a_root_is_named_though_the_alert_took_more_events_than_a_key_keeps_in_order(cuts):
+    events = [("unit-0", "tick", 0), ("unit-0", "spark", 500), *(("unit-0", "fire", 501 + i / 3) for i in range(50))]
+    alert = firing(feed(serving(false_alarms="0.0000001"), events, cuts), kind="burst").row(0, named=True)
+    assert alert["observed"] > 16
+    assert (alert["roots"][0]["label"], alert["roots"][0]["t"]) == ("spark", 500)
+
+
 def test_a_key_that_stops_for_good_alerts_once_and_then_expires():
     processor = serving(**STRICT)
     alerts = feed(processor, without(chain_events(keys=6, seconds=90_000), "unit-0", 5_000)).alerts.filter(key="unit-0")

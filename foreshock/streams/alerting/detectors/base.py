@@ -45,8 +45,7 @@ class Baseline(NamedTuple):
 
     def rarity(self, codes: Ints) -> Floats:
         """-log of these labels' shares of the events."""
-        rarity: Floats = np.log((self.basis.counts.sum() + 1) / (self.times_seen(codes) + 1))
-        return rarity
+        return np.log((int(self.basis.counts.sum()) + 1) / (self.times_seen(codes) + 1))
 
 
 class Subjects(Protocol):

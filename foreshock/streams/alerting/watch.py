@@ -1,12 +1,12 @@
 """Runs the detectors, has their evidence calibrated, and reports what passes the bar as incidents."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from foreshock.basics.compiled import Floats, Ints
+from foreshock.basics.compiled import Ints
 from foreshock.basics.declared import Part, Saved
 from foreshock.basics.durations import FOREVER
 from foreshock.basics.text import in_sentence
@@ -19,14 +19,22 @@ from foreshock.streams.alerting.incidents import RETIRED, Incident, Incidents
 from foreshock.streams.state.key_states import KeyStates
 
 
-class Finding(NamedTuple):
+class _Source(NamedTuple):
+    rank: int
+    detector: AnyDetector
+    sight: object
+    evidence: Evidence
+    """With scores in place of its statistics."""
+    news: Ints
+    """The entries that are strong enough for an alert."""
+
+
+class _Finding(NamedTuple):
     incident: Incident
     phase: int
     rank: int
-    """Of its detector, or past them all for the end of a key."""
-    source: int
-    place: int
-    """In the evidence of that source."""
+    source: int = -1
+    place: int = 0
 
 
 class Watch(Part):
@@ -85,83 +93,74 @@ class Watch(Part):
         Gives the events that are part of an abnormal spell, each with the time to which that reaches.
         """
         sources = [
-            (rank, detector, sight, evidence)
+            _Source(rank, detector, sight, *self._judge(detector, evidence))
             for sight in sights
             for rank, detector in enumerate(self.detectors.values())
             if isinstance(sight, detector.watches) and (evidence := detector.inspect(sight)) and len(evidence.rows)
         ]
-        findings: list[Finding] = []
-        for source, (rank, detector, _, evidence) in enumerate(sources):
-            findings += (Finding(each, phase, rank, source, i) for each, phase, i in self._judge(detector, evidence))
-        known = self.incidents.by_subject.keys() | {each.incident.key_hash for each in findings} if retired else ()
-        ends = (Incident(kind="", key_hash=key, opened=time) for key, time in retired if key in known)
-        findings += (Finding(end, OVER, len(self.detectors), -1, 0) for end in ends)
         fired: dict[int, dict[int, Incident]] = {}
         troubled = []
-        for incident, phase, _, source, index in sorted(findings, key=lambda f: (f.incident.opened, f.rank)):
+        for incident, phase, _, source, index in self._findings(sources, retired):
             self.incidents.settle(incident.opened)
             if phase == OVER:
                 abnormal, incident.until = self._end(incident), incident.opened
             elif phase == FADING and not self.incidents.find(incident):
                 continue
             else:
+                facts = incident.label and in_sentence(incident.label), incident.observed, incident.expected
+                incident.clause = incident.clause or sources[source].detector.describe(*facts, incident.span)
                 if alert := self.incidents.report(incident, self.hold):
                     fired.setdefault(source, {})[index] = alert
                     self._epoch_alerts += bool(alert.threshold)
                 abnormal = (self.incidents.find(incident) or incident).abnormal
-            if abnormal and source >= 0 and (event := sources[source][3].events[index]) >= 0:
+            if abnormal and source >= 0 and (event := sources[source].evidence.events[index]) >= 0:
                 troubled.append((int(event), incident.until))
         for source, alerts in fired.items():
-            _, detector, sight, evidence = sources[source]
+            _, detector, sight, evidence, _ = sources[source]
             detector.explain(sight, evidence.take(np.array(list(alerts))), list(alerts.values()))
             for alert in alerts.values():
                 if unresolved := self.incidents.find(alert):
                     unresolved.onset = alert.onset
         return troubled
 
-    def _judge(self, detector: AnyDetector, evidence: Evidence) -> list[tuple[Incident, int, int]]:
-        scores, phases = evidence.statistics / math.log(10), evidence.phases.copy()
-        news = np.ones(len(phases), np.bool_)
+    def _judge(self, detector: AnyDetector, evidence: Evidence) -> tuple[Evidence, Ints]:
+        scores, phases, news = evidence.statistics / math.log(10), evidence.phases, np.ones(len(evidence.rows), bool)
         if detector.calibrated:
             scores, stronger, again = self.calibration.judge(detector.name, evidence, detector.floor)
-            if detector.by_label:
-                stronger = again = news  # A subject's episode says nothing of its labels apart.
-            news = ((stronger | (phases == LASTING)) & (scores >= self.bar)) | detector.always
-            phases[again & ~news & (phases == PASSING)] = FADING
-        if self._quiet and detector.needs_model:
-            return []
-        chosen, waning = np.flatnonzero(news & (phases < FADING)), np.flatnonzero(phases >= FADING)
-        if len(waning) and evidence.notes is None:
-            # Most of these were never an incident.
-            keys = self._subjects.hashes
-            known, fresh = self.incidents.by_subject, set(keys[evidence.rows[chosen]].tolist())
-            waning = waning[[key in known or key in fresh for key in keys[evidence.rows[waning]].tolist()]]
-        if len(chosen := np.union1d(chosen, waning) if len(waning) else chosen) == 0:
-            return []
-        incidents = self._incidents(detector, evidence, scores, chosen)
-        return list(zip(incidents, phases[chosen].tolist(), chosen.tolist(), strict=True))
+            # A subject's episode says nothing of its labels apart.
+            news = ((stronger | detector.by_label | (phases == LASTING)) & (scores >= self.bar)) | detector.always
+            phases = np.where((again | detector.by_label) & ~news & (phases == PASSING), FADING, phases)
+        return evidence._replace(statistics=scores, phases=phases), np.flatnonzero(news & (phases < FADING))
 
-    def _incidents(self, detector: AnyDetector, evidence: Evidence, scores: Floats, chosen: Ints) -> list[Incident]:
-        found, bar = [], self.bar if detector.calibrated else 0
-        columns = evidence.rows, evidence.times, evidence.observed, evidence.expected, evidence.labels, evidence.spans
-        entries = zip(chosen.tolist(), *(column[chosen].tolist() for column in columns), strict=True)
-        for index, row, time, observed, expected, label, span in entries:
+    def _findings(self, sources: list[_Source], retired: Sequence[tuple[int, int]]) -> list[_Finding]:
+        """In time order. Whatever wanes or ends is left out, unless its subject may have an incident by then."""
+        heard = [(i, each) for i, each in enumerate(sources) if not (self._quiet and each.detector.needs_model)]
+        found = [finding for i, each in heard for finding in self._of(i, each, each.news)]
+        known, fresh = self.incidents.by_subject, {each.incident.key_hash for each in found}
+        for i, each in heard:
+            if len(waning := np.flatnonzero(each.evidence.phases >= FADING)) and each.evidence.notes is None:
+                keys = self._subjects.hashes[each.evidence.rows[waning]].tolist()
+                waning = waning[[key in known or key in fresh for key in keys]]
+            found += self._of(i, each, waning)
+        ends = (Incident(kind="", key_hash=key, opened=time) for key, time in retired if key in known or key in fresh)
+        found += (_Finding(end, OVER, len(self.detectors)) for end in ends)
+        return sorted(found, key=lambda each: (each.incident.opened, each[2:]))
+
+    def _of(self, number: int, source: _Source, chosen: Ints) -> Iterator[_Finding]:
+        (rank, detector, _, evidence, _), bar = source, self.bar if source.detector.calibrated else 0
+        entries = zip(chosen.tolist(), *(column[chosen].tolist() for column in evidence[:8]), strict=True)
+        for index, row, time, score, observed, expected, label, span, phase in entries:
             about: dict[str, Any] = {"kind": detector.kind, "fewer": detector.fewer, "abnormal": detector.abnormal}
             about |= detector.about(row, label) | (evidence.notes[index] if evidence.notes else {})
             incident = Incident(opened=time, span=span, observed=observed, expected=expected, threshold=bar, **about)
-            incident.score = max(float(scores[index]), 0)
+            incident.score = max(score, 0)
             incident.topic = incident.topic or (detector.by_label and incident.label) or ""
-            if "until" not in about and evidence.phases[index] != LASTING:
+            incident.clause = incident.clause or (detector.ended if phase == OVER else "")
+            if "until" not in about and phase != LASTING:
                 # Evidence that was slow to gather will be slow to gather again, and a long spell has its pauses.
                 slow = min(span, int(4 * span / max(observed, expected, 1)))
                 incident.until = min(time + max(self.hold, slow, min(span // 4, 4 * self.hold)), FOREVER - 1)
-            if evidence.phases[index] == OVER:
-                incident.clause = incident.clause or detector.ended
-            elif not incident.clause:
-                named = incident.label and in_sentence(incident.label)
-                incident.clause = detector.describe(named, observed, expected, span)
-            found.append(incident)
-        return found
+            yield _Finding(incident, phase, rank, number, index)
 
     def _end(self, end: Incident) -> bool:
         """Close what this says is over, and say whether that was abnormal. One of no kind ends all of a key's."""

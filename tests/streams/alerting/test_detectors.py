@@ -15,6 +15,8 @@ from foreshock.domain.records import merge
 from foreshock.streams.alerting.detectors import DETECTORS
 from foreshock.streams.alerting.evidence import LEAST, OVER
 from foreshock.streams.engine.inputs import EventBatch, Stall, Watermark
+from foreshock.streams.volumes.profile import ALL, HEARD
+from foreshock.streams.volumes.series import Deviations
 from tests.streaming import Both, batches, burst, firing, fit_on, play, through_bytes
 
 SPAN, STEPS = 200_000, ("open", "write", "close")
@@ -131,6 +133,17 @@ class TestEveryDetector:
 def test_neither_batches_nor_restarts_change_a_record():
     assert_frame_equal(in_pieces()[0].alerts, whole()[0].alerts)
     assert_frame_equal(in_pieces()[0].situations, whole()[0].situations)
+
+
+def test_weak_evidence_keeps_open_what_another_detector_has_just_opened():
+    def ends(*calls):
+        play(both := engine(), *batches([("m0", "beat", 0)]))
+        for call in calls:
+            both.stage.watch.look(Deviations._make(map(np.array, zip(*call, strict=True))))
+        return [incident.until for incident in both.stage.watch.incidents.unresolved]
+
+    unheard, fewer = (SECOND, 0, HEARD, True, 500.0, 2.0, 1.0, 1), (2 * SECOND, 0, ALL, False, LEAST, 1.0, 2.0, 1)
+    assert ends([unheard, fewer]) == ends([unheard], [fewer]) == [ends([unheard])[0] + SECOND]
 
 
 def test_shuffled_labels_with_the_usual_counts_are_a_misfit_of_the_fleet():

@@ -13,6 +13,8 @@ from foreshock.models.hawkes.design import set_wait
 from foreshock.models.hawkes.scoring import Process, StateView, Traces, moved
 
 _GRID_RATIO = 1.6
+_NEWTON_STEPS = 8
+"""Then the bracket is halved. On a weekly cycle, Newton's method can swing between two waits for ever."""
 _SURVIVORS = 1e-4
 """A forecast stops where the chance that nothing has come yet falls below this."""
 
@@ -79,19 +81,20 @@ def waits(process: Process, grid: Grid, pooled: Floats, view: StateView, levels:
                 break
             low, high = grid.waits[node - 1], grid.waits[node]
             wait = low + (high - low) * (level - below) / (above - below)
-            for _ in range(40):
+            for attempt in range(40):
                 time = add_seconds(latest, wait)
                 set_wait(shares, wait)
                 excess = _integral_to(baselines, pooled, shares.passed, latest, time) - level
+                if abs(excess) <= 1e-6 * level or high - low <= 1 / SECOND:
+                    break
                 rate = baseline_at(baselines, len(baselines.rates) - 1, time)
                 for scale in range(pooled.shape[0]):
                     for d in range(pooled.shape[1]):
                         rate += pooled[scale, d] * shares.drift[scale, d] / shares.scales[scale]
                 low, high = (low, wait) if excess > 0 else (wait, high)
-                change = excess / rate
-                wait = wait - change if low <= wait - change <= high else (low + high) / 2
-                if abs(change) <= 1e-4 * wait + 1 / SECOND:
-                    break
+                wait -= excess / rate
+                if attempt >= _NEWTON_STEPS or not low <= wait <= high:
+                    wait = (low + high) / 2
             seconds[row, column] = wait
 
 

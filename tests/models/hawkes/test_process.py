@@ -6,6 +6,7 @@ from scipy import stats
 
 from benchmarks.worlds import draw, hawkes_of
 from foreshock.basics.durations import SECOND
+from foreshock.models.contract import after
 from foreshock.models.derived.likelihood import likelihood
 from foreshock.models.hawkes.design import Design
 from foreshock.models.log import Batch
@@ -71,6 +72,17 @@ def test_simulated_counts_and_gaps_follow_the_model():
     stationary = np.linalg.solve(np.eye(3) - weights.sum(axis=(2, 3)), baselines)
     np.testing.assert_allclose(log.counts / log.exposure, stationary, rtol=0.08)
     assert stats.kstest(likelihood(model, log).integrals, "expon").pvalue > 0.01
+
+
+def test_waits_reach_their_level_on_a_weekly_cycle():
+    rng, flat, rows = np.random.default_rng(0), hawkes_of([2e-6], [0.1], [1e4]), 20_000
+    shape, parts = np.exp(2 * np.sin(np.arange(168) * np.pi / 12)), flat.to_parts()
+    cycle = {"cyclic": np.array([0]), "shapes": shape[None] / shape.mean()}
+    model = flat.from_parts(flat.basis, parts._replace(arrays=parts.arrays | cycle))
+    state, times, levels = model.new_state(rows), rng.integers(10**15, size=rows), rng.uniform(0.1, 5, rows)
+    model.advance(state, Batch(np.arange(rows), np.zeros(rows, int), times))
+    reached = model.integral(state, after(times, model.waits(state, levels[:, None])[:, 0]))
+    np.testing.assert_allclose(reached, levels, rtol=1e-5)
 
 
 def test_an_explanation_names_the_event_and_its_factor():

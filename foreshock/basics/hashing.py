@@ -1,5 +1,7 @@
 """Stable hashes. Shards, the order of ties, record ids and checkpoints depend on them, so they never change."""
 
+import hashlib
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -17,6 +19,10 @@ def hash_texts(texts: pl.Series) -> Hashes:
         return _hash_slices(np.frombuffer(b"".join(encoded), np.uint8), np.array([*map(len, encoded)], np.int64))
     joined = np.frombuffer(texts.str.join("").cast(pl.Binary).item(), np.uint8)
     return _hash_slices(joined, texts.str.len_bytes().to_numpy().astype(np.int64))
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
 
 def places_in(known: Hashes, keys: Hashes) -> Ints:

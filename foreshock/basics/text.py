@@ -23,6 +23,17 @@ def spreadsheet_cell(text: str) -> str:
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
 
 
+def amount(value: float) -> str:
+    """Two significant figures, or a whole number; never an exponent."""
+    if value >= 10:
+        return f"{value:,.0f}"
+    return f"{value:.2g}" if value >= 0.001 else "under 0.001"
+
+
+def one_in(chance: float) -> str:
+    return f"{float(f'{1 / chance:.2g}'):,.0f}"
+
+
 def percent(chance: float) -> str:
     """A chance for people. It never rounds to certainty."""
     if not 0.001 <= chance <= 0.99:

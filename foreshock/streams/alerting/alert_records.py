@@ -109,6 +109,4 @@ def resolved_after(length: int, remark: str, message: str) -> str:
 
 
 def _subject(incident: Incident) -> str:
-    if incident.group == WHOLE_FLEET:
-        return "The fleet"
-    return incident.key and in_sentence(incident.key)
+    return "The fleet" if incident.group == WHOLE_FLEET else incident.key and in_sentence(incident.key)

@@ -73,6 +73,10 @@ class Incident:
     def began(self) -> int:
         return self.opened - self.span if self.onset is None else self.onset
 
+    @property
+    def subject(self) -> tuple[int, str, str]:
+        return self.key_hash, self.kind, self.topic
+
 
 class Transition(NamedTuple):
     status: str
@@ -110,8 +114,7 @@ class Incidents(Part):
             self._open(incident)
 
     def find(self, like: Incident) -> Incident | None:
-        others = self.by_subject.get(like.key_hash, ())
-        return next((other for other in others if (other.kind, other.topic) == (like.kind, like.topic)), None)
+        return next((other for other in self.by_subject.get(like.key_hash, ()) if other.subject == like.subject), None)
 
     def report(self, evidence: Incident, hold: int) -> Incident | None:
         """Open an incident, or add to one. If it fires, give back what the alert is made from, to be explained."""
@@ -135,6 +138,12 @@ class Incidents(Part):
         self.muted += fired is None
         self._open(evidence)
         return fired
+
+    def take_onsets(self, alerts: list[Incident]) -> None:
+        """Alerts are explained in bulk, and by then their incidents may have grown stronger or resolved."""
+        onsets = {(alert.subject, alert.fired): alert.onset for alert in alerts}
+        for each in filter(None, [*map(self.find, alerts), *(change.incident for change in self._transitions)]):
+            each.onset = onsets.get((each.subject, each.fired), each.onset)
 
     def close(self, incident: Incident, time: int, remark: str = "") -> None:
         if others := [other for other in self.by_subject.pop(incident.key_hash) if other is not incident]:

@@ -1,7 +1,9 @@
 """Runs the detectors, has their evidence calibrated, and reports what passes the bar as incidents."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,8 +100,8 @@ class Watch(Part):
             for rank, detector in enumerate(self.detectors.values())
             if isinstance(sight, detector.watches) and (evidence := detector.inspect(sight)) and len(evidence.rows)
         ]
-        fired: dict[int, dict[int, Incident]] = {}
-        troubled = []
+        sources = [each for each in sources if not (self._quiet and each.detector.needs_model)]
+        fired, troubled = defaultdict[int, dict[int, Incident]](dict), []
         for incident, phase, _, source, index in self._findings(sources, retired):
             self.incidents.settle(incident.opened)
             if phase == OVER:
@@ -110,7 +112,7 @@ class Watch(Part):
                 facts = incident.label and in_sentence(incident.label), incident.observed, incident.expected
                 incident.clause = incident.clause or sources[source].detector.describe(*facts, incident.span)
                 if alert := self.incidents.report(incident, self.hold):
-                    fired.setdefault(source, {})[index] = alert
+                    fired[source][index] = alert
                     self._epoch_alerts += bool(alert.threshold)
                 abnormal = (self.incidents.find(incident) or incident).abnormal
             if abnormal and source >= 0 and (event := sources[source].evidence.events[index]) >= 0:
@@ -118,9 +120,7 @@ class Watch(Part):
         for source, alerts in fired.items():
             _, detector, sight, evidence, _ = sources[source]
             detector.explain(sight, evidence.take(np.array(list(alerts))), list(alerts.values()))
-            for alert in alerts.values():
-                if unresolved := self.incidents.find(alert):
-                    unresolved.onset = alert.onset
+            self.incidents.take_onsets(list(alerts.values()))
         return troubled
 
     def _judge(self, detector: AnyDetector, evidence: Evidence) -> tuple[Evidence, Ints]:
@@ -130,30 +130,36 @@ class Watch(Part):
             # A subject's episode says nothing of its labels apart.
             news = ((stronger | detector.by_label | (phases == LASTING)) & (scores >= self.bar)) | detector.always
             phases = np.where((again | detector.by_label) & ~news & (phases == PASSING), FADING, phases)
-        return evidence._replace(statistics=scores, phases=phases), np.flatnonzero(news & (phases < FADING))
+        return evidence._replace(statistics=scores.clip(0), phases=phases), np.flatnonzero(news & (phases < FADING))
 
     def _findings(self, sources: list[_Source], retired: Sequence[tuple[int, int]]) -> list[_Finding]:
-        """In time order. Whatever wanes or ends is left out, unless its subject may have an incident by then."""
-        heard = [(i, each) for i, each in enumerate(sources) if not (self._quiet and each.detector.needs_model)]
-        found = [finding for i, each in heard for finding in self._of(i, each, each.news)]
-        known, fresh = self.incidents.by_subject, {each.incident.key_hash for each in found}
-        for i, each in heard:
-            if len(waning := np.flatnonzero(each.evidence.phases >= FADING)) and each.evidence.notes is None:
-                keys = self._subjects.hashes[each.evidence.rows[waning]].tolist()
-                waning = waning[[key in known or key in fresh for key in keys]]
-            found += self._of(i, each, waning)
-        ends = (Incident(kind="", key_hash=key, opened=time) for key, time in retired if key in known or key in fresh)
+        found = [finding for i, each in enumerate(sources) for finding in self._of(i, each, each.news)]
+        fresh = {each.incident.subject for each in found}
+        known, keys = self.incidents.by_subject, {key for key, _, _ in fresh}
+
+        @cache
+        def may_be_open(detector: AnyDetector, key: int, row: int, label: int) -> bool:
+            sought = key, detector.kind, (detector.by_label and detector.about(row, label).get("label")) or ""
+            return sought in fresh or any(each.subject == sought for each in known.get(key, ()))
+
+        for i, (_, detector, _, evidence, _) in enumerate(sources):
+            # Most evidence that wanes or ends is of no incident, and not worth making into one.
+            if len(waning := np.flatnonzero(evidence.phases >= FADING)) and evidence.notes is None:
+                columns = self._subjects.hashes[evidence.rows], evidence.rows, evidence.labels
+                entries = zip(*(column[waning].tolist() for column in columns), strict=True)
+                waning = waning[[(k in known or k in keys) and may_be_open(detector, k, *its) for k, *its in entries]]
+            found += self._of(i, sources[i], waning)
+        ends = (Incident(kind="", key_hash=key, opened=time) for key, time in retired if key in known or key in keys)
         found += (_Finding(end, OVER, len(self.detectors)) for end in ends)
-        return sorted(found, key=lambda each: (each.incident.opened, each[2:]))
+        return sorted(found, key=lambda each: (each.incident.opened, each.rank, each.source, each.place))
 
     def _of(self, number: int, source: _Source, chosen: Ints) -> Iterator[_Finding]:
         (rank, detector, _, evidence, _), bar = source, self.bar if source.detector.calibrated else 0
+        shared = {"kind": detector.kind, "fewer": detector.fewer, "abnormal": detector.abnormal, "threshold": bar}
         entries = zip(chosen.tolist(), *(column[chosen].tolist() for column in evidence[:8]), strict=True)
         for index, row, time, score, observed, expected, label, span, phase in entries:
-            about: dict[str, Any] = {"kind": detector.kind, "fewer": detector.fewer, "abnormal": detector.abnormal}
-            about |= detector.about(row, label) | (evidence.notes[index] if evidence.notes else {})
-            incident = Incident(opened=time, span=span, observed=observed, expected=expected, threshold=bar, **about)
-            incident.score = max(score, 0)
+            about: Any = shared | detector.about(row, label) | (evidence.notes[index] if evidence.notes else {})
+            incident = Incident(opened=time, span=span, score=score, observed=observed, expected=expected, **about)
             incident.topic = incident.topic or (detector.by_label and incident.label) or ""
             incident.clause = incident.clause or (detector.ended if phase == OVER else "")
             if "until" not in about and phase != LASTING:
@@ -164,12 +170,11 @@ class Watch(Part):
 
     def _end(self, end: Incident) -> bool:
         """Close what this says is over, and say whether that was abnormal. One of no kind ends all of a key's."""
-        incidents = self.incidents
         if not end.kind:
-            for each in [each for each in incidents.by_subject.get(end.key_hash, ()) if each.opened <= end.opened]:
-                incidents.close(each, end.opened, RETIRED)
-        elif incident := incidents.find(end):
+            for each in [each for each in self.incidents.by_subject.get(end.key_hash, ()) if each.opened <= end.opened]:
+                self.incidents.close(each, end.opened, RETIRED)
+        elif incident := self.incidents.find(end):
             incident.score, incident.expected = max(incident.score, end.score), max(incident.expected, end.expected)
-            incidents.close(incident, end.opened, end.clause)
+            self.incidents.close(incident, end.opened, end.clause)
             return incident.abnormal
         return False

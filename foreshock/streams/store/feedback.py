@@ -8,10 +8,10 @@ import polars as pl
 
 from foreshock.basics.durations import SECOND
 from foreshock.basics.errors import InputError
+from foreshock.basics.hashing import digest
 from foreshock.connectors.mutes import add_mutes, read_mutes, remove_mute
 from foreshock.connectors.store import Store
 from foreshock.domain.mutes import Mute
-from foreshock.streams.alerting.situations.situation import digest
 from foreshock.streams.store.overview import all_published, written_in
 
 _MOST_KEPT = 200

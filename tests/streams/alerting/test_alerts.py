@@ -1,5 +1,6 @@
 from datetime import datetime, timedelta
 from functools import cache
+from itertools import count
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from foreshock.basics.durations import SECOND
 from foreshock.domain.mutes import Mute
+from foreshock.models.rules.model import RuleModel
 from foreshock.settings import make_settings
 from foreshock.streams.engine.inputs import Mutes, Stall
 from foreshock.streams.training.fitting import train
@@ -55,6 +57,18 @@ def test_a_silence_fires_with_no_event_to_prompt_it_and_resolves_at_the_next():
     assert (fired["kind"], fired["observed"]) == ("silence", 0)
     assert 9_000 < fired["t"] < 12_000
     assert resolved["t"] == min(t for key, _, t in eventful() if key == "unit-2" and t >= 14_000)
+
+
+def test_a_silence_grows_though_the_models_waits_fall_short(monkeypatch):
+    exact, calls = RuleModel.waits, count()
+
+    def short(model, state, levels):
+        assert next(calls) < 1_000
+        return 0.98 * exact(model, state, levels)
+
+    monkeypatch.setattr(RuleModel, "waits", short)
+    fired, resolved = feed(serving(**STRICT), eventful()).alerts.filter(key="unit-2", kind="silence").to_dicts()
+    assert resolved["score"] > fired["score"]
 
 
 def test_a_new_label_fires_once_however_many_keys_have_it():

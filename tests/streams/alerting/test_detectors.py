@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -133,6 +134,23 @@ class TestEveryDetector:
 def test_neither_batches_nor_restarts_change_a_record():
     assert_frame_equal(in_pieces()[0].alerts, whole()[0].alerts)
     assert_frame_equal(in_pieces()[0].situations, whole()[0].situations)
+
+
+def test_a_silence_is_judged_once_however_many_events_end_it():
+    def evidence(*labels):
+        before = [event for event in calm(2) if event[0] == "m0" and event[2] < 10_100]
+        given = watched(batches([*before, *(("m0", label, 11_900) for label in labels)]))[1]["silence"]
+        return [time for each in given for time in each.times[each.phases != OVER]]
+
+    assert evidence("beat", "open") == evidence("beat") != []
+
+
+def test_an_incident_keeps_its_onset_though_it_grows_and_resolves_in_one_batch():
+    def onsets(cuts):
+        outputs = engine().processors[0].apply(*batches(troubled(), cuts))
+        return pl.concat(each.report.changes for each in outputs).sort("time", "incident", "status")["onset"]
+
+    assert onsets(()).equals(onsets(range(13, 14_000, 29)))
 
 
 def test_weak_evidence_keeps_open_what_another_detector_has_just_opened():

@@ -8,6 +8,7 @@ import numpy as np
 from foreshock.basics.compiled import Floats, Hashes, Ints
 from foreshock.basics.declared import Part
 from foreshock.basics.durations import describe_duration
+from foreshock.basics.text import amount
 from foreshock.models.clocks.calendar import Zone
 from foreshock.models.contract import Basis
 from foreshock.settings.fitting import Budget
@@ -129,17 +130,6 @@ class Timed(Detector[KeyStates, _Sight]):
     def about(self, row: int, label: int) -> dict[str, Any]:
         name = None if label == NO_LABEL else self.baseline.basis.names[label]
         return self.states.about(row, NO_LABEL) | {"label": name}
-
-
-def amount(value: float) -> str:
-    """Two significant figures, or a whole number; never an exponent."""
-    if value >= 10:
-        return f"{value:,.0f}"
-    return f"{value:.2g}" if value >= 0.001 else "under 0.001"
-
-
-def one_in(chance: float) -> str:
-    return f"{float(f'{1 / chance:.2g}'):,.0f}"
 
 
 def against_usual(label: str | None, observed: float, expected: float, span: int) -> str:

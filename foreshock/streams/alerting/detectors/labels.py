@@ -5,8 +5,9 @@ import numpy as np
 from foreshock.basics.compiled import Flags, Floats, Ints, compiled
 from foreshock.basics.declared import Saved
 from foreshock.basics.durations import NEVER
+from foreshock.basics.text import one_in
 from foreshock.domain.levels import ERROR
-from foreshock.streams.alerting.detectors.base import Detector, one_in
+from foreshock.streams.alerting.detectors.base import Detector
 from foreshock.streams.alerting.evidence import ENOUGH, Arrived, Evidence, Scored
 from foreshock.streams.state.key_states import KeyStates
 

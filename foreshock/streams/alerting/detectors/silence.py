@@ -6,8 +6,9 @@ import numpy as np
 
 from foreshock.basics.compiled import Floats, Ints
 from foreshock.basics.durations import FOREVER, NEVER, describe_duration
+from foreshock.basics.text import amount
 from foreshock.models.contract import PointProcess, State, after
-from foreshock.streams.alerting.detectors.base import Timed, amount
+from foreshock.streams.alerting.detectors.base import Timed
 from foreshock.streams.alerting.evidence import ENOUGH, LASTING, LEAST, OVER, RUNG, Arrived, Clock, Evidence, Scored
 from foreshock.streams.alerting.explanations import add_causes
 from foreshock.streams.alerting.incidents import Incident
@@ -76,8 +77,8 @@ class Silence(Timed[_Sight]):
         lags = self.states.columns["lag"]
         usual = np.full(len(whole.rows), FOREVER) if sight.usual_until is None else sight.usual_until
         # A key's first event here has its deadline stored. For later ones the integral shows which to work out.
-        firsts = whole.predecessors < 0
-        long = whole.scores.integral * self.states.factors.lagged_mean(whole.rows) >= self.floor
+        firsts, untied = whole.predecessors < 0, whole.times > whole.times[whole.predecessors]
+        long = untied & (whole.scores.integral * self.states.factors.lagged_mean(whole.rows) >= self.floor)
         events, found = np.flatnonzero(np.where(firsts, self._deadlines.of(whole.rows) < whole.times, long)), []
         if len(events):
             rows, before = whole.rows[events], whole.states_before(events)
@@ -130,7 +131,8 @@ class Silence(Timed[_Sight]):
             about = {"expected": integrals * factors, "labels": codes, "observed": 0, "spans": spans, "phases": LASTING}
             found.append(Evidence.of(some.rows, times, statistics, **about)._replace(states=some.state))
             self.states.columns["silent"][some.rows] = True
-            due[places] = np.maximum(self._next(model, some, integrals), times + 1)
+            # A model's waits can fall short of their level, and the same rung must not come for ever.
+            due[places] = np.where((then := self._next(model, some, integrals)) > times, then, times + spans // 100 + 1)
         return found, due
 
     def _standing(self, rows: Ints) -> _Waits:
@@ -141,8 +143,7 @@ class Silence(Timed[_Sight]):
     def _statistics(self, rows: Ints, integrals: Floats) -> Floats:
         """The chance is averaged over the key's factor."""
         shape, rate = self.states.factors.lagged(rows)
-        statistics: Floats = shape * np.log1p(integrals / rate)
-        return statistics
+        return shape * np.log1p(integrals / rate)
 
     def _least(self, rows: Ints) -> Floats:
         """A busy key that misses fewer events may only have slowed down, which its `drop` is there to say."""

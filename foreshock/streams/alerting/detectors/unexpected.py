@@ -6,7 +6,8 @@ import numpy as np
 
 from foreshock.basics.compiled import Floats, Ints, compiled
 from foreshock.basics.durations import NEVER
-from foreshock.streams.alerting.detectors.base import Detector, one_in
+from foreshock.basics.text import one_in
+from foreshock.streams.alerting.detectors.base import Detector
 from foreshock.streams.alerting.evidence import LEAST, RUNG, Evidence, Scored
 from foreshock.streams.state.columns import Table, blank
 from foreshock.streams.state.history import RECENT

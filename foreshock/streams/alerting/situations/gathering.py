@@ -11,6 +11,7 @@ import polars as pl
 
 from foreshock.basics.declared import Derived, Part, Saved
 from foreshock.basics.durations import FOREVER, MINUTE
+from foreshock.basics.hashing import digest
 from foreshock.domain.fleet import NO_FLEET
 from foreshock.domain.record_fields import RecordHeader
 from foreshock.domain.records import SITUATIONS, Records
@@ -19,7 +20,7 @@ from foreshock.streams.alerting.budget import FAR, Threshold
 from foreshock.streams.alerting.importance import Importance
 from foreshock.streams.alerting.incidents import DISMISSED, RESOLVED
 from foreshock.streams.alerting.situations import relations
-from foreshock.streams.alerting.situations.situation import MOST_LISTED, Situation, digest
+from foreshock.streams.alerting.situations.situation import MOST_LISTED, Situation
 from foreshock.streams.state.fleet_index import Position, index_of
 
 SOON = 2 * MINUTE

@@ -1,12 +1,12 @@
 """One situation, and what its records say."""
 
-import hashlib
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
 from foreshock.basics.durations import FOREVER, seconds
+from foreshock.basics.hashing import digest
 from foreshock.basics.text import LONGEST_MESSAGE, counted, in_sentence
 from foreshock.domain.fleet import WHOLE_FLEET
 from foreshock.domain.quotes import MOST_QUOTED, Quote
@@ -169,7 +169,3 @@ class Situation:
 def _listed(labels: list[str], among: int) -> str:
     names = [*map(in_sentence, labels), *[counted(among - len(labels), "other label")] * (among > len(labels))]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-def digest(text: str) -> str:
-    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()

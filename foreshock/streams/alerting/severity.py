@@ -16,9 +16,8 @@ class Severities:
         stated = (severity for glob, severity in self._stated if label and matches(label, glob))
         if severity := incident.severity or next(stated, None):
             return severity
-        if kind == "drop" and label and (level >= ERROR or matches(label, *self._unwanted)):
-            return "info"
-        if kind == "new_label" and NONE < level < WARNING:
+        good_news = kind == "drop" and label and (level >= ERROR or matches(label, *self._unwanted))
+        if good_news or (kind == "new_label" and NONE < level < WARNING):
             return "info"
         halved = incident.group and not label and 2 * incident.observed < incident.expected and kind == "drop"
         fatal = level >= FATAL and not incident.fewer

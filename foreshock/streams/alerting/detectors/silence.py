@@ -76,7 +76,7 @@ class Silence(Timed[_Sight]):
         whole, own, seen, silent = sight.whole, sight.own, sight.seen, self.states.columns["silent"]
         lags = self.states.columns["lag"]
         usual = np.full(len(whole.rows), FOREVER) if sight.usual_until is None else sight.usual_until
-        # A key's first event here has its deadline stored. For later ones the integral shows which to work out.
+        # A key's first event here has its deadline stored. For later instants the integral shows which to work out.
         firsts, untied = whole.predecessors < 0, whole.times > whole.times[whole.predecessors]
         long = untied & (whole.scores.integral * self.states.factors.lagged_mean(whole.rows) >= self.floor)
         events, found = np.flatnonzero(np.where(firsts, self._deadlines.of(whole.rows) < whole.times, long)), []
@@ -113,8 +113,8 @@ class Silence(Timed[_Sight]):
         return Evidence.joining(found, clock.model.width) if found else None
 
     def _late(self, sight: Arrived) -> Evidence:
-        silent = self.states.columns["silent"]
-        self.states.columns["lag"][sight.rows] = np.maximum(sight.times - self.states.keys.latest[sight.rows], 0)
+        silent, lags = self.states.columns["silent"], self.states.columns["lag"]
+        lags[sight.rows] = np.maximum(sight.times - self.states.keys.latest[sight.rows], 0)
         rows = np.unique(sight.rows[silent[sight.rows]])
         silent[rows] = False
         return Evidence.of(rows, sight.times[0], 0, phases=OVER)

@@ -136,15 +136,6 @@ def test_neither_batches_nor_restarts_change_a_record():
     assert_frame_equal(in_pieces()[0].situations, whole()[0].situations)
 
 
-def test_a_silence_is_judged_once_however_many_events_end_it():
-    def evidence(*labels):
-        before = [event for event in calm(2) if event[0] == "m0" and event[2] < 10_045]  # In the middle of a job.
-        given = watched(batches([*before, *(("m0", label, 11_900) for label in labels)]))[1]["silence"]
-        return [time for each in given for time in each.times[each.phases != OVER]]
-
-    assert evidence("beat", "open") == evidence("beat") != []
-
-
 def test_an_incident_keeps_its_onset_though_it_grows_and_resolves_in_one_batch():
     def onsets(cuts):
         outputs = engine().processors[0].apply(*batches(troubled(), cuts))

@@ -8,6 +8,7 @@ from foreshock.domain.coded import CONTEXT, OWN
 from foreshock.models.derived.evaluation import evaluate
 from foreshock.models.derived.likelihood import likelihood
 from foreshock.settings import make_settings
+from foreshock.streams.alerting.evidence import LASTING
 from foreshock.streams.engine.inputs import Activation, EventBatch, Watermark
 from foreshock.streams.engine.processor import Processor
 from foreshock.streams.state.fleet_index import MOST_LINKS, with_context
@@ -70,3 +71,15 @@ def test_context_starts_no_key_and_ends_no_silence():
     silence = records.alerts.filter(pl.col("t").is_between(20_000, 56_000), key="n20", kind="silence")
     assert silence["status"].to_list() == ["firing", "resolved"]
     assert silence["t"][1] == next(t for key, _, t in events if key == "n20" and t >= 50_000)
+
+
+def test_a_wait_is_judged_once_however_many_events_come_at_its_end(monkeypatch):
+    processor, found = Processor(make_settings()), []
+    silence = processor.watch.detectors["silence"]
+    monkeypatch.setattr(silence, "inspect", lambda sight, inspect=silence.inspect: found.append(inspect(sight)))
+    play(processor, Activation(ring_model()))
+    events = without(UNSEEN, "n20", 20_000, 50_000)
+    doubled = with_context(to_table([*events, *(event for event in events if event[0] == "n21")]), RING)
+    play(processor, EventBatch(doubled, False), Watermark(int(doubled.times[-1]) + 1))
+    rungs = np.hstack([np.array([each.rows, each.times])[:, each.phases == LASTING] for each in found if each])
+    assert rungs.shape == np.unique(rungs, axis=1).shape and rungs.size

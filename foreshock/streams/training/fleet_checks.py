@@ -57,9 +57,9 @@ def check_keys(fleet: Fleet, keys: pl.Series, feedback: Feedback) -> None:
         shared = int(keys.is_in(listed.implode()).sum())
         if len(listed) and not shared:
             raise InputError(f"{option}: none of its keys is in the log. It has {listed[0]!r}, the log {keys.min()!r}")
-        if len(listed) and shared < max(len(keys), len(listed)):
-            lacking, unheard = counted(len(keys) - shared, "key"), len(listed) - shared
-            say = feedback.warn if shared < len(keys) else feedback.note
-            say(f"{option} lacks {lacking} of the log, and the log has no event of {unheard:,} of its keys.")
+        if len(listed) and shared < len(keys):
+            feedback.warn(f"{option} lacks {counted(len(keys) - shared, 'key')} of the log.")
+        if shared < len(listed):
+            feedback.note(f"{option} has {counted(len(listed) - shared, 'key')} with no event in the log.")
     if hubs := index_of(fleet).hubs:
         feedback.warn(f"--topology: {counted(hubs, 'key')} with over {MOST_LINKS} links will give and take no context.")

@@ -133,7 +133,7 @@ class Watch(Part):
         return evidence._replace(statistics=scores.clip(0), phases=phases), np.flatnonzero(news & (phases < FADING))
 
     def _findings(self, sources: list[_Source], retired: Sequence[tuple[int, int]]) -> list[_Finding]:
-        found = [finding for i, each in enumerate(sources) for finding in self._of(i, each, each.news)]
+        found = [one for i, each in enumerate(sources) if len(each.news) for one in self._of(i, each, each.news)]
         fresh = {each.incident.subject for each in found}
         known, keys = self.incidents.by_subject, {key for key, _, _ in fresh}
 
@@ -145,10 +145,10 @@ class Watch(Part):
         for i, (_, detector, _, evidence, _) in enumerate(sources):
             # Most evidence that wanes or ends is of no incident, and not worth making into one.
             if len(waning := np.flatnonzero(evidence.phases >= FADING)) and evidence.notes is None:
-                columns = self._subjects.hashes[evidence.rows], evidence.rows, evidence.labels
-                entries = zip(*(column[waning].tolist() for column in columns), strict=True)
+                rows, labels = evidence.rows[waning], evidence.labels[waning]
+                entries = zip(self._subjects.hashes[rows].tolist(), rows.tolist(), labels.tolist(), strict=True)
                 waning = waning[[(k in known or k in keys) and may_be_open(detector, k, *its) for k, *its in entries]]
-            found += self._of(i, sources[i], waning)
+            found += self._of(i, sources[i], waning) if len(waning) else ()
         ends = (Incident(kind="", key_hash=key, opened=time) for key, time in retired if key in known or key in keys)
         found += (_Finding(end, OVER, len(self.detectors)) for end in ends)
         return sorted(found, key=lambda each: (each.incident.opened, each.rank, each.source, each.place))

@@ -243,9 +243,7 @@ class Scorer(Part):
         if len(places) < len(scored.rows):
             seen = Observations._make(column[places] for column in seen)
         self._watch.calibration.count(len(scored.rows))
-        teaching = np.zeros(len(whole.rows), np.bool_)
-        teaching[~whole.linked] = learnable & self.marks.learning
-        usual_until = self._usual_waits.follow(whole, teaching, baseline, late_at)
+        usual_until = self._usual_waits.follow(whole, learnable & self.marks.learning, baseline, late_at)
         return Scored(seen, places, scored, whole, usual_until, late_at != NEVER), marks
 
     def _configure(self, fitted: Fitted, quiet: bool, now: int, rebuild: bool) -> None:

@@ -27,13 +27,18 @@ class UsualWaits(Part):
         states.columns.add("usual_until", np.array(FOREVER))
         states.columns.add("stall_label", np.array(0, np.int32))
 
-    def follow(self, whole: ScoredBatch, teaching: Flags, baseline: Baseline, now: int) -> Ints | None:
-        """For each event, until when the wait before it was usual. That after a late one counts from `now`."""
+    def follow(self, whole: ScoredBatch, learnable: Flags, baseline: Baseline, now: int) -> Ints | None:
+        """For each event, until when the wait before it was usual. That after a late one counts from `now`.
+
+        `learnable` is for the keys' own events.
+        """
         columns, codes, counts = self._states.columns, self._states.labels.codes, baseline.counts
         if not (counts and baseline.open_ended and counts.waits.min() < FOREVER):
             return None
         if new := len(codes) - len(self._longer):
             self._longer = np.r_[self._longer, np.tile([0, NEVER], (new, 1))]
+        teaching = np.zeros(len(whole.rows), np.bool_)
+        teaching[~whole.linked] = learnable
         keys = columns["usual_until"], columns["stall_label"]
         waits = counts.waits[codes], self._longer, baseline.block, baseline.scales.memory
         return _follow(keys, waits, whole.rows, whole.labels, whole.times, whole.linked, teaching, now)

@@ -74,8 +74,7 @@ class Silence(Timed[_Sight]):
 
     def _between_events(self, sight: Scored) -> Evidence:
         whole, own, seen, silent = sight.whole, sight.own, sight.seen, self.states.columns["silent"]
-        lags = self.states.columns["lag"]
-        usual = np.full(len(whole.rows), FOREVER) if sight.usual_until is None else sight.usual_until
+        lags, usual = self.states.columns["lag"], sight.usual_until
         # A key's first event here has its deadline stored. For later instants the integral shows which to work out.
         firsts, untied = whole.predecessors < 0, whole.times > whole.times[whole.predecessors]
         long = untied & (whole.scores.integral * self.states.factors.lagged_mean(whole.rows) >= self.floor)
@@ -83,13 +82,14 @@ class Silence(Timed[_Sight]):
         if len(events):
             rows, before = whole.rows[events], whole.states_before(events)
             late = lags[rows] * firsts[events]
-            waits = _Waits(rows, before, whole.previous[events], whole.carried[events], late, usual[events])
+            until = np.full(len(events), FOREVER) if usual is None else usual[events]
+            waits = _Waits(rows, before, whole.previous[events], whole.carried[events], late, until)
             due = np.where(firsts[events], self._deadlines.of(rows), self._next(whole.model, waits, waits.carried))
             found = self._climb(whole.model, waits, due, whole.times[events])[0]
         # A deadline lies one step of the clock later than the integral puts it.
         waited = seen.integral * np.maximum(1 - self.baseline.basis.resolution / seen.gaps, 0)
         waited[(lags[seen.rows] > 0) & (own.predecessors[sight.places] < 0)] = 0
-        if sight.usual_until is not None:
+        if usual is not None:
             waited[seen.times <= _or_never(usual[~whole.linked][sight.places])] = 0
         some = np.flatnonzero((waited * seen.shape >= LEAST * seen.rate) | silent[seen.rows])
         rows, expected = seen.rows[some], (waited * seen.shape / seen.rate)[some]

@@ -9,16 +9,18 @@ import pytest
 import foreshock
 from foreshock.basics.durations import FOREVER, NEVER, SECOND
 from foreshock.basics.errors import InputError
+from foreshock.basics.progress import Feedback
 from foreshock.connectors.holidays import read_holidays
 from foreshock.connectors.reading import read_fleet
 from foreshock.connectors.store import Store
 from foreshock.settings import make_settings
 from foreshock.streams.runners.file_watcher import FileWatcher
 from foreshock.streams.store.model_folders import write_model
+from foreshock.streams.training.fleet_checks import check_keys
 from tests.commands import command, summary, written
 from tests.networks import outage, ring_events, ring_model, write_fleet
 from tests.services import Service, wait_for
-from tests.streaming import burst, write_log
+from tests.streaming import burst, fleet_of, write_log
 
 EVENTS = sorted([*ring_events(2, span=60_000), *outage(15, 30_000), *burst("n33", 45_000)], key=lambda event: event[2])
 
@@ -77,6 +79,21 @@ def test_keys_on_one_side_only_are_counted_but_a_table_that_matches_none_is_refu
     (tmp_path / "keys.csv").write_text("key,site\nN-01,north\n")
     with pytest.raises(InputError, match=r"--key-table: none of its keys is in the log\. It has 'N-01', the log 'n00'"):
         command(*job, "--out", tmp_path / "other")
+
+
+@pytest.mark.parametrize(
+    ("keys", "notes", "warnings"),
+    [
+        ("ab", [], []),
+        ("a", ["--key-table has 1 key with no event in the log."], []),
+        ("abcd", [], ["--key-table lacks 2 keys of the log."]),
+    ],
+)
+def test_only_the_side_that_lacks_keys_is_named(keys, notes, warnings):
+    noted, warned = [], []
+    feedback = Feedback(lambda *_: None, noted.append, warned.append)
+    check_keys(fleet_of(site={"a": 1, "b": 1}), pl.Series(list(keys)), feedback)
+    assert (noted, warned) == (notes, warnings)
 
 
 def test_a_model_that_learned_from_a_topology_asks_for_one(job, tmp_path):

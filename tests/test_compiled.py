@@ -75,3 +75,63 @@ def test_processes_that_store_a_kernel_for_different_types_at_once_do_not_mix_th
     (script := tmp_path / "race.py").write_text(RACE)
     subprocess.check_call([sys.executable, script, "store"])
     assert subprocess.check_output([sys.executable, script], text=True).split() == ["1", "1"]
+
+
+PARTS = """
+from typing import NamedTuple
+
+from foreshock.basics.compiled import step
+
+FACTOR = {factor}
+
+@step
+def scaled(value):
+    return value * FACTOR
+
+class Adder(NamedTuple):
+    amount: int
+
+    @step
+    def apply(self, value):
+        return value {sign} self.amount
+
+class Halver(NamedTuple):
+    half: float
+
+    @step
+    def apply(self, value):
+        return value * self.half
+"""
+WHOLE = """
+import numpy as np
+from parts import Adder, Halver, scaled
+
+from foreshock.basics.compiled import for_each, kernel, step
+
+@step
+def note(result, place, results):
+    results[place] = result
+
+apply_all = for_each("apply", note)
+
+@kernel
+def run(parts, value, results):
+    apply_all(parts, scaled(value), results)
+
+run((Adder(1), Halver(0.5), Adder(5)), 10, results := np.zeros(3))
+print(*results, len(run.stats.cache_hits))
+"""
+
+
+@pytest.mark.skipif(not ARE_SAFE, reason="this release of numba goes the ordinary way")
+def test_a_stored_kernel_follows_the_steps_and_constants_of_other_files(tmp_path):
+    def run(factor, sign):
+        (tmp_path / "parts.py").write_text(PARTS.format(factor=factor, sign=sign))
+        return [float(word) for word in subprocess.check_output([sys.executable, "-B", script], text=True).split()]
+
+    (script := tmp_path / "whole.py").write_text(WHOLE)
+    assert run(2, "+") == [21, 10, 25, 0]
+    assert run(2, "+") == [21, 10, 25, 1]
+    assert run(3, "+") == [31, 15, 35, 0]
+    assert run(3, "-") == [29, 15, 25, 0]
+    assert run(2, "+") == [21, 10, 25, 0]

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, event
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
 
 from foreshock.basics import numba_shortcuts as shortcuts
@@ -23,7 +23,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Item = TypeVar("_Item", bound=np.generic)
 # Counting references to the arrays that helpers take would cost more than all their work.
 _BARE = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_EVENTS_AHEAD, _CACHE_LINE = 3, 64
+EVENTS_AHEAD, _CACHE_LINE = 3, 64
 
 
 class _Compiling(event.Listener):  # type: ignore[misc]
@@ -51,11 +51,7 @@ event.register("numba:compile", _Compiling())
 
 
 def compiled(function: _Function) -> _Function:
-    """Compile on first call and cache on disk. No fast-math: a replay must agree bit for bit.
-
-    The cache follows only the file that defines `function`. After editing a function that is
-    called from another file, delete that file's `__pycache__` entries (`make clean` does).
-    """
+    """Compile on first call and cache on disk. No fast-math: a replay must agree bit for bit."""
     return _cached(function, error_model="numpy", no_cfunc_wrapper=True)
 
 
@@ -68,6 +64,27 @@ def step(function: _Function) -> _Function:
     """A part of a compiled function or a kernel, which Python cannot call. It is typed once, and inlined by LLVM."""
     compiler = {"pipeline_class": shortcuts.StepCompiler} if shortcuts.ARE_SAFE else {}
     return cast(_Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **compiler, **_BARE)(function))
+
+
+def for_each(method: str, then: Callable[[Any, int, Any], None]) -> Callable[[tuple[Any, ...], Any, Any], None]:
+    """A step over `NamedTuple`s of any types, each with this method as a step: `then(it(argument), place, given)`."""
+
+    def over(items: tuple[Any, ...], argument: Any, given: Any, place: int = 0) -> None:
+        raise TypeError("only compiled code can call this")
+
+    @overload(over, jit_options={"forceinline": True, **_BARE}, strict=False)  # type: ignore[untyped-decorator]
+    def unrolled(items: Any, argument: Any, given: Any, place: Any = 0) -> Any:
+        if len(items) == 0:
+            return lambda items, argument, given, place=0: None
+        first = getattr(items[0].instance_class, method)
+
+        def first_and_rest(items: Any, argument: Any, given: Any, place: int = 0) -> None:
+            then(first(items[0], argument), place, given)
+            over(items[1:], argument, given, place + 1)
+
+        return first_and_rest
+
+    return over
 
 
 def _cached(function: _Function, **options: Any) -> _Function:
@@ -83,12 +100,23 @@ def plain(array: NDArray[_Item]) -> NDArray[_Item]:
 
 
 @step
+def at(index: int) -> np.uint64:
+    """An index that needs no test for counting from the end."""
+    return np.uint64(index)
+
+
+@step
 def prefetch(table: NDArray[Any], rows: Ints, index: int, size: int) -> None:
     """Ask for the first `size` bytes of the row of an event a little later. Waiting for memory is most of the cost."""
-    if index + _EVENTS_AHEAD < len(rows):
-        start = table.ctypes.data + rows[index + _EVENTS_AHEAD] * table.strides[0]
-        for offset in range(0, min(size, table.strides[0]) + _CACHE_LINE - 1, _CACHE_LINE):
-            _prefetch_line(start + offset)
+    if index + EVENTS_AHEAD < len(rows):
+        prefetch_row(table, rows[index + EVENTS_AHEAD], size)
+
+
+@step
+def prefetch_row(table: NDArray[Any], row: int, size: int) -> None:
+    start = table.ctypes.data + row * table.strides[0]
+    for offset in range(0, min(size, table.strides[0]) + _CACHE_LINE - 1, _CACHE_LINE):
+        _prefetch_line(start + offset)
 
 
 @intrinsic  # type: ignore[untyped-decorator]

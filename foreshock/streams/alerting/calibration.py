@@ -15,7 +15,7 @@ from foreshock.basics.compiled import Flags, Floats, Ints, compiled
 from foreshock.basics.declared import Derived, Part, Saved
 from foreshock.basics.durations import NEVER
 from foreshock.streams.alerting.budget import Pace
-from foreshock.streams.alerting.evidence import ENOUGH, LEAST, RUNG, Evidence
+from foreshock.streams.alerting.evidence import ENOUGH, LEAST, PASSING, RUNG, Evidence
 from foreshock.streams.state.columns import Columns, Table, blank
 
 EDGES = LEAST * 1.03 ** np.arange(400)
@@ -63,6 +63,8 @@ class Peaks(Part):
         self._blocks, self._peaks = blocks[firsts], np.maximum.reduceat(peaks, firsts)
 
     def turn(self, block: int, kept: float) -> None:
+        if not (self.claim or len(self._peaks)):
+            return
         closed = self._blocks < block - ENOUGH
         self.counts = self.counts * kept + histogram(self._peaks[closed])
         self._blocks, self._peaks = self._blocks[~closed], self._peaks[~closed]
@@ -134,19 +136,25 @@ class Calibration(Part):
     def count(self, events: int) -> None:
         self.events += events * self.learning
 
-    def judge(self, name: str, evidence: Evidence, floor: float) -> tuple[Floats, Flags, Flags]:
-        """The scores; which are stronger than their episode was; and which show, now and then, that it goes on."""
+    def judge(self, name: str, evidence: Evidence, floor: float, whole: bool) -> tuple[Evidence, Flags, Flags]:
+        """With scores for its statistics; which entries are stronger than their episode was; and which show, now and
+        then, that it goes on. Unless it is wanted `whole`, a key's passing evidence that is neither is left out.
+        """
         peaks, (rows, times, own, *_), remembered = self.peaks[name], evidence, ENOUGH * self.block
         if self._keys:
-            episodes, limits = self._keys[f"episodes of {name}"], (self.hold, floor, peaks.typical)
-            own, starts, stronger, again = _follow(episodes, rows, times, evidence.spans, own, *limits)
+            entries = rows, times, evidence.spans, own, whole | (evidence.phases != PASSING)
+            limits = self.hold, self.block, floor, peaks.typical
+            kept, own, stronger, again, blocks, highs = _follow(self._keys[f"episodes of {name}"], *entries, *limits)
+            evidence = evidence if len(kept) == len(rows) else evidence.take(kept)
         else:
             # A sum's episode is its run. One that began long ago may only now have become evidence.
             starts = np.where(evidence.spans < remembered, times - evidence.spans, times - times % remembered)
+            blocks, highs = starts // self.block, own
             stronger = again = np.zeros(len(rows), np.bool_)
-        if self.learning and (highs := starts > times - remembered).any():
-            peaks.add(starts[highs] // self.block, own[highs])
-        return self._scores[name][np.maximum(EDGES.searchsorted(own, "right") - 1, 0)], stronger, again
+        if self.learning and len(blocks):
+            peaks.add(blocks, highs)
+        scores = self._scores[name][np.maximum(EDGES.searchsorted(own, "right") - 1, 0)]
+        return evidence._replace(statistics=scores), stronger, again
 
     def turn(self, time: int, elapsed: int, half_lives: float) -> None:
         if self.learning:
@@ -161,29 +169,42 @@ class Calibration(Part):
 
 @compiled
 def _follow(
-    episodes: Table, rows: Ints, times: Ints, spans: Ints, statistics: Floats, hold: int, floor: float, typical: float
-) -> tuple[Floats, Ints, Flags, Flags]:
-    """Each statistic less its subject's habit; its episode's start if it is the peak so far; and the flags of `judge`.
+    episodes: Table,
+    rows: Ints,
+    times: Ints,
+    spans: Ints,
+    statistics: Floats,
+    wanted: Flags,
+    hold: int,
+    block: int,
+    floor: float,
+    typical: float,
+) -> tuple[Ints, Floats, Flags, Flags, Ints, Floats]:
+    """The entries that `judge` keeps, each statistic less its subject's habit, and its flags. Then the new peaks of
+    episodes, by the block in which those began.
 
     An outlier dulls its own subject, so that a noisy key sets nobody else's bar.
     """
-    own, starts = np.zeros(len(rows)), np.full(len(rows), NEVER)
-    stronger, again = np.zeros(len(rows), np.bool_), np.zeros(len(rows), np.bool_)
+    (kept, blocks), (own, highs) = np.empty((2, len(rows)), np.int64), np.empty((2, len(rows)))
+    (stronger, again), size, peaks = np.empty((2, len(rows)), np.bool_), 0, 0
     for index in range(len(rows)):
-        episode, time = episodes[rows[index]], times[index]
-        if statistics[index] < LEAST:
-            continue
-        if time - spans[index] - hold > episode["high"]:
-            episode["habit"] += _CHANCE * math.log(max(episode["peak"] / typical, 1.0))
-            episode["peak"], episode["start"] = 0, time
-        statistic, peak = statistics[index] * math.exp(-episode["habit"]), np.float64(episode["peak"])
-        own[index] = statistic
-        if statistic < max(LEAST, min(peak, floor) / RUNG**2):
-            continue
-        rungs = math.log(statistic / floor) // math.log(RUNG)
-        stronger[index] = statistic >= floor and peak < floor * RUNG**rungs
-        again[index] = peak >= floor and 2 * time // hold != 2 * episode["high"] // hold
-        episode["high"] = time
-        if statistic > peak:
-            episode["peak"], starts[index] = statistic, episode["start"]
-    return own, starts, stronger, again
+        episode, time, statistic = episodes[rows[index]], times[index], 0.0
+        stronger[size] = again[size] = False
+        if statistics[index] >= LEAST:
+            if time - spans[index] - hold > episode["high"]:
+                episode["habit"] += _CHANCE * math.log(episode["peak"] / typical) if episode["peak"] > typical else 0.0
+                episode["peak"], episode["start"] = 0, time
+            statistic = statistics[index] * math.exp(-episode["habit"])
+        peak = np.float64(episode["peak"])
+        if statistic >= max(LEAST, min(peak, floor) / RUNG**2):
+            if statistic >= floor:
+                stronger[size] = peak < floor * RUNG ** (math.log(statistic / floor) // math.log(RUNG))
+            again[size] = peak >= floor and 2 * time // hold != 2 * episode["high"] // hold
+            episode["high"], episode["peak"] = time, max(statistic, peak)
+            if statistic > peak and episode["start"] > time - ENOUGH * block:
+                if not (peaks and blocks[peaks - 1] == episode["start"] // block):
+                    blocks[peaks], highs[peaks], peaks = episode["start"] // block, 0.0, peaks + 1
+                highs[peaks - 1] = max(highs[peaks - 1], statistic)
+        kept[size], own[size] = index, statistic
+        size += stronger[size] or again[size] or wanted[index]
+    return kept[:size], own[:size], stronger[:size], again[:size], blocks[:peaks], highs[:peaks]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from foreshock.basics.compiled import Flags, Floats, Ints
+from foreshock.basics.compiled import Floats, Ints
 from foreshock.domain.coded import CodedEvents
 from foreshock.models.contract import PointProcess, State
 from foreshock.streams.state.scored_batch import ScoredBatch
@@ -35,34 +35,10 @@ class Arrived:
     late: bool
 
 
-class Observations(NamedTuple):
-    """Scored events in time order, one entry each. A key's first instant is left out."""
-
-    rows: Ints
-    labels: Ints
-    times: Ints
-    gaps: Ints
-    """Since the key's previous instant."""
-    known: Flags
-    """Whether the model knows the label."""
-    learnable: Flags
-    """False where a mute says not to learn."""
-    own: Floats
-    total: Floats
-    integral: Floats
-    """These three are as in `Scores`: the fleet's, without the key's factor."""
-    shape: Floats
-    rate: Floats
-    """The key's lagged factor is Gamma distributed with this shape and rate."""
-    surprises: Floats
-    """As `Marks` gives them."""
-
-
 @dataclass(frozen=True)
 class Scored:
-    seen: Observations
-    places: Ints
-    """Of those events in `own`."""
+    read: dict[str, "Evidence"]
+    """What each detector's reader found."""
     own: ScoredBatch
     whole: ScoredBatch
     """With context."""
@@ -108,13 +84,6 @@ class Evidence(NamedTuple):
         return cls(rows, **columns, states=None, notes=notes)
 
     @classmethod
-    def among(cls, scored: Scored, statistics: Floats, **more: Any) -> "Evidence":
-        """From columns with an entry for each observation."""
-        seen, some = scored.seen, np.flatnonzero((statistics >= LEAST) | (more.get("phases", PASSING) == OVER))
-        more = {name: each[some] if isinstance(each, np.ndarray) else each for name, each in more.items()}
-        return cls.of(seen.rows[some], seen.times[some], statistics[some], events=scored.places[some], **more)
-
-    @classmethod
     def joining(cls, parts: list["Evidence"], width: int = 0) -> "Evidence":
         """In time order. Parts without states get blank ones of this width."""
         if len(parts) == 1:
@@ -123,6 +92,6 @@ class Evidence(NamedTuple):
         columns = [np.concatenate(column) for column in zip(*(part[:-2] for part in parts), strict=True)]
         return cls._make([*columns, np.concatenate(states), None]).take(np.argsort(columns[1], kind="stable"))
 
-    def take(self, chosen: Ints | slice) -> "Evidence":
-        """Without the notes."""
-        return Evidence(*(None if column is None else column[chosen] for column in self[:-1]))  # type: ignore[arg-type]
+    def take(self, chosen: Ints) -> "Evidence":
+        notes = self.notes and [self.notes[index] for index in chosen.tolist()]
+        return Evidence._make([*(None if column is None else column[chosen] for column in self[:-1]), notes])

@@ -28,11 +28,6 @@ class LabelCounts(NamedTuple):
         """-log of the share of events that so many are."""
         return np.log(int(self.totals[1]) / (counts + 0.5))
 
-    def times_taken(self, earlier: Ints, later: Ints) -> Ints:
-        steps = earlier * len(self.keys) + later
-        places = self.steps.searchsorted(steps)
-        return np.where(np.append(self.steps, -1)[places] == steps, np.append(self.taken, 0)[places], 0)
-
     def routine(self, pages: float) -> Flags:
         """The errors that would have overspent a budget of this many pages, counting from the rarest.
 

@@ -124,12 +124,15 @@ class Watch(Part):
         return troubled
 
     def _judge(self, detector: AnyDetector, evidence: Evidence) -> tuple[Evidence, Ints]:
-        scores, phases, news = evidence.statistics / math.log(10), evidence.phases, np.ones(len(evidence.rows), bool)
-        if detector.calibrated:
-            scores, stronger, again = self.calibration.judge(detector.name, evidence, detector.floor)
-            # A subject's episode says nothing of its labels apart.
-            news = ((stronger | detector.by_label | (phases == LASTING)) & (scores >= self.bar)) | detector.always
-            phases = np.where((again | detector.by_label) & ~news & (phases == PASSING), FADING, phases)
+        if not detector.calibrated:
+            scores = (evidence.statistics / math.log(10)).clip(0)
+            return evidence._replace(statistics=scores), np.flatnonzero(evidence.phases < FADING)
+        # A subject's episode says nothing of its labels apart.
+        apart, always = detector.by_label, detector.always
+        evidence, stronger, again = self.calibration.judge(detector.name, evidence, detector.floor, apart or always)
+        scores, phases = evidence.statistics, evidence.phases
+        news = ((stronger | apart | (phases == LASTING)) & (scores >= self.bar)) | always
+        phases = np.where((again | apart) & ~news & (phases == PASSING), FADING, phases)
         return evidence._replace(statistics=scores.clip(0), phases=phases), np.flatnonzero(news & (phases < FADING))
 
     def _findings(self, sources: list[_Source], retired: Sequence[tuple[int, int]]) -> list[_Finding]:

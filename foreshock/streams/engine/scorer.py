@@ -8,7 +8,7 @@ import polars as pl
 
 from foreshock.basics.compiled import Flags, Floats, Ints
 from foreshock.basics.declared import Part, Saved
-from foreshock.basics.durations import DAY, FOREVER, NEVER
+from foreshock.basics.durations import FOREVER, NEVER
 from foreshock.domain.coded import CodedEvents
 from foreshock.domain.record_fields import RecordHeader
 from foreshock.models.contract import PointProcess
@@ -16,7 +16,7 @@ from foreshock.models.log import Batch
 from foreshock.settings.parts import ProcessorSettings
 from foreshock.streams.alerting.detectors.silence import Silence
 from foreshock.streams.alerting.detectors.stall import Stall
-from foreshock.streams.alerting.evidence import Arrived, Clock, Observations, Scored
+from foreshock.streams.alerting.evidence import Arrived, Clock, Scored
 from foreshock.streams.alerting.incidents import NEW_NORMAL
 from foreshock.streams.alerting.watch import Watch
 from foreshock.streams.engine.count_rounds import CountRounds
@@ -26,6 +26,7 @@ from foreshock.streams.engine.forecasts import Forecaster, Learning, Occasion
 from foreshock.streams.engine.in_service import InService
 from foreshock.streams.engine.network_states import advance_network, serve_network
 from foreshock.streams.engine.new_labels import NewLabels
+from foreshock.streams.engine.one_pass import read_events
 from foreshock.streams.engine.online_learning import OnlineLearner
 from foreshock.streams.engine.risk_rounds import RiskRounds
 from foreshock.streams.engine.swapping import take_over
@@ -225,26 +226,13 @@ class Scorer(Part):
         self, whole: ScoredBatch, scored: ScoredBatch, learnable: Flags, late_at: int = NEVER
     ) -> tuple[Scored, tuple[Floats, Floats]]:
         """What the detectors see, and the marks of the keys' own events."""
-        states, baseline, (own, total, integral, _) = self._states, self._watch.baseline, scored.scores
-        assert baseline
-        shape, rate = states.factors.lagged(scored.rows)
-        unknown, expected = ~scored.known & learnable, integral * shape / rate
-        shares = self._new_labels.learn(states.keys.hashes[scored.rows], scored.labels, unknown, expected)
-        chances = np.where(scored.judged & scored.known, own / total, np.nan)
-        if len(changes := baseline.zone.changes) > 1:
-            # On the day when the clocks change, all that runs by them is an hour off.
-            chances[changes.searchsorted(scored.times) != changes.searchsorted(scored.times - DAY)] = np.nan
-        marks = self.marks.of(scored.rows, scored.batch.labels, chances)
-        events = scored.rows, scored.labels, scored.times, scored.times - scored.previous, scored.known, learnable
-        seen, places = (
-            Observations(*events, own + shares * total, total, integral, shape, rate, marks[0]),
-            np.flatnonzero(scored.judged),
-        )
-        if len(places) < len(scored.rows):
-            seen = Observations._make(column[places] for column in seen)
-        self._watch.calibration.count(len(scored.rows))
-        usual_until = self._usual_waits.follow(whole, learnable & self.marks.learning, baseline, late_at)
-        return Scored(seen, places, scored, whole, usual_until, late_at != NEVER), marks
+        watch = self._watch
+        assert watch.baseline
+        usual_until = self._usual_waits.follow(whole, learnable & self.marks.learning, watch.baseline, late_at)
+        theirs = usual_until if usual_until is None or scored is whole else usual_until[~whole.linked]
+        read, marks = read_events(scored, learnable, theirs, self._states, watch, self.marks, self._new_labels)
+        watch.calibration.count(len(scored.rows))
+        return Scored(read, scored, whole, usual_until, late_at != NEVER), marks
 
     def _configure(self, fitted: Fitted, quiet: bool, now: int, rebuild: bool) -> None:
         states, settings, model = self._states, self._settings, fitted.model

@@ -1,9 +1,10 @@
 """How busy each key is against the model: a Gamma posterior of observed over expected events."""
 
-import numpy as np
-import scipy
+import math
 
-from foreshock.basics.compiled import Flags, Floats, Ints, compiled
+import numpy as np
+
+from foreshock.basics.compiled import Flags, Floats, Ints, compiled, plain, step
 from foreshock.models.log import EventLog
 from foreshock.streams.state.columns import Columns, Table, blank
 
@@ -17,10 +18,11 @@ LARGEST_LABEL_SHAPE = 2.0
 
 def estimate_shape(observed: Floats, expected: Floats) -> float:
     """The Gamma prior's shape that best explains keys' counts. The more keys differ, the smaller it is."""
-    shapes, gammaln = np.geomspace(0.2, 2000, 41), scipy.special.gammaln
+    shapes, (counts, keys) = np.geomspace(0.2, 2000, 41), np.unique(observed, return_counts=True)
     fits = [
-        np.sum(gammaln(observed + a) - gammaln(a) + a * np.log(a) - (observed + a) * np.log(a + expected))
-        for a in shapes
+        keys @ [math.lgamma(count + a) - math.lgamma(a) + a * math.log(a) for count in counts.tolist()]
+        - (observed + a) @ np.log(a + expected)
+        for a in shapes.tolist()
     ]
     # Of the shapes that the data cannot tell apart, the smallest gives a new key the benefit of the doubt.
     return float(shapes[np.argmax(np.array(fits) >= max(fits) - 1)])
@@ -43,8 +45,7 @@ class Factors:
 
     def lagged(self, rows: Ints) -> tuple[Floats, Floats]:
         """Shape and rate of the settled posterior. They change only in `turn` and `accept`."""
-        found, prior = self._columns["factors"].take(rows), self.prior_shape
-        return prior + found["settled_observed"], prior / found["prior_mean"] + found["settled_expected"]
+        return _lagged(self._columns["factors"], plain(rows), self.prior_shape)
 
     def lagged_mean(self, rows: Ints) -> Floats:
         shape, rate = self.lagged(rows)
@@ -78,6 +79,19 @@ class Factors:
         """Make these factors the keys' normal, in place of the fleet's and of all that they showed before."""
         self._columns["factors"][rows] = blank(_ROW)
         self._columns["factors"]["prior_mean"][rows] = factors
+
+
+@step
+def lagged_factor(table: Table, row: int, prior: float) -> tuple[float, float]:
+    return prior + table[row]["settled_observed"], prior / table[row]["prior_mean"] + table[row]["settled_expected"]
+
+
+@compiled
+def _lagged(table: Table, rows: Ints, prior: float) -> tuple[Floats, Floats]:
+    shapes, rates = np.empty(len(rows)), np.empty(len(rows))
+    for index in range(len(rows)):
+        shapes[index], rates[index] = lagged_factor(table, rows[index], prior)
+    return shapes, rates
 
 
 @compiled

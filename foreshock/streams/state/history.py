@@ -84,6 +84,11 @@ class History:
 
 
 @step
+def latest_label(table: Table, row: int) -> int:
+    return int(np.int64(table[row]["labels"][(table[row]["count"] - 1) % RECENT]))
+
+
+@step
 def _remember(table: Table, index: int, new_label: int, new_time: int) -> None:
     row = table[index]
     labels, times, gaps = row["labels"], row["times"], row["gaps"]

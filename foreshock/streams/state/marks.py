@@ -1,10 +1,11 @@
 """Two marks for each event, each 0 on average. Summed over a stretch, they show what counts cannot."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.basics.compiled import Floats, Ints, compiled
+from foreshock.basics.compiled import Floats, step
 from foreshock.basics.declared import Part, Saved
 from foreshock.streams.state.columns import Columns, Table, blank
 
@@ -19,13 +20,19 @@ _VARIANCE, _GAP, _FIRST_LABEL = range(3)
 _MEAN, _EVENTS = range(2)
 
 
+class Marker(NamedTuple):
+    keys: Table
+    means: Floats
+    learning: bool
+
+
 class Marks(Part):
-    _turns: Saved[int]
+    turns: Saved[int]
     means: Saved[Floats]
     """Of the squared excess loss, of the gap, and of each label's loss: each with its number of events."""
 
     def __init__(self, columns: Columns) -> None:
-        self._columns, self._turns, self.means, self.learning = columns, 0, np.zeros((_FIRST_LABEL, 2)), True
+        self._columns, self.turns, self.means, self.learning = columns, 0, np.zeros((_FIRST_LABEL, 2)), True
         columns.add("turns", blank(_ROW))
 
     def serve(self, labels: int, learned: Floats | None) -> None:
@@ -34,41 +41,40 @@ class Marks(Part):
         self.means = np.zeros((_FIRST_LABEL + labels, 2)) if learned is None else learned.copy()
         self.means[_GAP] = gap
 
-    def of(self, rows: Ints, codes: Ints, chances: Floats) -> tuple[Floats, Floats]:
-        """Each event's surprise and its haste. `chances` are the model's for its label, or NaN where it has none.
-
-        The surprise is the log-loss beyond that label's usual one, in deviations. The haste is by how much the key's
-        turn came sooner than usual, counted in the shard's turns: it is positive while other keys are dark.
-        """
-        table = self._columns["turns"]
-        self._turns, surprises, haste = _mark(table, self.means, self._turns, rows, codes, chances, self.learning)
-        return surprises, haste
+    def marker(self) -> Marker:
+        return Marker(self._columns["turns"], self.means, self.learning)
 
 
-@compiled
-def _mark(
-    keys: Table, means: Floats, turns: int, rows: Ints, codes: Ints, chances: Floats, learning: bool
-) -> tuple[int, Floats, Floats]:
-    surprises, haste = np.zeros(len(rows)), np.zeros(len(rows))
+@step
+def _excess(marker: Marker, place: int, value: float) -> float:
+    means = marker.means
+    if marker.learning:
+        means[place, _EVENTS] = min(means[place, _EVENTS] + 1, _MEMORY)
+        means[place, _MEAN] += (value - means[place, _MEAN]) / means[place, _EVENTS]
+    return float(value - means[place, _MEAN]) if means[place, _EVENTS] else 0.0
 
-    def excess(place: int, value: float) -> float:
-        if learning:
-            means[place, _EVENTS] = min(means[place, _EVENTS] + 1, _MEMORY)
-            means[place, _MEAN] += (value - means[place, _MEAN]) / means[place, _EVENTS]
-        return float(value - means[place, _MEAN]) if means[place, _EVENTS] else 0.0
 
-    for event in range(len(rows)):
-        key = keys[rows[event]]
-        gap = turns - key["latest"]
-        if gap > 1 + _SHORTEST_GAP * key["gap"] or not key["events"]:
-            if learning and key["events"] > _FEWEST:
-                haste[event] = -excess(_GAP, min(gap / key["gap"], _LARGEST_MARK))
-            if key["events"]:
-                key["gap"] += (gap - key["gap"]) / key["events"]
-            key["events"], key["latest"], turns = min(key["events"] + 1, _KEY_MEMORY), turns, turns + 1
-        if chances[event] > 0:
-            loss = excess(_FIRST_LABEL + codes[event], min(-math.log(chances[event]), _LARGEST_LOSS))
-            excess(_VARIANCE, loss**2)
-            surprise = loss / math.sqrt(means[_VARIANCE, _MEAN] + 0.05)
-            surprises[event] = min(max(surprise, -_LARGEST_MARK), _LARGEST_MARK)
-    return turns, surprises, haste
+@step
+def take_turn(marker: Marker, row: int, turns: int) -> tuple[float, int]:
+    """An event's haste, and the shard's turns after it.
+
+    That is by how much the key's turn came sooner than usual, counted in those: it is positive while others are dark.
+    """
+    key, haste = marker.keys[row], 0.0
+    gap = turns - key["latest"]
+    if key["events"] and gap <= 1 + _SHORTEST_GAP * key["gap"]:
+        return haste, turns
+    if marker.learning and key["events"] > _FEWEST:
+        haste = -_excess(marker, _GAP, min(gap / key["gap"], _LARGEST_MARK))
+    if key["events"]:
+        key["gap"] += (gap - key["gap"]) / key["events"]
+    key["events"], key["latest"] = min(key["events"] + 1, _KEY_MEMORY), turns
+    return haste, turns + 1
+
+
+@step
+def surprise_of(marker: Marker, code: int, chance: float) -> float:
+    """The log-loss beyond that label's usual one, in deviations."""
+    loss = _excess(marker, _FIRST_LABEL + code, min(-math.log(chance), _LARGEST_LOSS))
+    _excess(marker, _VARIANCE, loss**2)
+    return min(max(loss / math.sqrt(marker.means[_VARIANCE, _MEAN] + 0.05), -_LARGEST_MARK), _LARGEST_MARK)

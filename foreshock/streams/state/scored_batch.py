@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from foreshock.basics.compiled import Flags, Floats, Ints, compiled
-from foreshock.basics.durations import NEVER
 from foreshock.models.contract import PointProcess, Scores, State
 from foreshock.models.log import Batch
 from foreshock.streams.state.history import History
@@ -45,10 +44,9 @@ class ScoredBatch:
         """Without context."""
         return _OwnEvents(self) if self.linked.any() else self
 
-    @cached_property
-    def judged(self) -> Flags:
-        """All but the events of a key's first instant."""
-        return np.not_equal(self.previous, NEVER)
+    def with_context(self, own: Ints) -> Ints:
+        """The places of some of the events of `own()`, and of all context events."""
+        return np.union1d(np.flatnonzero(~self.linked)[own], np.flatnonzero(self.linked)) if self.linked.any() else own
 
     @cached_property
     def known(self) -> Flags:

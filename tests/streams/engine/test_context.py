@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from foreshock.basics.durations import NEVER
 from foreshock.domain.coded import CONTEXT, OWN
 from foreshock.models.derived.evaluation import evaluate
 from foreshock.models.derived.likelihood import likelihood
@@ -54,11 +55,11 @@ def test_the_graph_and_because_name_the_linked_label():
 def test_a_stream_adds_up_the_same_integrals_as_the_finished_log(monkeypatch):
     seen, fitted = [], ring_model()
     processor = Processor(make_settings())
-    monkeypatch.setattr(processor.watch.detectors["burst"], "inspect", lambda sight: seen.append(sight.seen))
+    monkeypatch.setattr(processor.watch.detectors["burst"], "inspect", lambda sight: seen.append(sight.own))
     play(processor, Activation(fitted, quiet=True))
     events = with_context(to_table(UNSEEN), RING)
     play(processor, EventBatch(events, False), Watermark(int(events.times[-1]) + 1))
-    streamed = np.sort(np.concatenate([events.integral for events in seen]))
+    streamed = np.sort(np.concatenate([own.scores.integral[own.previous != NEVER] for own in seen]))
     assert streamed == pytest.approx(np.sort(likelihood(fitted.model, log_for(fitted)).integrals))
 
 

@@ -17,6 +17,7 @@ from foreshock.streams.alerting.evidence import NO_LABEL, Evidence, Scored
 from foreshock.streams.alerting.explanations import explain_events
 from foreshock.streams.alerting.incidents import Incident
 from foreshock.streams.alerting.label_counts import LabelCounts
+from foreshock.streams.alerting.readings import Reader
 from foreshock.streams.state.deadlines import Deadlines
 from foreshock.streams.state.key_states import KeyStates
 from foreshock.streams.state.time_scales import TimeScales
@@ -112,6 +113,16 @@ class Detector(Part, ABC, Generic[_Subjects, _Sight]):
         """Add causes to the alerts that this evidence fired."""
         if isinstance(sight, Scored) and isinstance(self.states, KeyStates) and not self.by_label:
             explain_events(alerts, sight.own, evidence.events, self.states)
+
+
+class EachEvent(Detector[KeyStates, _Sight]):
+    """It joins the one compiled pass over every scored event."""
+
+    @abstractmethod
+    def reader(self) -> Reader: ...
+
+    def inspect(self, sight: _Sight) -> Evidence | None:
+        return sight.read[self.name] if isinstance(sight, Scored) else None
 
 
 class Timed(Detector[KeyStates, _Sight]):

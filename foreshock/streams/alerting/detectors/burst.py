@@ -5,14 +5,15 @@ statistic is the negative binomial tail of its count, which allows for doubt abo
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from foreshock.basics.compiled import Floats, Ints, compiled, prefetch, step
+from foreshock.basics.compiled import prefetch_row, step
 from foreshock.basics.durations import NEVER, SECOND
-from foreshock.streams.alerting.detectors.base import Detector, against_usual
-from foreshock.streams.alerting.evidence import ENOUGH, LEAST, NO_LABEL, Evidence, Observations, Scored
+from foreshock.streams.alerting.detectors.base import EachEvent, against_usual
+from foreshock.streams.alerting.evidence import ENOUGH, LEAST, NO_LABEL, PASSING, Scored
+from foreshock.streams.alerting.readings import Observation, Reading
 from foreshock.streams.state.columns import Table, blank
 from foreshock.streams.state.key_states import KeyStates
 
@@ -30,19 +31,17 @@ _Ages = tuple[float, float]
 """In seconds: after which a trickle of events is a key's habit, and after which even a flood is."""
 
 
-class Burst(Detector[KeyStates, Scored]):
+class Burst(EachEvent[Scored]):
     name, abnormal, together = "burst", True, "had far more {labels} than usual"
 
     def __init__(self, states: KeyStates) -> None:
         super().__init__(states)
         states.columns.add("burst", blank(_ROW, times=NEVER, labels=NO_LABEL))
 
-    def inspect(self, sight: Scored) -> Evidence:
+    def reader(self) -> "_Windows":
         baseline = self.baseline
         longest = baseline.scales.memory / 10 / SECOND, baseline.scales.new_normal_after / SECOND
-        limits = longest, baseline.basis.resolution / SECOND, baseline.label_shape
-        statistics, observed, expected, labels, spans = _inspect(self.states.columns["burst"], sight.seen, *limits)
-        return Evidence.among(sight, statistics, observed=observed, expected=expected, labels=labels, spans=spans)
+        return _Windows(self.states.columns["burst"], longest, baseline.basis.resolution / SECOND, baseline.label_shape)
 
     def describe(self, label: str | None, observed: float, expected: float, span: int) -> str:
         return against_usual(label, observed, expected, span)
@@ -78,7 +77,7 @@ def _extend(row: Any, slot: int, expected: float, seconds: float, habit: float, 
         row["windows"][slot, _USUAL_EXPECTED] = row["windows"][slot, _USUAL_EXPECTED] * fading + expected
 
 
-@compiled
+@step
 def _tail(count: float, mean: float, shape: float) -> float:
     """-log P(N >= count) for a negative binomial; 0 where it is plainly small."""
     if count < _SURGE - 1 or count < 2 * mean:
@@ -90,51 +89,55 @@ def _tail(count: float, mean: float, shape: float) -> float:
     return max(math.log1p(-decay) - log_mass, 0.0)
 
 
-@compiled
-def _inspect(
-    table: Table, seen: Observations, longest: _Ages, resolution: float, prior: float
-) -> tuple[Floats, Floats, Floats, Ints, Ints]:
-    rows, labels, times, gaps, known, learnable, own, total, integral, shapes, rates, _ = seen
-    statistics, observed, expected = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(rows))
-    subjects, spans = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
-    for event in range(len(rows)):
-        prefetch(table, rows, event, table.itemsize)
-        row, label, time = table[rows[event]], labels[event], times[event]
-        shape, factor = shapes[event], shapes[event] / rates[event]
-        tied = event > 0 and rows[event - 1] == rows[event] and times[event - 1] == time
-        waited = 0.0 if tied else gaps[event] / SECOND
-        if known[event]:
-            _extend(row, _ALL, integral[event] * factor, waited, 1.0, longest, False)
+@step
+def _slot_of(row: Any, label: int, prior: float) -> int:
+    """A label that is new to the row finds its slot empty, and still under the former one's name."""
+    slot = 0
+    for other in range(_LABELS):
+        if row["labels"][other] == label:
+            return other
+        if row["times"][other] < row["times"][slot]:
+            slot = other
+    _empty(row, slot)
+    # Where few keys have any given label, to have it once shows a habit.
+    row["windows"][slot, _USUAL_COUNT], row["windows"][slot, _USUAL_EXPECTED] = max(1 - prior, 0), 0
+    return slot
+
+
+class _Windows(NamedTuple):
+    table: Table
+    longest: _Ages
+    resolution: float
+    prior: float
+
+    @step
+    def read(self, seen: Observation) -> Reading:
+        table, longest, resolution, prior = self
+        prefetch_row(table, seen.ahead, table.itemsize)
+        row, label, time, factor = table[seen.row], seen.label, seen.time, seen.shape / seen.rate
+        waited = 0.0 if seen.tied else seen.gap / SECOND
+        if seen.known:
+            _extend(row, _ALL, seen.integral * factor, waited, 1.0, longest, False)
         elif row["windows"][_ALL, _COUNT]:
             # The model's total leaves out new labels, so they add only their wait.
-            row["windows"][_ALL, _EXPECTED] += integral[event] * factor
+            row["windows"][_ALL, _EXPECTED] += seen.integral * factor
             row["windows"][_ALL, _SECONDS] += waited
 
-        slot = 0
-        for other in range(_LABELS):
-            if row["labels"][other] == label:
-                slot = other
-                break
-            if row["times"][other] < row["times"][slot]:
-                slot = other
-        if row["labels"][slot] != label:
-            _empty(row, slot)
-            # Where few keys have any given label, to have it once shows a habit.
-            row["windows"][slot, _USUAL_COUNT], row["windows"][slot, _USUAL_EXPECTED] = max(1 - prior, 0), 0
+        slot = _slot_of(row, label, prior)
         usual = prior + row["windows"][slot, _USUAL_COUNT]
         habit = max(usual / (prior + row["windows"][slot, _USUAL_EXPECTED]), 1.0)
         if row["labels"][slot] == label:
             # A label's own integral is not on offer, so its present rate stands for the whole wait.
             seconds = (time - row["times"][slot]) / SECOND
-            awaited = min(own[event] * factor * seconds, _SURGE / habit)
-            _extend(row, slot, awaited, seconds, habit, longest, learnable[event])
+            awaited = min(seen.own * factor * seconds, _SURGE / habit)
+            _extend(row, slot, awaited, seconds, habit, longest, seen.learnable)
         row["labels"][slot], row["times"][slot] = label, time
 
         # A coarse clock hides up to one step of waiting, so a zero gap is no evidence by itself.
-        label_mean = (row["windows"][slot, _EXPECTED] + own[event] * factor * resolution) * habit
-        all_mean = row["windows"][_ALL, _EXPECTED] + total[event] * factor * resolution
-        of_label = _tail(np.float64(row["windows"][slot, _COUNT]), label_mean, min(shape, usual))
-        of_all = _tail(np.float64(row["windows"][_ALL, _COUNT]), all_mean, shape) * (row["falls"][_ALL] == 0)
+        label_mean = (row["windows"][slot, _EXPECTED] + seen.own * factor * resolution) * habit
+        all_mean = row["windows"][_ALL, _EXPECTED] + seen.total * factor * resolution
+        of_label = _tail(np.float64(row["windows"][slot, _COUNT]), label_mean, min(seen.shape, usual))
+        of_all = _tail(np.float64(row["windows"][_ALL, _COUNT]), all_mean, seen.shape) if not row["falls"][_ALL] else 0
         row["scores"][slot], lasted = of_label, np.float64(row["windows"][slot, _SECONDS])
         of_label *= row["falls"][slot] == 0
         for other in range(_LABELS if of_label > LEAST else 0):
@@ -142,11 +145,7 @@ def _inspect(
             ago, its = (time - row["times"][other]) / SECOND, row["windows"][other, _SECONDS]
             if 0 < ago <= min(its, row["windows"][slot, _SECONDS]) and row["scores"][other] > 1.5 * LEAST:
                 of_label, lasted = of_label + row["scores"][other] - 1.5 * LEAST, max(lasted, ago + its)
-        statistics[event] = max(of_label, of_all)
-        if statistics[event] >= LEAST:
-            by_label = of_label >= of_all or 3 * row["windows"][slot, _COUNT] > 2 * row["windows"][_ALL, _COUNT]
-            chosen = slot if by_label else _ALL
-            observed[event] = row["windows"][chosen, _COUNT] + 1
-            expected[event], subjects[event] = (label_mean, label) if by_label else (all_mean, NO_LABEL)
-            spans[event] = int(max(np.float64(row["windows"][chosen, _SECONDS]), lasted * by_label) * SECOND)
-    return statistics, observed, expected, subjects, spans
+        by_label = of_label >= of_all or 3 * row["windows"][slot, _COUNT] > 2 * row["windows"][_ALL, _COUNT]
+        chosen, mean, subject = (slot, label_mean, label) if by_label else (_ALL, all_mean, NO_LABEL)
+        span = int(max(np.float64(row["windows"][chosen, _SECONDS]), lasted * by_label) * SECOND)
+        return Reading(max(of_label, of_all), row["windows"][chosen, _COUNT] + 1.0, mean, subject, span, PASSING)

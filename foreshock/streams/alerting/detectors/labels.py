@@ -1,14 +1,18 @@
 """Events that tell by their label alone: one that is new, one that few keys have, and an error that is seldom seen."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
-from foreshock.basics.compiled import Flags, Floats, Ints, compiled
+from foreshock.basics.compiled import Flags, Floats, Hashes, Ints, compiled, step
 from foreshock.basics.declared import Saved
 from foreshock.basics.durations import NEVER
 from foreshock.basics.text import one_in
 from foreshock.domain.levels import ERROR
-from foreshock.streams.alerting.detectors.base import Detector
-from foreshock.streams.alerting.evidence import ENOUGH, Arrived, Evidence, Scored
+from foreshock.streams.alerting.detectors.base import Detector, EachEvent
+from foreshock.streams.alerting.evidence import ENOUGH, PASSING, Arrived, Evidence, Scored
+from foreshock.streams.alerting.readings import Observation, Reading
 from foreshock.streams.state.key_states import KeyStates
 
 
@@ -27,7 +31,7 @@ class NewLabel(Detector[KeyStates, Arrived]):
         return f"had {label}, a label never seen before"
 
 
-class Rare(Detector[KeyStates, Scored]):
+class Rare(EachEvent[Scored]):
     """A key's first event of a label that few keys ever have."""
 
     name, together = "rare", "had {labels}, which few keys have"
@@ -37,20 +41,28 @@ class Rare(Detector[KeyStates, Scored]):
         # A bit for each label number, modulo 64.
         states.columns.add("rare_labels", np.array(0, np.uint64))
 
-    def inspect(self, sight: Scored) -> Evidence | None:
-        seen, codes = sight.seen, sight.own.batch.labels[sight.places]
-        if not ((counts := self.baseline.counts) and len(events := np.flatnonzero(counts.keys[codes]))):
-            return None
-        had, rows, places = self.states.columns["rare_labels"], seen.rows[events], seen.labels[events] % 64
-        bits, firsts = np.uint64(1) << places.astype(np.uint64), np.unique(rows * 64 + places, return_index=True)[1]
-        new = np.sort(events[firsts[had[rows[firsts]] & bits[firsts] == 0]])
-        np.bitwise_or.at(had, rows, bits)
-        keys = counts.keys[codes[new]]
-        about = {"labels": seen.labels[new], "expected": keys / counts.totals[0], "events": sight.places[new]}
-        return Evidence.of(seen.rows[new], seen.times[new], counts.statistics(keys), **about)
+    def reader(self) -> "_Firsts":
+        had, counts = self.states.columns["rare_labels"], self.baseline.counts
+        return _Firsts(had, counts.keys, *counts.totals.tolist()) if counts else _Firsts(had, np.zeros(0, int), 0, 0)
 
     def describe(self, label: str | None, observed: float, expected: float, span: int) -> str:
         return f"had {label}, which only 1 key in {one_in(expected)} has"
+
+
+class _Firsts(NamedTuple):
+    had: Hashes
+    keys: Ints
+    """That had each label, as in `LabelCounts`."""
+    all_keys: int
+    all_events: int
+
+    @step
+    def read(self, seen: Observation) -> Reading:
+        keys, bit = self.keys[seen.code] if len(self.keys) else 0, np.uint64(1) << np.uint64(seen.label % 64)
+        if not keys or self.had[seen.row] & bit:
+            return Reading(0.0, 0.0, 0.0, seen.label, 0, PASSING)
+        self.had[seen.row] |= bit
+        return Reading(math.log(self.all_events / (keys + 0.5)), 1.0, keys / self.all_keys, seen.label, 0, PASSING)
 
 
 class Errors(Detector[KeyStates, Arrived]):

@@ -4,14 +4,15 @@ It needs no model. The statistic is how many deviations the label's gap is longe
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from foreshock.basics.compiled import Floats, Ints, compiled, prefetch, step
+from foreshock.basics.compiled import prefetch_row, step
 from foreshock.basics.durations import FOREVER, SECOND, describe_duration
-from foreshock.streams.alerting.detectors.base import Detector
-from foreshock.streams.alerting.evidence import LASTING, LEAST, NO_LABEL, OVER, RUNG, Evidence, Observations, Scored
+from foreshock.streams.alerting.detectors.base import EachEvent
+from foreshock.streams.alerting.evidence import LASTING, LEAST, NO_LABEL, OVER, RUNG, Scored
+from foreshock.streams.alerting.readings import Observation, Reading
 from foreshock.streams.state.columns import Table, blank
 from foreshock.streams.state.key_states import KeyStates
 
@@ -26,18 +27,16 @@ _TIMES = [("times", "i8", _LABELS), ("dues", "i8", _LABELS)]
 _ROW = np.dtype([*_TIMES, ("labels", "i4", _LABELS), *_GAPS, ("states", "i1", _LABELS)], align=True)
 
 
-class Missing(Detector[KeyStates, Scored]):
+class Missing(EachEvent[Scored]):
     name, kind, by_label, fewer, together = "missing", "drop", True, True, "had far fewer {labels} than usual"
 
     def __init__(self, states: KeyStates) -> None:
         super().__init__(states)
         states.columns.add("missing", blank(_ROW, dues=FOREVER, labels=NO_LABEL))
 
-    def inspect(self, sight: Scored) -> Evidence:
+    def reader(self) -> "_Gaps":
         limits = self.baseline.scales.memory / SECOND, self.baseline.basis.resolution / SECOND
-        statistics, expected, labels, spans, phases = _follow(self.states.columns["missing"], sight.seen, *limits)
-        about = {"observed": 0, "expected": expected, "labels": labels, "spans": spans, "phases": phases}
-        return Evidence.among(sight, statistics, **about)
+        return _Gaps(self.states.columns["missing"], *limits)
 
     def describe(self, label: str | None, observed: float, expected: float, span: int) -> str:
         usual = f"usually every {describe_duration(span / expected)}"
@@ -92,39 +91,40 @@ def _restart(row: Any, slot: int, time: int, memory: float, tick: float) -> None
         row["dues"][slot] = time + int(min(wait * SECOND, (FOREVER - time) / 2))
 
 
-@compiled
-def _follow(table: Table, seen: Observations, memory: float, tick: float) -> tuple[Floats, Floats, Ints, Ints, Ints]:
-    rows, labels, times, gaps = seen[:4]
-    statistics, expected, phases = np.zeros(len(rows)), np.zeros(len(rows)), np.full(len(rows), LASTING)
-    subjects, spans = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.int64)
-    for event in range(len(rows)):
-        prefetch(table, rows, event, table.itemsize)
-        row, time = table[rows[event]], times[event]
-        own = _slot_of(row, labels[event], time)
+class _Gaps(NamedTuple):
+    table: Table
+    memory: float
+    tick: float
+
+    @step
+    def read(self, seen: Observation) -> Reading:
+        table, memory, tick = self
+        prefetch_row(table, seen.ahead, table.itemsize)
+        row, time, ended = table[seen.row], seen.time, NO_LABEL
+        own = _slot_of(row, seen.label, time)
         if own >= 0 and time > row["times"][own]:
             gap = (time - row["times"][own]) / SECOND
             if row["states"][own] == _REPORTED:
-                phases[event], subjects[event] = OVER, labels[event]
                 # One outage must not make the next seem usual.
-                gap = min(gap, RUNG * row["longest"][own])
-            if time <= row["dues"][own] or gaps[event] < time - row["times"][own]:
+                ended, gap = seen.label, min(gap, RUNG * row["longest"][own])
+            if time <= row["dues"][own] or seen.gap < time - row["times"][own]:
                 _learn_gap(row, own, gap)
             _restart(row, own, time, memory, tick)
         for slot in range(_LABELS):
-            if time <= row["dues"][slot] or statistics[event] or phases[event] == OVER:
+            if time <= row["dues"][slot] or ended != NO_LABEL:
                 continue
-            age, mean, state = (time - row["times"][slot]) / SECOND, row["mean"][slot], row["states"][slot]
+            span, mean, state = time - row["times"][slot], row["mean"][slot], row["states"][slot]
+            age, label = span / SECOND, int(np.int64(row["labels"][slot]))
             if state == _REPORTED and age > max(memory, _LABELS * row["longest"][slot]):
-                phases[event], subjects[event] = OVER, row["labels"][slot]
+                ended = label
                 _forget(row, slot)
-            elif state != _REPORTED and gaps[event] / SECOND > LEAST * mean:
+            elif state != _REPORTED and seen.gap / SECOND > LEAST * mean:
                 # The whole key was away.
                 _restart(row, slot, time, memory, tick)
             elif state == _ON_TIME:
                 row["states"][slot] = _OVERDUE
-            elif time - gaps[event] > row["dues"][slot]:
-                statistics[event], row["states"][slot] = (age - mean) / _spread(row, slot), _REPORTED
-                expected[event], spans[event] = age / mean, time - row["times"][slot]
-                subjects[event] = row["labels"][slot]
+            elif time - seen.gap > row["dues"][slot]:
+                row["states"][slot] = _REPORTED
                 row["dues"][slot] = time + int(min((RUNG - 1) * (age - mean) * SECOND, (FOREVER - time) / 2))
-    return statistics, expected, subjects, spans, phases
+                return Reading((age - mean) / _spread(row, slot), 0.0, age / mean, label, span, LASTING)
+        return Reading(0.0, 0.0, 0.0, ended, 0, LASTING if ended == NO_LABEL else OVER)

@@ -1,17 +1,30 @@
 """Keys that are quiet for too long. No event announces that, so each key has a deadline in event time."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.basics.compiled import Floats, Ints
+from foreshock.basics.compiled import Flags, Floats, Ints, step
 from foreshock.basics.durations import FOREVER, NEVER, describe_duration
 from foreshock.basics.text import amount
 from foreshock.models.contract import PointProcess, State, after
-from foreshock.streams.alerting.detectors.base import Timed
-from foreshock.streams.alerting.evidence import ENOUGH, LASTING, LEAST, OVER, RUNG, Arrived, Clock, Evidence, Scored
+from foreshock.streams.alerting.detectors.base import EachEvent, Timed
+from foreshock.streams.alerting.evidence import (
+    ENOUGH,
+    LASTING,
+    LEAST,
+    NO_LABEL,
+    OVER,
+    RUNG,
+    Arrived,
+    Clock,
+    Evidence,
+    Scored,
+)
 from foreshock.streams.alerting.explanations import add_causes
 from foreshock.streams.alerting.incidents import Incident
+from foreshock.streams.alerting.readings import Observation, Reading
 from foreshock.streams.state.columns import in_groups
 from foreshock.streams.state.key_states import KeyStates
 
@@ -34,7 +47,7 @@ class _Waits(NamedTuple):
         return _Waits._make(column[chosen] for column in self)
 
 
-class Silence(Timed[_Sight]):
+class Silence(Timed[_Sight], EachEvent[_Sight]):
     """The statistic is from the chance of no event for so long, so a key that normally just stops gives none."""
 
     name, watches, abnormal = "silence", (Scored, Clock, Arrived), True
@@ -43,6 +56,10 @@ class Silence(Timed[_Sight]):
     def __init__(self, states: KeyStates) -> None:
         super().__init__(states, "deadline", "silent")
         states.columns.add("lag", np.array(0))
+
+    def reader(self) -> "_Ends":
+        columns = self.states.columns
+        return _Ends(columns["deadline"], columns["silent"], columns["lag"], self.baseline.basis.resolution)
 
     def inspect(self, sight: _Sight) -> Evidence | None:
         if not self.baseline.open_ended:
@@ -73,35 +90,27 @@ class Silence(Timed[_Sight]):
             self._deadlines.set(some, np.where(due < not_before, FOREVER, due))
 
     def _between_events(self, sight: Scored) -> Evidence:
-        whole, own, seen, silent = sight.whole, sight.own, sight.seen, self.states.columns["silent"]
-        lags, usual = self.states.columns["lag"], sight.usual_until
+        whole, own, ends, columns = sight.whole, sight.own, sight.read[self.name], self.states.columns
+        silent, lags, found = columns["silent"], columns["lag"], []
+        events = whole.with_context(ends.events)
+        rows, times, earlier = whole.rows[events], whole.times[events], whole.predecessors[events]
         # A key's first event here has its deadline stored. For later instants the integral shows which to work out.
-        firsts, untied = whole.predecessors < 0, whole.times > whole.times[whole.predecessors]
-        long = untied & (whole.scores.integral * self.states.factors.lagged_mean(whole.rows) >= self.floor)
-        events, found = np.flatnonzero(np.where(firsts, self._deadlines.of(whole.rows) < whole.times, long)), []
-        if len(events):
-            rows, before = whole.rows[events], whole.states_before(events)
-            late = lags[rows] * firsts[events]
-            until = np.full(len(events), FOREVER) if usual is None else usual[events]
-            waits = _Waits(rows, before, whole.previous[events], whole.carried[events], late, until)
-            due = np.where(firsts[events], self._deadlines.of(rows), self._next(whole.model, waits, waits.carried))
-            found = self._climb(whole.model, waits, due, whole.times[events])[0]
-        # A deadline lies one step of the clock later than the integral puts it.
-        waited = seen.integral * np.maximum(1 - self.baseline.basis.resolution / seen.gaps, 0)
-        waited[(lags[seen.rows] > 0) & (own.predecessors[sight.places] < 0)] = 0
-        if usual is not None:
-            waited[seen.times <= _or_never(usual[~whole.linked][sight.places])] = 0
-        some = np.flatnonzero((waited * seen.shape >= LEAST * seen.rate) | silent[seen.rows])
-        rows, expected = seen.rows[some], (waited * seen.shape / seen.rate)[some]
-        statistics = self._statistics(rows, waited[some]) * (waited[some] >= self._least(rows))
-        about = {"expected": expected, "spans": seen.gaps[some], "phases": OVER, "events": sight.places[some]}
-        found.append(Evidence.of(rows, seen.times[some], statistics, **about))
+        long = whole.scores.integral[events] * self.states.factors.lagged_mean(rows) >= self.floor
+        chosen = np.where(earlier < 0, self._deadlines.of(rows) < times, long & (times > whole.times[earlier]))
+        if chosen.any():
+            events, rows, firsts = events[chosen], rows[chosen], earlier[chosen] < 0
+            until = np.full(len(events), FOREVER) if sight.usual_until is None else sight.usual_until[events]
+            since = whole.previous[events], whole.carried[events], lags[rows] * firsts
+            waits = _Waits(rows, whole.states_before(events), *since, until)
+            due = np.where(firsts, self._deadlines.of(rows), self._next(whole.model, waits, waits.carried))
+            found = self._climb(whole.model, waits, due, times[chosen])[0]
         silent[own.rows], lags[own.rows] = False, 0
         # Context may have come after a deadline, and leaves the key silent.
-        for each in found[:-1]:
+        for each in found:
             silent[each.rows[self.states.keys.latest[each.rows] < each.times]] = True
         self.schedule(whole.model, whole.touched, -FOREVER)
-        return Evidence.joining(found, whole.model.width)
+        ends = ends._replace(statistics=ends.statistics * (ends.expected >= self._fewest(ends.rows)))
+        return Evidence.joining([*found, ends], whole.model.width)
 
     def _until(self, clock: Clock) -> Evidence | None:
         rows, due = self._deadlines.take_due(clock.time)
@@ -145,9 +154,9 @@ class Silence(Timed[_Sight]):
         shape, rate = self.states.factors.lagged(rows)
         return shape * np.log1p(integrals / rate)
 
-    def _least(self, rows: Ints) -> Floats:
+    def _fewest(self, rows: Ints) -> Ints:
         """A busy key that misses fewer events may only have slowed down, which its `drop` is there to say."""
-        return self.states.among(self.baseline.busy, rows) * ENOUGH / self.states.factors.lagged_mean(rows)
+        return self.states.among(self.baseline.busy, rows) * ENOUGH
 
     def _next(self, model: PointProcess, waits: _Waits, integrals: Floats) -> Ints:
         """When waits that have got so far reach their next rung."""
@@ -155,17 +164,36 @@ class Silence(Timed[_Sight]):
         so_far = np.maximum(shape * np.log1p(integrals / rate) / self.floor, 1 / RUNG)
         rungs = np.floor(np.log(so_far) / np.log(RUNG) + 1.001)
         levels = rate * np.expm1(np.minimum(1.0001 * self.floor * RUNG**rungs / shape, 200))
-        levels, latest, zone = np.maximum(levels, self._least(waits.rows)), waits.state[:, 0], self.baseline.zone
+        levels = np.maximum(levels, self._fewest(waits.rows) / (shape / rate))
+        latest, zone = waits.state[:, 0], self.baseline.zone
         reached = after(latest, model.waits(waits.state, (levels - waits.carried).clip(1e-12)[:, None])[:, 0])
         if len(zone.offsets) > 1:
             # When the clocks go back, a job that runs by them is due that much later.
             repeated = (reached - latest) - (zone.local(reached) - zone.local(latest))
             reached += np.where((repeated > 0) & (reached - latest > 2 * repeated), repeated, 0)
         # A coarse clock can lengthen a gap by one step.
-        reached = (reached + model.basis.resolution + waits.lags).clip(_or_never(waits.usual_until), FOREVER)
+        usual_until = np.where(waits.usual_until < FOREVER, waits.usual_until, NEVER)
+        reached = (reached + model.basis.resolution + waits.lags).clip(usual_until, FOREVER)
         # By then it has paged if it ever will.
         return np.where(so_far < ENOUGH, reached, FOREVER)
 
 
-def _or_never(times: Ints) -> Ints:
-    return np.where(times < FOREVER, times, NEVER)
+class _Ends(NamedTuple):
+    """Reads the end of each wait that was long, or may have passed a deadline."""
+
+    deadlines: Ints
+    silent: Flags
+    lags: Ints
+    resolution: int
+
+    @step
+    def read(self, seen: Observation) -> Reading:
+        overdue = seen.first and (self.silent[seen.row] or self.deadlines[seen.row] < seen.time)
+        if not overdue and seen.integral * seen.shape < LEAST * seen.rate:
+            return Reading(0.0, 0.0, 0.0, NO_LABEL, 0, LASTING)
+        # A deadline lies one step of the clock later than the integral puts it.
+        waited = seen.integral * max(1 - self.resolution / seen.gap, 0)
+        if (seen.first and self.lags[seen.row] > 0) or seen.time <= seen.usual_until < FOREVER:
+            waited = 0.0
+        statistic = seen.shape * math.log1p(waited / seen.rate)
+        return Reading(statistic, 1.0, waited * seen.shape / seen.rate, NO_LABEL, seen.gap, OVER)

@@ -1,46 +1,72 @@
 """The usual number of events, but the wrong ones. Only the model can see that."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.basics.compiled import Floats, Ints, compiled
+from foreshock.basics.compiled import Ints, prefetch_row, step
 from foreshock.basics.durations import NEVER
 from foreshock.basics.text import one_in
-from foreshock.streams.alerting.detectors.base import Detector
-from foreshock.streams.alerting.evidence import LEAST, RUNG, Evidence, Scored
+from foreshock.streams.alerting.detectors.base import EachEvent
+from foreshock.streams.alerting.evidence import LEAST, NO_LABEL, PASSING, RUNG, Scored
+from foreshock.streams.alerting.readings import Observation, Reading
 from foreshock.streams.state.columns import Table, blank
 from foreshock.streams.state.history import RECENT
 from foreshock.streams.state.key_states import KeyStates
 
 _ROW = np.dtype([("since", "i8"), ("sum", "f4"), ("events", "f4")])
+_NO_STEPS = np.zeros(0, np.int64)
+_LIKELY = math.exp(-LEAST) * 1.001
+"""A label with a larger share is no evidence, so it needs no logarithm."""
 
 
-class Unexpected(Detector[KeyStates, Scored]):
+class Unexpected(EachEvent[Scored]):
     """An event whose label the model all but ruled out at that moment."""
 
     name, abnormal, together = "unexpected", True, "had {labels} out of place"
 
-    def inspect(self, sight: Scored) -> Evidence:
-        seen, shares = sight.seen, sight.seen.own / sight.seen.total
-        # A label that the model lacks is announced once as `new_label`, not on every key.
-        statistics = np.where(seen.known, -np.log(shares), 0)
-        if (counts := self.baseline.counts) and len(rather := np.flatnonzero(statistics >= LEAST)):
-            # A usual step has only come at an odd time. And in sessions, whose last step says where they stand, no
-            # step is rarer than counting has found it.
-            events = sight.places[rather]
-            earlier, codes = sight.own.earlier_codes(self.states)[events], sight.own.batch.labels[events]
-            taken, seen_before = counts.times_taken(earlier, codes), self.baseline.times_seen(earlier)
-            counted = np.log1p(seen_before / (taken + 0.5))
-            counted[(counted > RUNG * LEAST) & ~counts.went_on.any()] = np.inf
-            statistics[rather] = np.minimum(statistics[rather], counted)
-        return Evidence.among(sight, statistics, expected=shares, labels=seen.labels)
+    def reader(self) -> "_Steps":
+        seen = np.append(self.baseline.basis.counts, 0)
+        if counts := self.baseline.counts:
+            return _Steps(counts.steps, counts.taken, seen, math.inf if counts.went_on.any() else RUNG * LEAST)
+        return _Steps(_NO_STEPS, _NO_STEPS, seen, -math.inf)
 
     def describe(self, label: str | None, observed: float, expected: float, span: int) -> str:
         return f"had {label}, a 1 in {one_in(expected)} chance at that moment"
 
 
-class Misfit(Detector[KeyStates, Scored]):
+class _Steps(NamedTuple):
+    steps: Ints
+    taken: Ints
+    """These two are as in `LabelCounts`."""
+    seen: Ints
+    usual: float
+    """A step that is no rarer than this by counting has only come at an odd time. In sessions, whose last step says
+    where they stand, that goes for all."""
+
+    @step
+    def read(self, seen: Observation) -> Reading:
+        share, statistic = seen.own / seen.total, 0.0
+        # A label that the model lacks is announced once as `new_label`, not on every key.
+        if seen.known and share < _LIKELY:
+            taken = _times_taken(self.steps, self.taken, seen.earlier * len(self.seen) + seen.code)
+            statistic, counted = -math.log(share), math.log1p(self.seen[seen.earlier] / (taken + 0.5))
+            statistic = min(statistic, counted) if counted <= self.usual else statistic
+        return Reading(statistic, 1.0, share, seen.label, 0, PASSING)
+
+
+@step
+def _times_taken(steps: Ints, taken: Ints, sought: int) -> int:
+    """A bisection without branches, which the processor could not foresee."""
+    low, size = 0, len(steps)
+    while size > 1:
+        low += (size >> 1) * (steps[low + (size >> 1)] <= sought)
+        size -= size >> 1
+    return int(taken[low]) if size and steps[low] == sought else 0
+
+
+class Misfit(EachEvent[Scored]):
     """A run of a key's events that are each more surprising than usual, though none is enough by itself (a CUSUM)."""
 
     name, abnormal, together = "misfit", True, "had their usual events in an unusual order"
@@ -49,24 +75,23 @@ class Misfit(Detector[KeyStates, Scored]):
         super().__init__(states)
         states.columns.add("misfit", blank(_ROW, since=NEVER))
 
-    def inspect(self, sight: Scored) -> Evidence:
-        seen = sight.seen
-        statistics, observed, spans = _sum(self.states.columns["misfit"], seen.rows, seen.times, seen.surprises)
-        return Evidence.among(sight, statistics, observed=observed, expected=observed, spans=spans)
+    def reader(self) -> "_Runs":
+        return _Runs(self.states.columns["misfit"])
 
     def describe(self, label: str | None, observed: float, expected: float, span: int) -> str:
         return f"had {observed:,.0f} events in a row in an unusual order"
 
 
-@compiled
-def _sum(table: Table, rows: Ints, times: Ints, surprises: Floats) -> tuple[Floats, Floats, Ints]:
-    statistics, observed, spans = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(rows), np.int64)
-    for event in range(len(rows)):
-        row, gain = table[rows[event]], min(surprises[event] - 0.5, 1.0)
+class _Runs(NamedTuple):
+    table: Table
+
+    @step
+    def read(self, seen: Observation) -> Reading:
+        prefetch_row(self.table, seen.ahead, 1)
+        row, gain = self.table[seen.row], min(seen.surprise - 0.5, 1.0)
         if row["sum"] <= 0:
-            row["sum"], row["events"], row["since"] = 0, 0, times[event]
+            row["sum"], row["events"], row["since"] = 0, 0, seen.time
         # The leak lets it fall back soon after a long run.
         row["sum"], row["events"] = row["sum"] * math.exp(-0.5 / RECENT) + gain, row["events"] + 1
-        if gain > 0:
-            statistics[event], observed[event], spans[event] = row["sum"], row["events"], times[event] - row["since"]
-    return statistics, observed, spans
+        events, span = np.float64(row["events"]), seen.time - row["since"]
+        return Reading(np.float64(row["sum"]) * (gain > 0), events, events, NO_LABEL, span, PASSING)

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from foreshock.basics.compiled import Flags, Floats, Ints, kernel, step
+from foreshock.basics.compiled import Flags, Floats, Ints, at, kernel, step
 from foreshock.basics.durations import HOUR, SECOND
 from foreshock.models.clocks.calendar import WEEK, Zone, time_of_week
 from foreshock.models.clocks.weekly import HOURS
@@ -51,14 +51,29 @@ def baseline_over(baselines: BaselineRates, row: int, start: int, end: int) -> f
     return expected
 
 
+@step
+def _within_week(baselines: BaselineRates, row: int, opening: int, length: int) -> float:
+    """From a time of the week, while the clocks do not change."""
+    hourly, cumulative, (weeks, closing) = baselines.hourly, baselines.cumulative, divmod(opening + length, WEEK)
+    first, last = at(opening // HOUR), at(closing // HOUR)
+    whole = weeks * cumulative[row, HOURS] + (cumulative[row, last] - cumulative[row, first])
+    return float(whole + (hourly[row, last] * (closing % HOUR) - hourly[row, first] * (opening % HOUR)) / SECOND)
+
+
 @kernel
 def _cycle_over(baselines: BaselineRates, row: int, start: int, end: int) -> float:
-    total, hourly, cumulative = 0.0, baselines.hourly, baselines.cumulative
+    total = 0.0
     while start < end:
         opening, change = time_of_week(baselines.changes, baselines.offsets, start)
-        weeks, closing = divmod(opening + (min(change, end) - start), WEEK)
-        first, last = opening // HOUR, closing // HOUR
-        total += weeks * cumulative[row, HOURS] + (cumulative[row, last] - cumulative[row, first])
-        total += (hourly[row, last] * (closing % HOUR) - hourly[row, first] * (opening % HOUR)) / SECOND
-        start = change
+        total, start = total + _within_week(baselines, row, opening, min(change, end) - start), change
     return max(total, 0.0)
+
+
+@step
+def add_cycles(baselines: BaselineRates, rows: Ints, start: int, end: int, weight: float, sums: Floats) -> None:
+    """Add `baseline_over` of each of these cyclic rows to its sum. The clock is read once for all."""
+    while start < end:
+        opening, change = time_of_week(baselines.changes, baselines.offsets, start)
+        for row in rows:
+            sums[row] += weight * max(_within_week(baselines, row, opening, min(change, end) - start), 0.0)
+        start = change

@@ -4,12 +4,11 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import gammainc
 
 from foreshock.basics.compiled import Floats, Ints, kernel, step
 from foreshock.basics.durations import FOREVER, SECOND
-from foreshock.models.hawkes.baselines import BaselineRates, baseline_at, baseline_over
-from foreshock.models.hawkes.design import set_wait
+from foreshock.models.hawkes.baselines import BaselineRates, add_cycles, baseline_at, baseline_over
+from foreshock.models.hawkes.design import StageShares, set_wait
 from foreshock.models.hawkes.scoring import Process, StateView, Traces, moved
 
 _GRID_RATIO = 1.6
@@ -30,7 +29,15 @@ class Grid(NamedTuple):
     def over(cls, scales: Floats, depth: int) -> Self:
         steps = math.ceil(math.log(FOREVER / SECOND / scales[0] * 8, _GRID_RATIO))
         waits = np.r_[0, scales[0] / 8 * _GRID_RATIO ** np.arange(max(steps, 0) + 1)]
-        return cls(waits, gammainc(np.arange(1, depth + 1), (waits[:, None] / scales)[:, :, None]))
+        grid = cls(waits, np.zeros((len(waits), len(scales), depth)))
+        _fill(grid, StageShares.of(scales, depth))
+        return grid
+
+
+@kernel
+def _fill(grid: Grid, shares: StageShares) -> None:
+    for node in range(len(grid.waits)):
+        set_wait(StageShares(shares.scales, shares.drift, grid.passed[node]), grid.waits[node])
 
 
 @step
@@ -115,8 +122,7 @@ def chances(process: Process, grid: Grid, view: StateView, factors: Floats, cycl
             left = math.exp(-factors[row] * now)
             worth = (surviving - left) / (now - before)
             seconds += worth * (time - previous) / SECOND
-            for label in cyclic:
-                result[row, label] += worth * baseline_over(baselines, label, previous, time)
+            add_cycles(baselines, cyclic, previous, time, worth, result[row])
             for scale in range(reach.shape[0]):
                 for d in range(reach.shape[1]):
                     reach[scale, d] += worth * (grid.passed[node, scale, d] - grid.passed[node - 1, scale, d])

@@ -52,8 +52,11 @@ def stabilise(fits: list[Regression], shares: Floats) -> list[Regression]:
     least firmly, and lets the others make up for them.
     """
     fits, events = list(fits), np.array([len(fit.best.rates) for fit in fits]) / shares
+    if _growth(_branching(fits), np.zeros(len(fits), np.int64))[0].max() <= MOST_GROWTH:
+        return fits
     for attempt in range(_STABILITY_ROUNDS):
-        loop, radii, outgoing, incoming = _growth(_branching(fits))
+        loop = _loops(matrix := _branching(fits))
+        radii, outgoing, incoming = _growth(matrix, loop)
         if radii.max() <= MOST_GROWTH:
             return fits
         stake = np.bincount(loop, events * outgoing * incoming) / np.bincount(loop, (outgoing * incoming) ** 2)
@@ -64,10 +67,15 @@ def stabilise(fits: list[Regression], shares: Floats) -> list[Regression]:
     raise ForeshockError("the Hawkes fit is explosive, and could not be made stable")
 
 
-def _growth(matrix: Floats) -> tuple[Ints, Floats, Floats, Floats]:
-    """Each label's feedback loop; a tight upper bound on each loop's spectral radius; its leading eigenvectors."""
+def _loops(matrix: Floats) -> Ints:
+    """Each label's feedback loop. Most fits are stable as a whole, and are spared the slow import that this needs."""
+    loop = scipy.sparse.csgraph.connected_components(scipy.sparse.csr_array(matrix), connection="strong")[1]
+    return loop.astype(np.int64)
+
+
+def _growth(matrix: Floats, loop: Ints) -> tuple[Floats, Floats, Floats]:
+    """A tight upper bound on each loop's spectral radius, and its leading eigenvectors."""
     effects, causes = np.nonzero(matrix)
-    loops, loop = scipy.sparse.csgraph.connected_components(scipy.sparse.csr_array(matrix), connection="strong")
     looped = loop[effects] == loop[causes]
     effects, causes = effects[looped], causes[looped]
     weights = matrix[effects, causes]
@@ -77,9 +85,9 @@ def _growth(matrix: Floats) -> tuple[Ints, Floats, Floats, Floats]:
         left += np.bincount(causes, weights * left[effects], len(matrix))
         right += np.bincount(effects, weights * right[causes], len(matrix))
         left, right = (vector / np.bincount(loop, vector)[loop] + 1e-50 for vector in (left, right))
-    radii = np.zeros(loops)
+    radii = np.zeros(loop.max() + 1)
     np.maximum.at(radii, loop, np.bincount(effects, weights * right[causes], len(matrix)) / right)
-    return loop.astype(np.int64), radii, left, right
+    return radii, left, right
 
 
 def _refit(fit: Regression, costs: Floats, curvature: Floats | None = None) -> Regression:

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 from threadpoolctl import threadpool_limits
 
 from foreshock.basics.compiled import Flags, Floats
+from foreshock.models.hawkes.quadratic import minimise
 
 _TOLERANCE = 0.05
 """Nats. The search ends with a step that promised less, which leaves about the square of that."""
@@ -27,8 +27,6 @@ class Mixture(NamedTuple):
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """For many calls of `maximise`. On a busy machine, BLAS's threads spin for longer than its small products take."""
-    import scipy.optimize  # noqa: F401  # Serving does without it, and only a BLAS that is loaded is limited.
-
     with threadpool_limits(1, "blas"):
         yield
 
@@ -79,9 +77,8 @@ def maximise(values: Floats, costs: Floats, start: Floats, allowed: Flags, curva
 
 def _bounded_newton_step(hessian: Floats, slope: Floats, weights: Floats) -> Floats:
     """The step to the best point of the quadratic model at which no weight is negative."""
-    size = np.sqrt(np.maximum(np.diag(hessian), 1e-200))
+    size = np.sqrt(np.maximum(hessian.diagonal(), 1e-200))
     # The ridge settles ties between equal columns, as of two labels that always come together.
-    factor = np.linalg.cholesky(hessian / np.outer(size, size) + 1e-9 * np.eye(len(size)))
-    wanted = factor.T @ (weights * size) + np.linalg.solve(factor, slope / size)
-    found: Floats = scipy.optimize.nnls(factor.T, wanted, maxiter=100 * len(size))[0]
-    return found / size - weights
+    scaled, point = hessian / np.outer(size, size) + 1e-9 * np.eye(len(size)), weights * size
+    minimise(scaled, scaled @ point + slope / size, point)
+    return point / size - weights

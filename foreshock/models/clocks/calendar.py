@@ -40,7 +40,8 @@ def zone_table(name: str, holidays: tuple[date, ...] = ()) -> Zone:
         return (datetime.fromtimestamp(second, zone).utcoffset() or timedelta()) // timedelta(seconds=1) * SECOND
 
     changes, offsets, step = [NEVER], [offset(0)], WEEK // SECOND
-    for high in range(step, FOREVER // SECOND, step):
+    # Only a zone whose clocks have never changed can give its offset without a date.
+    for high in range(step, FOREVER // SECOND, step) if zone.utcoffset(None) is None else ():
         if offset(high) != offsets[-1]:
             low = high - step
             while high - low > 1:

@@ -3,7 +3,7 @@
 from foreshock.basics.compiled import Floats, Ints, kernel
 from foreshock.models.clocks.calendar import time_of_week
 from foreshock.models.rules.scoring import Walk
-from foreshock.models.search.history import CODE, SIZE, TIME, descend, forget, link, load
+from foreshock.models.search.history import SIZE, descend, forget, last_of, link, load
 from foreshock.models.search.trees import LABEL
 
 MOST_CAUSES = 8
@@ -29,15 +29,15 @@ def find_causes(
         for last in range(state[row, SIZE] - 1, -1, -1):
             load(history, state, row)
             link(history)
-            label = history.events[last, CODE]
-            if history.newest[label] != last or named == MOST_CAUSES:
+            label = history.codes[last]
+            if last_of(history, label) != last or named == MOST_CAUSES:
                 continue
             event = 0
             while event < history.head[SIZE]:
-                if history.events[event, CODE] != label:
+                if history.codes[event] != label:
                     event += 1
                     continue
-                time = history.events[event, TIME]
+                time = history.times[event]
                 forget(history, event)
                 link(history)
                 without = cells[forest.nodes[descend(history, forest.nodes, root, now, clock)[0], LABEL]]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.basics.compiled import Floats, Ints, kernel, step
+from foreshock.basics.compiled import Floats, Ints, at, kernel, step
 from foreshock.basics.durations import FOREVER, HOUR, SECOND
 from foreshock.models.clocks.calendar import WEEK, time_of_week
 from foreshock.models.contract import Forecast
@@ -82,12 +82,26 @@ class ChanceSums(NamedTuple):
     """The trees that may have an extra."""
     ranked_for: Ints
     """For each tree, the last row in which it was ranked."""
+    cycles: Floats
+    """Scratch space, for each cyclic label."""
 
 
 def new_chance_sums(rates: Rates) -> ChanceSums:
     phases, trees = rates.resting.shape
     listed, activated = np.zeros(phases, np.int64), np.zeros(trees, np.int64)
-    return ChanceSums(np.zeros(phases), np.zeros(trees), listed, activated, ranked_for=np.full(trees, -1))
+    cycles = np.zeros(len(rates.cyclic))
+    return ChanceSums(np.zeros(phases), np.zeros(trees), listed, activated, np.full(trees, -1), cycles)
+
+
+@step
+def _chance_of_any(expected: float) -> float:
+    """Most stretches are short, and for them the series is as exact as `expm1` and far quicker."""
+    if expected > 1 / 32:
+        return 1 - math.exp(-expected)
+    series = 1.0
+    for term in range(7, 1, -1):
+        series = 1 - expected * (1 / term) * series
+    return expected * series
 
 
 @step
@@ -112,13 +126,13 @@ def _sum_chances(walk: Walk, sums: ChanceSums, factor: float, levels: Floats, se
             if integral <= levels[reached]:
                 seconds[reached] = (now - start) * SECONDS + (levels[reached] - integral) / (factor * total)
             reached += 1
-        arrival = survival if amount > 40 else -survival * math.expm1(-amount)
+        arrival = survival * _chance_of_any(amount)
         weight = max(arrival / total, _TINY)
         if sums.weights[phase] == 0:
             sums.phases[phases], phases = phase, phases + 1
         sums.weights[phase] += weight
         for place in range(active.size[0]):
-            sums.extras[active.trees[place, TREE]] += weight * active.excesses[place]
+            sums.extras[at(active.trees[place, TREE])] += weight * active.excesses[place]
         now, survival, integral = until, survival - arrival, integral + amount
         if now == week_end and now < FOREVER:
             now, survival, integral, week_end = resume, math.exp(-resumed_integral), resumed_integral, FOREVER
@@ -126,49 +140,55 @@ def _sum_chances(walk: Walk, sums: ChanceSums, factor: float, levels: Floats, se
 
 
 @step
-def _rank(rates: Rates, sums: ChanceSums, phases: int, label: int, row: int, labels: Ints, chances: Floats) -> None:
-    """Put a label in its place among a row's likeliest, if it has one."""
-    chance, place = sums.extras[label], labels.shape[1] - 1
-    sums.extras[label], sums.ranked_for[label] = 0.0, row
+def _add_cycles(rates: Rates, sums: ChanceSums, phases: int) -> float:
+    """Make the weights a part of the cyclic labels' extras, and give their total."""
+    total, cycles = 0.0, sums.cycles
     for i in range(phases):
-        chance += sums.weights[sums.phases[i]] * rates.resting[sums.phases[i], label]
-    chance = max(chance, 0.0)
-    if chance > chances[row, place]:
+        weight, resting = sums.weights[sums.phases[i]], rates.cycles[sums.phases[i]]
+        for place in range(len(cycles)):
+            cycles[place] += weight * resting[place]
+        total, sums.weights[sums.phases[i]] = total + weight, 0.0
+    for place in range(len(cycles)):
+        sums.extras[rates.cyclic[place]] += cycles[place]
+        cycles[place] = 0.0
+    return total
+
+
+@step
+def _rank(rates: Rates, sums: ChanceSums, weight: float, label: int, row: int, found: Forecast) -> None:
+    """Put a label in its place among a row's likeliest, if it has one and has not been ranked yet."""
+    chance, (labels, chances, _) = max(sums.extras[label] + weight * rates.steady[label], 0.0), found
+    place = labels.shape[1] - 1
+    if sums.ranked_for[label] != row and chance > chances[row, place]:
         while place > 0 and chance > chances[row, place - 1]:
             labels[row, place], chances[row, place] = labels[row, place - 1], chances[row, place - 1]
             place -= 1
         labels[row, place], chances[row, place] = label, chance
+    sums.extras[label], sums.ranked_for[label] = 0.0, row
 
 
 @kernel
 def forecast(walk: Walk, sums: ChanceSums, state: Ints, factors: Floats, levels: Floats, found: Forecast) -> None:
     """Fill in the labels, the chances (which start below zero) and those waits that the walk reaches.
 
-    Labels at rest are read from the top of each phase's ranking, until none further down could be
-    among the likeliest (Fagin's threshold algorithm). So most of a large vocabulary is never looked at.
+    Steady labels at rest are read from the top of their ranking, so most of a large vocabulary is never looked at.
     """
-    (forest, rates, history, active), (labels, chances, seconds) = walk, found
+    (forest, rates, history, active), (_, chances, seconds) = walk, found
     for row in range(len(state)):
         load(history, state, row)
         activate(forest, history, active, history.head[INSTANT])
         activated = active.size[0]
         for place in range(activated):
             sums.activated[place] = active.trees[place, TREE]
-        phases = _sum_chances(walk, sums, factors[row], levels, seconds[row])
+        weight = _add_cycles(rates, sums, _sum_chances(walk, sums, factors[row], levels, seconds[row]))
         for place in range(activated):
-            _rank(rates, sums, phases, sums.activated[place], row, labels, chances)
-        for depth in range(rates.ranked.shape[1]):
-            ceiling = 0.0
-            for i in range(phases):
-                phase = sums.phases[i]
-                label = rates.ranked[phase, depth]
-                ceiling += sums.weights[phase] * rates.resting[phase, label]
-                if sums.ranked_for[label] != row:
-                    _rank(rates, sums, phases, label, row, labels, chances)
-            if ceiling <= chances[row, -1]:
+            _rank(rates, sums, weight, sums.activated[place], row, found)
+        for place in range(len(rates.cyclic)):
+            _rank(rates, sums, weight, rates.cyclic[place], row, found)
+        for place in range(len(rates.ranked)):
+            if weight * rates.steady[rates.ranked[place]] <= chances[row, -1]:
                 break
-        for i in range(phases):
-            sums.weights[sums.phases[i]] = 0.0
+            _rank(rates, sums, weight, rates.ranked[place], row, found)
 
 
 @kernel

@@ -33,7 +33,7 @@ class Forest(NamedTuple):
     rest: Ints
     """Each tree's situation at rest."""
     cells: Ints
-    """[phases + 1, situations]. In the extra phase, which is the mean over a week, they count from the end."""
+    """[situations, phases + 1]. In the extra phase, which is the mean over a week, they count from the end."""
     visits: Ints
     """Where each situation's run of `visited` begins. The run is empty where the clock does not matter."""
     visited: Ints
@@ -57,8 +57,12 @@ class Rates(NamedTuple):
     """Of `resting`, over the trees."""
     running: Floats
     """The running sums of the total in each slot."""
+    cyclic: Ints
+    cycles: Floats
+    """The known labels whose resting rate follows the clock, and their columns of `resting`."""
     ranked: Ints
-    """[phases + 1, labels]: the known labels by falling resting rate."""
+    steady: Floats
+    """The other known labels, by falling resting rate; and that rate for each tree, or 0 if it is cyclic."""
 
 
 def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Forest:
@@ -87,7 +91,7 @@ def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Forest:
         watchers=watchers[:, 1:].copy(),
         situations=situations,
         rest=situations[resting],
-        cells=np.vstack([cells, np.arange(-len(tops), 0)]),
+        cells=np.column_stack([cells.T, np.arange(-len(tops), 0)]).copy(),
         visits=np.searchsorted(owners, np.arange(len(tops) + 1)),
         visited=visited,
         stays=running_sums((cells[:, owners] == visited)[slots[:, 0]].T),
@@ -99,10 +103,12 @@ def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Forest:
 
 
 def rates_of(forest: Forest, cells: Floats) -> Rates:
-    means, clocked = cells[forest.cells[0]], np.flatnonzero(np.diff(forest.visits))
+    means, clocked = cells[forest.cells[:, 0]], np.flatnonzero(np.diff(forest.visits))
     parts = cells[forest.visited] * forest.stays[:, -1] / len(forest.slots)
     means[clocked] = np.add.reduceat(parts, forest.visits[clocked])
     cells = np.concatenate([cells, means])
-    resting = cells.take(forest.cells.take(forest.rest, axis=1))
-    totals, ranked = resting.sum(axis=1), np.argsort(-resting[:, :-1], kind="stable")
-    return Rates(cells, resting, totals, running_sums(totals[forest.slots[:, 0]]), ranked)
+    resting = cells.take(forest.cells[forest.rest].T)
+    totals, is_cyclic = resting.sum(axis=1), np.diff(forest.visits)[forest.rest] > 0
+    cyclic, others, steady = np.flatnonzero(is_cyclic), np.flatnonzero(~is_cyclic[:-1]), resting[0] * ~is_cyclic
+    ranked, running = others[np.argsort(-steady[others], kind="stable")], running_sums(totals[forest.slots[:, 0]])
+    return Rates(cells, resting, totals, running, cyclic, resting.take(cyclic, axis=1), ranked, steady)

@@ -171,7 +171,7 @@ class RuleModel(AdaptiveModel):
         self._look_ahead(state, np.maximum(state[:, 0], tallying.since), times, tallying)
 
     def with_tallies(self, tallies: Floats) -> Self:
-        rest, cells = self._forest.cells[:-1, self._forest.rest], len(self._cell_rates)
+        rest, cells = self._forest.cells[self._forest.rest, :-1].T, len(self._cell_rates)
         seconds = tallies[1, :cells] + np.bincount(rest.ravel(), np.repeat(tallies[1, cells:], rest.shape[1]), cells)
         changed = copy.copy(self)
         settled = np.array([tallies[0, :cells], np.maximum(seconds, 0)])

@@ -4,19 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.basics.compiled import Flags, Floats, Ints, kernel, prefetch, step
+from foreshock.basics.compiled import Flags, Floats, Ints, at, kernel, prefetch, step
 from foreshock.basics.durations import FOREVER, NEVER, SECOND
 from foreshock.models.clocks.calendar import WEEK, time_of_week
 from foreshock.models.log import Batch, instant_end
 from foreshock.models.rules.forest import Forest, Rates
 from foreshock.models.search.history import (
-    CODE,
     INSTANT,
+    KINDS,
     NO_CLOCK,
-    SIZE,
-    TIME,
     RecentEvents,
     descend,
+    last_of,
     link,
     load,
     remember,
@@ -62,8 +61,8 @@ def new_active(trees: int) -> ActiveTrees:
 
 @step
 def place_of(active: ActiveTrees, tree: int) -> int:
-    place: int = active.places[tree]
-    return place if place < active.size[0] and active.trees[place, TREE] == tree else -1
+    place: int = active.places[at(tree)]
+    return place if place < active.size[0] and active.trees[at(place), TREE] == tree else -1
 
 
 @step
@@ -71,21 +70,21 @@ def activate(forest: Forest, history: RecentEvents, active: ActiveTrees, now: in
     """Begin a walk from `now`."""
     link(history)
     active.size[0] = 0
-    for i in range(history.head[SIZE] + 1):
+    for kind in range(history.head[KINDS] + 1):
         label, time = len(forest.roots), history.head[INSTANT]
-        if i < history.head[SIZE]:
-            label, time = history.events[i, CODE], history.events[i, TIME]
-            if history.newest[label] != i:
-                continue
-        for watcher in range(forest.watched[label], forest.watched[label + 1]):
-            tree, lapse = forest.watchers[watcher, 0], time + forest.watchers[watcher, 1]
+        if kind < history.head[KINDS]:
+            label = history.kinds[kind]
+            time = history.times[at(last_of(history, label))]
+        for watcher in range(forest.watched[at(label)], forest.watched[at(label + 1)]):
+            tree, lapse = forest.watchers[at(watcher), 0], time + forest.watchers[at(watcher), 1]
             if lapse > now:
                 place = place_of(active, tree)
                 if place < 0:
-                    place = active.places[tree] = active.size[0]
+                    place = active.places[at(tree)] = active.size[0]
                     active.size[0] += 1
-                    active.trees[place, TREE], active.trees[place, UNTIL], active.trees[place, LAPSE] = tree, now, now
-                active.trees[place, LAPSE] = max(active.trees[place, LAPSE], lapse)
+                    new = active.trees[at(place)]
+                    new[TREE], new[UNTIL], new[LAPSE] = tree, now, now
+                active.trees[at(place), LAPSE] = max(active.trees[at(place), LAPSE], lapse)
 
 
 @step
@@ -94,9 +93,9 @@ def _situation_after(walk: Walk, place: int, now: int) -> tuple[int, int]:
     forest, _, history, active = walk
     tree = active.trees[place, TREE]
     if active.trees[place, LAPSE] <= now:
-        return forest.rest[tree], FOREVER
-    node, until = descend(history, forest.nodes, forest.roots[tree], now, NO_CLOCK)
-    return forest.situations[node], until
+        return forest.rest[at(tree)], FOREVER
+    node, until = descend(history, forest.nodes, forest.roots[at(tree)], now, NO_CLOCK)
+    return forest.situations[at(node)], until
 
 
 @step
@@ -112,7 +111,7 @@ def stretch(walk: Walk, now: int, unseen: int, by_clock: bool) -> tuple[int, flo
         tree = trees[place, TREE]
         if trees[place, UNTIL] <= now:
             situation, end = _situation_after(walk, place, now)
-            if end == FOREVER and situation == forest.rest[tree]:
+            if end == FOREVER and situation == forest.rest[at(tree)]:
                 size -= 1
                 for column in range(4):
                     trees[place, column] = trees[size, column]
@@ -139,7 +138,7 @@ def stretch(walk: Walk, now: int, unseen: int, by_clock: bool) -> tuple[int, flo
 
 @step
 def rate_of(walk: Walk, phase: int, situation: int) -> float:
-    rate: float = walk.rates.cells[walk.forest.cells[phase, situation]]
+    rate: float = walk.rates.cells[walk.forest.cells[at(situation), at(phase)]]
     return rate
 
 
@@ -147,7 +146,7 @@ def rate_of(walk: Walk, phase: int, situation: int) -> float:
 def excess(walk: Walk, phase: int, place: int) -> float:
     """The rate of a tree that is active, less its rate at rest."""
     trees = walk.active.trees
-    rate: float = rate_of(walk, phase, trees[place, SITUATION]) - walk.rates.resting[phase, trees[place, TREE]]
+    rate: float = rate_of(walk, phase, trees[place, SITUATION]) - walk.rates.resting[at(phase), at(trees[place, TREE])]
     return rate
 
 
@@ -162,8 +161,8 @@ def situation_of(forest: Forest, active: ActiveTrees, label: int) -> int:
 def _mean_rate(walk: Walk, situation: int, clock: int, span: int) -> float:
     """Over a span from a time of the week."""
     forest, cells = walk.forest, walk.rates.cells
-    first, end = forest.visits[situation], forest.visits[situation + 1]
-    rate: float = cells[forest.cells[0, situation]] if first == end else 0.0
+    first, end = forest.visits[at(situation)], forest.visits[at(situation + 1)]
+    rate: float = cells[forest.cells[at(situation), at(0)]] if first == end else 0.0
     for visit in range(first, end):
         rate += mean_over(forest.stays[visit], clock, span) * cells[forest.visited[visit]]
     return rate
@@ -171,9 +170,9 @@ def _mean_rate(walk: Walk, situation: int, clock: int, span: int) -> float:
 
 @step
 def _tally_stay(forest: Forest, situation: int, clock: int, span: int, sign: int, sums: Ints) -> None:
-    first, end = forest.visits[situation], forest.visits[situation + 1]
+    first, end = forest.visits[at(situation)], forest.visits[at(situation + 1)]
     if first == end:
-        add(sums, EXPOSURES, forest.cells[0, situation], span * SECONDS, sign)
+        add(sums, EXPOSURES, forest.cells[at(situation), at(0)], span * SECONDS, sign)
     for visit in range(first, end):
         add(sums, EXPOSURES, forest.visited[visit], mean_over(forest.stays[visit], clock, span) * span * SECONDS, sign)
 
@@ -269,7 +268,7 @@ def advance(walk: Walk, state: Ints, batch: Batch, keep: Flags, tallying: Tallyi
             scores[0, event] = rate_of(walk, phase, situation)
             scores[1, event], scores[2, event], integral = total, integral, 0.0
             if wanted and counted[event] and label != unknown:
-                add(sums, COUNTS, forest.cells[phase, situation], 1.0, 1)
+                add(sums, COUNTS, forest.cells[at(situation), at(phase)], 1.0, 1)
             remember(history, forest.needs, label, time)
         # Always, or what lies in the unused part of a row would depend on how the stream was cut.
         store(history, state, row)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.basics.compiled import Ints, step
+from foreshock.basics.compiled import Ints, at, step
 from foreshock.basics.durations import FOREVER
 from foreshock.models.search.trees import (
     CLOCK,
@@ -29,22 +29,27 @@ from foreshock.models.search.trees import (
     YES,
 )
 
-# The columns of a row's head, and of `RecentEvents.events`.
-INSTANT, SIZE = range(2)
-TIME, CODE, OLDER = range(3)
+# The places in a head. A row's has the first two.
+INSTANT, SIZE, KINDS, _BASE = range(4)
 NO_CLOCK = -1
 
 
 class RecentEvents(NamedTuple):
     head: Ints
-    events: Ints
-    """One row more than the capacity. OLDER is the label's previous event, or -1."""
+    times: Ints
+    codes: Ints
+    """These two have one place more than the capacity."""
+    older: Ints
+    """The previous event of the same label, or a negative number."""
     newest: Ints
-    """Each label's last event. Never cleared: it counts only if that event has the label."""
+    """Each label's last event, plus the head's `_BASE`. That rises past all of them instead of their being cleared."""
+    kinds: Ints
+    """The labels that are present, of which there are `KINDS`. These three are as of the last `link`."""
 
 
 def new_history(capacity: int, labels: int) -> RecentEvents:
-    return RecentEvents(np.zeros(2, np.int64), np.zeros((capacity + 1, 3), np.int64), np.zeros(labels + 1, np.int64))
+    times, codes, older, kinds = np.zeros((4, capacity + 1), np.int64)
+    return RecentEvents(np.array([0, 0, 0, 1]), times, codes, older, np.zeros(labels + 1, np.int64), kinds)
 
 
 def row_width(capacity: int) -> int:
@@ -53,30 +58,33 @@ def row_width(capacity: int) -> int:
 
 @step
 def load(history: RecentEvents, state: Ints, row: int) -> None:
-    history.head[INSTANT], history.head[SIZE] = state[row, INSTANT], state[row, SIZE]
-    for i in range(state[row, SIZE]):
-        block = 2 + (i >> 2) * 5
-        history.events[i, CODE] = state[row, block] >> (16 * (i & 3)) & 0xFFFF
-        history.events[i, TIME] = state[row, block + 1 + (i & 3)]
+    packed, size = state[row], state[row, SIZE]
+    history.head[INSTANT], history.head[SIZE] = packed[INSTANT], size
+    for first in range(0, size, 4):
+        block = 2 + first + (first >> 2)
+        word = packed[at(block)]
+        for i in range(min(size - first, 4)):
+            history.codes[at(first + i)] = word >> (16 * i) & 0xFFFF
+            history.times[at(first + i)] = packed[at(block + 1 + i)]
 
 
 @step
 def store(history: RecentEvents, state: Ints, row: int) -> None:
-    state[row, INSTANT], state[row, SIZE] = history.head[INSTANT], history.head[SIZE]
-    word = 0
-    for i in range(history.head[SIZE]):
-        block = 2 + (i >> 2) * 5
-        word = (word if i & 3 else 0) | history.events[i, CODE] << (16 * (i & 3))
-        state[row, block] = word
-        state[row, block + 1 + (i & 3)] = history.events[i, TIME]
+    packed, size = state[row], history.head[SIZE]
+    packed[INSTANT], packed[SIZE] = history.head[INSTANT], size
+    for first in range(0, size, 4):
+        block, word = 2 + first + (first >> 2), 0
+        for i in range(min(size - first, 4)):
+            word |= history.codes[at(first + i)] << (16 * i)
+            packed[at(block + 1 + i)] = history.times[at(first + i)]
+        packed[at(block)] = word
 
 
 @step
 def forget(history: RecentEvents, event: int) -> None:
-    events = history.events
     history.head[SIZE] -= 1
     for i in range(event, history.head[SIZE]):
-        events[i, TIME], events[i, CODE] = events[i + 1, TIME], events[i + 1, CODE]
+        history.times[at(i)], history.codes[at(i)] = history.times[at(i + 1)], history.codes[at(i + 1)]
 
 
 @step
@@ -84,7 +92,7 @@ def _most_expendable(history: RecentEvents) -> int:
     """The oldest event whose label came again, or else the oldest of all."""
     for i in range(history.head[SIZE]):
         for j in range(i + 1, history.head[SIZE]):
-            if history.events[i, CODE] == history.events[j, CODE]:
+            if history.codes[at(i)] == history.codes[at(j)]:
                 return i
     return 0
 
@@ -92,84 +100,87 @@ def _most_expendable(history: RecentEvents) -> int:
 @step
 def remember(history: RecentEvents, needs: Ints, label: int, time: int) -> None:
     """Add an event, and drop those that no longer matter."""
-    events, size, same, surplus = history.events, 0, 0, -1
+    times, codes, size, same = history.times, history.codes, 0, 0
     for i in range(history.head[SIZE]):
-        then, code = events[i, TIME], events[i, CODE]
-        events[size, TIME], events[size, CODE] = then, code
-        if time - then < needs[code, 0] or then == time:
-            if code == label:
-                surplus = size if same == 0 else surplus
-                same += 1
-            size += 1
+        then, code = times[i], codes[i]
+        times[at(size)], codes[at(size)] = then, code
+        stays = (time - then < needs[at(code), 0]) | (then == time)
+        size, same = size + stays, same + (stays & (code == label))
     history.head[INSTANT], history.head[SIZE] = time, size
     if needs[label, 1] == 0:
         return
     # Sorting an instant by label makes the state independent of the order of ties.
     place = size
-    while place > 0 and events[place - 1, TIME] == time and events[place - 1, CODE] > label:
-        events[place, TIME], events[place, CODE] = time, events[place - 1, CODE]
+    while place > 0 and times[place - 1] == time and codes[place - 1] > label:
+        times[place], codes[place] = time, codes[place - 1]
         place -= 1
-    events[place, TIME], events[place, CODE] = time, label
+    times[place], codes[place] = time, label
     history.head[SIZE] = size + 1
     if same >= needs[label, 1]:
-        forget(history, surplus)
-    elif size + 1 == len(events):
+        oldest = 0
+        while codes[at(oldest)] != label:
+            oldest += 1
+        forget(history, oldest)
+    elif size + 1 == len(times):
         forget(history, _most_expendable(history))
 
 
 @step
 def link(history: RecentEvents) -> None:
     """Chain each label's events together, as `descend` needs."""
-    events = history.events
+    base, kinds = history.head[_BASE] + len(history.times), 0
     for i in range(history.head[SIZE]):
-        code = events[i, CODE]
-        previous = history.newest[code]
-        events[i, OLDER] = previous if previous < i and events[previous, CODE] == code else -1
-        history.newest[code] = i
+        code = history.codes[i]
+        older = history.newest[at(code)] - base
+        history.older[i], history.newest[at(code)], history.kinds[at(kinds)] = older, base + i, code
+        kinds += older < 0
+    history.head[_BASE], history.head[KINDS] = base, kinds
 
 
 @step
-def _last(history: RecentEvents, label: int) -> int:
-    i: int = history.newest[label]
-    return i if i < history.head[SIZE] and history.events[i, CODE] == label else -1
+def last_of(history: RecentEvents, label: int) -> int:
+    """Negative if it has no event."""
+    event: int = history.newest[at(label)] - history.head[_BASE]
+    return event
 
 
 @step
 def _first_time(history: RecentEvents, label: int, after: int) -> int:
-    events, i = history.events, _last(history, label)
-    while events[i, OLDER] >= 0 and events[events[i, OLDER], TIME] > after:
-        i = events[i, OLDER]
-    time: int = events[i, TIME]
+    i = last_of(history, label)
+    while i >= 0 and history.older[i] >= 0 and history.times[history.older[i]] > after:
+        i = history.older[i]
+    time: int = history.times[max(i, -1)]
     return time
 
 
 @step
 def descend(history: RecentEvents, nodes: Ints, node: int, now: int, clock: int) -> tuple[int, int]:
     """The leaf just after `now`, and until when no answer about events changes. `NO_CLOCK` stops at a clock test."""
-    events, until = history.events, FOREVER
-    while nodes[node, KIND] != LEAF:
-        kind, label, other, high = nodes[node, KIND], nodes[node, LABEL], nodes[node, OTHER], nodes[node, HIGH]
+    times, older, until = history.times, history.older, FOREVER
+    test = np.uint64(node)
+    while nodes[test, KIND] != LEAF:
+        kind, label, other, high = nodes[test, KIND], nodes[test, LABEL], nodes[test, OTHER], nodes[test, HIGH]
         change = FOREVER
         if kind == COUNT:
-            i = _last(history, label)
-            while i >= 0 and now - events[i, TIME] < nodes[node, LOW]:
-                change = events[i, TIME] + nodes[node, LOW]
-                i = events[i, OLDER]
+            i = last_of(history, label)
+            while i >= 0 and now - times[at(i)] < nodes[test, LOW]:
+                change = times[at(i)] + nodes[test, LOW]
+                i = older[at(i)]
             while i >= 0 and other > 1:
-                i, other = events[i, OLDER], other - 1
-            holds = i >= 0 and now - events[i, TIME] < high
+                i, other = older[at(i)], other - 1
+            holds = i >= 0 and now - times[at(i)] < high
             if holds:
-                change = events[i, TIME] + high
+                change = times[at(i)] + high
         elif kind == CLOCK:
             if clock == NO_CLOCK:
                 break
-            position, low = clock % other, nodes[node, LOW]
+            position, low = clock % other, nodes[test, LOW]
             holds = ((position >= low) == (position < high)) == (low < high)
         elif kind in (LATEST, RECENT):
             holds = now - history.head[INSTANT] < high
             if holds and kind == LATEST:
-                i = _last(history, label)
-                holds = i >= 0 and events[i, TIME] == history.head[INSTANT]
+                i = last_of(history, label)
+                holds = i >= 0 and times[at(i)] == history.head[INSTANT]
             if holds:
                 change = history.head[INSTANT] + high
         else:
@@ -178,5 +189,5 @@ def descend(history: RecentEvents, nodes: Ints, node: int, now: int, clock: int)
             holds = ours < theirs or (ours == theirs and label < other)
             change = min(ours, theirs) + high
         until = min(until, change)
-        node = nodes[node, YES] if holds else nodes[node, NO]
-    return node, until
+        test = np.uint64(nodes[test, YES] if holds else nodes[test, NO])
+    return int(np.int64(test)), until

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.basics.compiled import Floats, Ints, kernel, step
+from foreshock.basics.compiled import Floats, Ints, at, kernel, step
 from foreshock.basics.durations import FOREVER, HOUR
 from foreshock.models.clocks.calendar import WEEK
 from foreshock.models.search.phases import WEEK_SLOTS, mean_over
@@ -61,12 +61,6 @@ NO_PIECES = Pieces.room_for(0)
 
 
 @step
-def _at(index: int) -> np.uint64:
-    """An index that needs no test for counting from the end."""
-    return np.uint64(index)
-
-
-@step
 def _mean_weight(cycle: Cycle, start: int, length: int) -> float:
     """Over a stretch of local time, in ticks."""
     return mean_over(cycle.sums, start * cycle.tick % WEEK, length * cycle.tick)
@@ -76,12 +70,12 @@ def _mean_weight(cycle: Cycle, start: int, length: int) -> float:
 def _last_up_to(times: Ints, low: int, end: int, time: int) -> int:
     """Of the events from `low` on, or else `low`. It gallops, since the answer is mostly near."""
     stride = 1
-    while low + stride < end and times[_at(low + stride)] <= time:
+    while low + stride < end and times[at(low + stride)] <= time:
         low, stride = low + stride, 4 * stride
     while stride > 1:
         stride >>= 1
         further = min(low + stride, end - 1)
-        low += (further - low) * (times[_at(further)] <= time)
+        low += (further - low) * (times[at(further)] <= time)
     return low
 
 
@@ -130,18 +124,18 @@ def _overlay(
     (times, limits, rows), (table, weights, lags), ending, top = ages, pieces, 0, -1
     end, back, lag, per_step = rows[row, 1], rows[row, 2], rows[row, 3], 1 / cycle.resolution
     size, event, cyclic, hour = 0, rows[row, 0] + back, len(cycle.sums) > 0, HOUR // cycle.tick
-    ahead = times[_at(event)] + lag if event < end else FOREVER
+    ahead = times[at(event)] + lag if event < end else FOREVER
     for segment in range(len(region)):
         start, stop = region[segment, FROM], region[segment, TO]
         if stop <= ahead:
             continue
         event, scale = _last_up_to(times, event, end, start - lag), scales[segment] if len(scales) else 1.0
         while True:
-            following = times[_at(event + 1)] + lag if event + 1 < end else FOREVER
-            origin, limit = times[_at(event - back)], limits[_at(event)]
-            now, until = max(times[_at(event)] + lag, start), min(following, limit, stop)
+            following = times[at(event + 1)] + lag if event + 1 < end else FOREVER
+            origin, limit = times[at(event - back)], limits[at(event)]
+            now, until = max(times[at(event)] + lag, start), min(following, limit, stop)
             # Events of one sequence have one limit.
-            while now < until and limits[_at(event - back)] == limit:
+            while now < until and limits[at(event - back)] == limit:
                 then, weight = until, scale
                 if cyclic:
                     if now - origin < hour << 2 * (MOST_PARTS - 2):
@@ -149,17 +143,17 @@ def _overlay(
                     weight *= _mean_weight(cycle, now + region[segment, SHIFT], then - now)
                 young, old, hits = now - origin, then - origin, region[segment, HITS] * (then == stop)
                 oldest = age_bin(old, per_step)
-                first, last, top = _at(age_bin(young, per_step)), _at(oldest), max(top, oldest)
+                first, last, top = at(age_bin(young, per_step)), at(oldest), max(top, oldest)
                 sums[first, 1] += weight
                 sums[first, 2] -= weight * young
                 sums[last, 0] += scale * hits
                 sums[last, 1] -= weight
                 sums[last, 2] += weight * old
                 if len(weights):
-                    place = _at(size)
+                    place = at(size)
                     table[place, SEGMENT], table[place, ORIGIN], table[place, ENDING] = segment, origin, hits
                     table[place, YOUNGEST], table[place, OLDEST], weights[place] = young, old, weight
-                    lags[_at(ending)], ending = old, ending + (hits > 0)
+                    lags[at(ending)], ending = old, ending + (hits > 0)
                 size, now = size + 1, then
             if following >= stop:
                 ahead = following if limit <= stop else 0

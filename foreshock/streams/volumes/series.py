@@ -100,24 +100,34 @@ def _due(series: Any, ratio: float) -> float:
 
 
 @step
+def _along(series: Any, total: Any, column: int, length: int) -> float:
+    """How the subject's other labels have lately gone, against what is usual."""
+    recent, others = series["recent"][length], total["recent"][length]
+    if column < FIRST_LABEL:
+        return 1.0
+    return float((max(others[0] - recent[0], 0) + 1) / (max(others[1] - recent[1], 0) + 1))
+
+
+@step
 def _judge(series: Any, total: Any, column: int, observed: float, expected: float, due: float) -> float:
     """Learn the spreads from a bucket, and give the run's deviation in units of the one for its length."""
-    run, found = series["run"], 0.0
+    run, longest, its_variance = series["run"], 0, 1.0
     for length in range(len(_LENGTHS)):
         recent, squares, kept = series["recent"][length], series["squares"][length], 1 - 1 / _LENGTHS[length]
         recent[_OBSERVED], recent[_EXPECTED] = recent[_OBSERVED] * kept + observed, recent[_EXPECTED] * kept + expected
-        others, along, variance = total["recent"][length], 1.0, _variance(series, length)
-        if column >= FIRST_LABEL:
-            along = (max(others[0] - recent[0], 0) + 1) / (max(others[1] - recent[1], 0) + 1)
         if run[_BUCKETS] >= _LENGTHS[length]:
-            found = _deviation(run[_OBSERVED], due, along, column) / math.sqrt(variance)
+            longest, its_variance = length, _variance(series, length)
         # Where next to nothing is expected, as at night, nothing coming says nothing of the spread.
         if max(recent[_OBSERVED], recent[_EXPECTED]) > 0.5:
+            along = _along(series, total, column, length)
             deviation = _deviation(recent[_OBSERVED] * (1 + kept), recent[_EXPECTED] * (1 + kept), along, column)
-            squares[0] = squares[0] * (1 - 1 / MEMORY) + min(deviation**2, REACH**2 * variance)
+            squares[0] = squares[0] * (1 - 1 / MEMORY) + min(deviation**2, REACH**2 * _variance(series, length))
             squares[1] = squares[1] * (1 - 1 / MEMORY) + 1
+    if not _is_large(run[_OBSERVED], due, column):
+        return 0.0
+    found = _deviation(run[_OBSERVED], due, _along(series, total, column, longest), column) / math.sqrt(its_variance)
     # No spread is known beyond the longest stretch, so a run gains nothing by lasting longer.
-    return found / math.sqrt(max(run[_BUCKETS] / (2 * _LENGTHS[-1]), 1.0)) * _is_large(run[0], due, column)
+    return found / math.sqrt(max(run[_BUCKETS] / (2 * _LENGTHS[-1]), 1.0))
 
 
 @compiled

@@ -29,6 +29,8 @@ _CLAIM_AGAIN = (
     errors.OffsetOutOfRangeError,
 )
 _FETCH_SECONDS = 30
+_AT_ONCE = 8_192
+"""Records. More would fall out of the processor's cache, and live long enough for the collector to walk them."""
 
 
 class Messages(NamedTuple):
@@ -131,7 +133,7 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def read(self, seconds: float, most: int) -> dict[Partition, Messages]:
         with self._while_claimed():
-            fetched = await self._consumer.getmany(timeout_ms=seconds * 1000, max_records=most)
+            fetched = await self._consumer.getmany(timeout_ms=seconds * 1000, max_records=min(most, _AT_ONCE))
         return {partition: Messages.of(records) for partition, records in fetched.items()}
 
     def end(self, partition: Partition) -> int:

@@ -19,7 +19,6 @@ from foreshock.streams.state.marks import Marker, Marks, surprise_of, take_turn
 from foreshock.streams.state.scored_batch import ScoredBatch
 
 _NO_LIMITS = np.zeros(0, np.int64)
-_ROW, _TIME, _LABEL, _SPAN, _PHASE, _EVENT = range(6)
 
 
 class _Events(NamedTuple):
@@ -55,6 +54,7 @@ class _Found(NamedTuple):
     sizes: Ints
     figures: Floats
     numbers: Ints
+    """[readers, entries, columns]: those of `Evidence` that are floats, and the others."""
     marks: Floats
 
 
@@ -80,27 +80,25 @@ def read_events(
     keys = states.keys.hashes, columns["factors"], states.factors.prior_shape, columns["history"]
     learning = marks.marker(), new_labels.tables(int(scored.labels.max(initial=-1)) + 1)
     shard = _Shard(*keys, states.labels.codes, scored.model.basis.unknown, changes, *learning)
-    room = np.empty((count, 3, size)), np.empty((count, 6, size), np.int64)
+    room = np.empty((count, size, 3)), np.empty((count, size, 6), np.int64)
     found = _Found(np.zeros(count, np.int64), *room, np.zeros((2, size)))
     marks.turns, new_labels.clock = _pass(events, shard, marks.turns, new_labels.clock, tuple(readers.values()), found)
     return {name: _evidence(found, place) for place, name in enumerate(readers)}, (found.marks[0], found.marks[1])
 
 
 def _evidence(found: _Found, place: int) -> Evidence:
-    figures, numbers = (each[place, :, : found.sizes[place]] for each in (found.figures, found.numbers))
-    return Evidence(*numbers[:_LABEL], *figures, *numbers[_LABEL:])
+    figures, numbers = (each[place, : found.sizes[place]].T.copy() for each in (found.figures, found.numbers))
+    return Evidence(*numbers[:2], *figures, *numbers[2:])
 
 
 @step
 def _note(reading: Reading, place: int, given: tuple[int, int, int, _Found]) -> None:
-    event, row, time, (sizes, figures, numbers, _) = given
-    if reading.statistic >= LEAST or reading.phase == OVER:
-        entry, sizes[place] = sizes[place], sizes[place] + 1
-        figures[place, 0, entry], figures[place, 1, entry] = reading.statistic, reading.observed
-        figures[place, 2, entry], numbers[place, _EVENT, entry] = reading.expected, event
-        numbers[place, _ROW, entry], numbers[place, _TIME, entry] = row, time
-        numbers[place, _LABEL, entry], numbers[place, _SPAN, entry] = reading.label, reading.span
-        numbers[place, _PHASE, entry] = reading.phase
+    (event, row, time, found), (statistic, observed, expected, label, span, phase) = given, reading
+    if statistic >= LEAST or phase == OVER:
+        figures, numbers = found.figures[place, found.sizes[place]], found.numbers[place, found.sizes[place]]
+        figures[0], figures[1], figures[2] = statistic, observed, expected
+        numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], numbers[5] = row, time, label, span, phase, event
+        found.sizes[place] += 1
 
 
 @step

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.basics.compiled import Ints, prefetch_row, step
+from foreshock.basics.compiled import Ints, at, prefetch_row, step
 from foreshock.basics.durations import NEVER
 from foreshock.basics.text import one_in
 from foreshock.streams.alerting.detectors.base import EachEvent
@@ -29,8 +29,8 @@ class Unexpected(EachEvent[Scored]):
     def reader(self) -> "_Steps":
         seen = np.append(self.baseline.basis.counts, 0)
         if counts := self.baseline.counts:
-            return _Steps(counts.steps, counts.taken, seen, math.inf if counts.went_on.any() else RUNG * LEAST)
-        return _Steps(_NO_STEPS, _NO_STEPS, seen, -math.inf)
+            return _Steps(counts.steps, counts.taken, seen, 0.0 if counts.went_on.any() else math.exp(-RUNG * LEAST))
+        return _Steps(_NO_STEPS, _NO_STEPS, seen, math.inf)
 
     def describe(self, label: str | None, observed: float, expected: float, span: int) -> str:
         return f"had {label}, a 1 in {one_in(expected)} chance at that moment"
@@ -42,8 +42,8 @@ class _Steps(NamedTuple):
     """These two are as in `LabelCounts`."""
     seen: Ints
     usual: float
-    """A step that is no rarer than this by counting has only come at an odd time. In sessions, whose last step says
-    where they stand, that goes for all."""
+    """A step with this share by counting has only come at an odd time. In sessions, whose last step says where they
+    stand, that goes for any."""
 
     @step
     def read(self, seen: Observation) -> Reading:
@@ -51,8 +51,8 @@ class _Steps(NamedTuple):
         # A label that the model lacks is announced once as `new_label`, not on every key.
         if seen.known and share < _LIKELY:
             taken = _times_taken(self.steps, self.taken, seen.earlier * len(self.seen) + seen.code)
-            statistic, counted = -math.log(share), math.log1p(self.seen[seen.earlier] / (taken + 0.5))
-            statistic = min(statistic, counted) if counted <= self.usual else statistic
+            counted = (taken + 0.5) / (self.seen[seen.earlier] + taken + 0.5)
+            statistic = -math.log(max(share, counted * (counted >= self.usual)))
         return Reading(statistic, 1.0, share, seen.label, 0, PASSING)
 
 
@@ -61,7 +61,7 @@ def _times_taken(steps: Ints, taken: Ints, sought: int) -> int:
     """A bisection without branches, which the processor could not foresee."""
     low, size = 0, len(steps)
     while size > 1:
-        low += (size >> 1) * (steps[low + (size >> 1)] <= sought)
+        low += (size >> 1) * (steps[at(low + (size >> 1))] <= sought)
         size -= size >> 1
     return int(taken[low]) if size and steps[low] == sought else 0
 

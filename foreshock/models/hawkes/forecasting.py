@@ -16,6 +16,8 @@ _NEWTON_STEPS = 8
 """Then the bracket is halved. On a weekly cycle, Newton's method can swing between two waits for ever."""
 _SURVIVORS = 1e-4
 """A forecast stops where the chance that nothing has come yet falls below this."""
+_LEAST_STEP = 0.01
+"""Events expected. Steps of the grid are joined until they hold so many, which errs by under its square."""
 
 
 class Grid(NamedTuple):
@@ -77,16 +79,21 @@ def waits(process: Process, grid: Grid, pooled: Floats, view: StateView, levels:
     (traces, _, baselines, shares), (mass, instants) = process, view
     for row in range(len(mass)):
         _pool(traces, mass, row, pooled)
-        latest, node, below, above = instants[row], 0, 0.0, 0.0
+        latest, last = instants[row], len(grid.waits) - 1
+        ever = _integral_to(baselines, pooled, grid.passed[last], latest, add_seconds(latest, grid.waits[last]))
         for column in range(levels.shape[1]):
-            level = levels[row, column]
-            while above <= level and node + 1 < len(grid.waits):
-                node += 1
-                time = add_seconds(latest, grid.waits[node])
-                below, above = above, _integral_to(baselines, pooled, grid.passed[node], latest, time)
+            level, first, node, below, above = levels[row, column], 0, last, 0.0, ever
             if above <= level:
                 break
-            low, high = grid.waits[node - 1], grid.waits[node]
+            while node - first > 1:
+                middle = (first + node) >> 1
+                time = add_seconds(latest, grid.waits[middle])
+                there = _integral_to(baselines, pooled, grid.passed[middle], latest, time)
+                if there > level:
+                    node, above = middle, there
+                else:
+                    first, below = middle, there
+            low, high = grid.waits[first], grid.waits[node]
             wait = low + (high - low) * (level - below) / (above - below)
             for attempt in range(40):
                 time = add_seconds(latest, wait)
@@ -113,11 +120,11 @@ def chances(process: Process, grid: Grid, view: StateView, factors: Floats, cycl
         _pool(traces, mass, row, pooled)
         _clear(reach)
         latest = previous = instants[row]
-        before, surviving, seconds = 0.0, 1.0, 0.0
+        taken, before, surviving, seconds = 0, 0.0, 1.0, 0.0
         for node in range(1, len(grid.waits)):
             time = add_seconds(latest, grid.waits[node])
             now = _integral_to(baselines, pooled, grid.passed[node], latest, time)
-            if now <= before:
+            if factors[row] * (now - before) <= _LEAST_STEP * (node + 1 < len(grid.waits)):
                 continue
             left = math.exp(-factors[row] * now)
             worth = (surviving - left) / (now - before)
@@ -125,8 +132,8 @@ def chances(process: Process, grid: Grid, view: StateView, factors: Floats, cycl
             add_cycles(baselines, cyclic, previous, time, worth, result[row])
             for scale in range(reach.shape[0]):
                 for d in range(reach.shape[1]):
-                    reach[scale, d] += worth * (grid.passed[node, scale, d] - grid.passed[node - 1, scale, d])
-            before, surviving, previous = now, left, time
+                    reach[scale, d] += worth * (grid.passed[node, scale, d] - grid.passed[taken, scale, d])
+            taken, before, surviving, previous = node, now, left, time
             if surviving < _SURVIVORS:
                 break
         for label in range(result.shape[1]):

@@ -89,7 +89,7 @@ def leaf_score(count: float, exposure: float, alpha: float, beta: float, log_kap
 
 def _grown(target: LabelSearch, start: Tree) -> tuple[Tree, list[Ints], list[Link]]:
     """The tests of events, found with the label's cycle held fixed; the region of each leaf; and the causes."""
-    if not (target.search.log.counts[target.label] or target.required):
+    if target.search.log.counts[target.label] < _FEWEST_EVENTS and not target.required:
         return 0, [target.cutter.whole], []
     if target.follow_cycle([target.cutter.whole]):
         # The cycle may have come from a cause, and then it should not weigh on the search.

@@ -189,10 +189,12 @@ def screen(
             beside_event = place == top or sums[place, 0] + sums[place + 1, 0] > 0
             count, slope, constant = count + sums[place, 0], slope + sums[place, 1], constant + sums[place, 2]
             sums[place, 0] = sums[place, 1] = sums[place, 2] = 0.0
+            if not beside_event:
+                continue
             inside = slope * windows[place] + constant
             # Pearson's statistic is never below the gain, and needs no logarithm.
             hopeful = (count - rate * inside) ** 2 * exposure > found[row, 0] * rate * inside * (exposure - inside)
-            if beside_event & hopeful and windows[place] >= least and 0 < inside < exposure * (1 - 1e-12):
+            if hopeful and windows[place] >= least and 0 < inside < exposure * (1 - 1e-12):
                 gain = cell_fit(count, inside, resolution) + cell_fit(events - count, exposure - inside, resolution)
                 if gain - unsplit > found[row, 0]:
                     found[row, 0], found[row, 1], found[row, 2], found[row, 3] = gain - unsplit, place, count, inside

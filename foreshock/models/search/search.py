@@ -63,7 +63,7 @@ SHORTLIST = 40
 _EFFECTIVE_WINDOWS = 30
 """Taking the best of all windows wins by chance about as often as the best of this many independent ones."""
 _MOST_THREADS = 8
-_WORTH_A_THREAD = 300
+_WORTH_A_THREAD = 3_000
 """Events. The search for a rarer label is mostly Python, so threads would only wait for each other."""
 _Result = TypeVar("_Result")
 

@@ -103,9 +103,9 @@ def remember(history: RecentEvents, needs: Ints, label: int, time: int) -> None:
     times, codes, size, same = history.times, history.codes, 0, 0
     for i in range(history.head[SIZE]):
         then, code = times[i], codes[i]
-        times[at(size)], codes[at(size)] = then, code
-        stays = (time - then < needs[at(code), 0]) | (then == time)
-        size, same = size + stays, same + (stays & (code == label))
+        if time - then < needs[at(code), 0] or then == time:
+            times[at(size)], codes[at(size)] = then, code
+            size, same = size + 1, same + (code == label)
     history.head[INSTANT], history.head[SIZE] = time, size
     if needs[label, 1] == 0:
         return

@@ -1,22 +1,27 @@
 """The whole `foreshock run` process with a saved pgem model, beside River's HalfSpaceTrees.
 
-python -m benchmarks.scoring [speed] [cores] [scaling] [archiving] [pauses]
+python -m benchmarks.scoring [speed] [limits] [cores] [scaling] [archiving] [pauses]
 """
 
 import json
 import os
 import shutil
+from contextlib import closing
 from functools import partial
 
+import numpy as np
 import polars as pl
 
 from benchmarks.graphical import draw, true_model
 from benchmarks.harness import cpu_seconds, foreshock, least, measure, peer_python, report, run_in_a_folder
 from foreshock.basics.declared import restore, state_of
+from foreshock.basics.durations import FOREVER
 from foreshock.connectors.checkpoints import Checkpoints
-from foreshock.connectors.reading import write_events
+from foreshock.connectors.reading import Cursor, open_log, write_events
 from foreshock.connectors.store import Store
 from foreshock.domain.coded import CodedEvents
+from foreshock.models.log import Batch
+from foreshock.models.tallying import Tallying, new_sums
 from foreshock.settings import make_settings
 from foreshock.streams.engine.inputs import Activation, EventBatch, Watermark
 from foreshock.streams.engine.processor import Processor
@@ -72,6 +77,48 @@ def speed(folder):
     )
     report("Alerts only", EVENTS / alerts, "River", EVENTS / river)
     report("With a forecast for each event", EVENTS / forecasts, "River", EVENTS / river)
+
+
+def limits(folder, events=1_000_000):
+    """Parts that any design has to pay for, each alone. No whole run can be faster than they are together."""
+    (log, saved), sample = workload(folder), table(draw(true_model(50)[0], events, 10_000))
+    fitted, settings = load_model(saved), make_settings(forecast_every="event")
+    model, coded = fitted.model, CodedEvents.of(sample)
+    codes = np.array([model.basis.names.index(name) for name in coded.label_names.texts])
+    batch, everything = Batch(coded.keys, codes[coded.labels], coded.times).plain(), np.ones(len(coded), np.bool_)
+    states = model.advance(model.new_state(10_000), batch, everything).kept
+    outputs = Processor(settings).apply(Activation(fitted), *inputs(sample))
+    forecasts = [each.records.forecasts for each in outputs]
+
+    def read():
+        with open_log([str(log)], settings) as source, closing(Cursor(source, 0, settings.batch_size)) as cursor:
+            while cursor.position < source.count:
+                cursor.take(before=FOREVER)
+
+    def score():
+        model.advance(model.new_state(10_000), batch, None, Tallying(everything, 0, new_sums(model.tallies)))
+
+    def hand_over():
+        for _ in range(0, len(coded), settings.batch_size):
+            np.ones((3, settings.batch_size)).sum()
+
+    def write():
+        with (folder / "forecasts.jsonl").open("wb", buffering=0) as file:
+            for each in forecasts:
+                each.write_ndjson(file)
+
+    tiny = folder, *workload(folder, keys=100, events=2_000), *QUIET
+    ways = {
+        "River": lambda: river_seconds(1),
+        "Starting": lambda: run(*tiny).cpu_seconds / EVENTS,
+        "Reading the CSV": lambda: cpu_seconds(read)[0] / EVENTS,
+        "Scoring and learning": lambda: cpu_seconds(score)[0] / len(coded),
+        "Writing the scores down and reading them": lambda: cpu_seconds(hand_over)[0] / len(coded),
+        "Forecasting": lambda: cpu_seconds(lambda: model.forecast(states, np.ones(len(states)), 5))[0] / len(coded),
+        "Writing forecasts as JSON": lambda: cpu_seconds(write)[0] / len(coded),
+    }
+    for name, cost in zip(ways, costs := least(*ways.values()), strict=True):
+        print(f"{name}: {cost * 1e9:,.0f} ns an event, {cost / costs[0]:.2%} of River's time", flush=True)
 
 
 def cores(folder):
@@ -143,7 +190,7 @@ def pauses(folder, keys=100_000):
         print(f"{name} of {keys:,} keys: {cpu_seconds(step)[0]:.2f} CPU-seconds")
 
 
-PARTS = {"speed": speed, "cores": cores, "scaling": scaling, "archiving": archiving, "pauses": pauses}
+PARTS = {"speed": speed, "limits": limits, "cores": cores, "scaling": scaling, "archiving": archiving, "pauses": pauses}
 
 
 if __name__ == "__main__":

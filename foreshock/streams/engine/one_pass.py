@@ -58,32 +58,41 @@ class _Found(NamedTuple):
     marks: Floats
 
 
-def read_events(
-    scored: ScoredBatch,
-    learnable: Flags,
-    usual_until: Ints | None,
-    states: KeyStates,
-    watch: Watch,
-    marks: Marks,
-    new_labels: NewLabels,
-) -> tuple[dict[str, Evidence], tuple[Floats, Floats]]:
-    """What each detector's reader found, and each event's surprise and haste. The events are keys' own."""
-    readers = {name: each.reader() for name, each in watch.detectors.items() if isinstance(each, EachEvent)}
-    count, size, times, columns = len(readers), len(scored.rows), scored.times, states.columns
-    what = scored.rows, scored.labels, scored.batch.labels, times, scored.previous, scored.predecessors
-    events = _Events(
-        *what, _NO_LIMITS if usual_until is None else usual_until, learnable, *map(plain, scored.scores[:3])
-    )
-    assert watch.baseline
-    changes = watch.baseline.zone.changes
-    changes = changes[(changes >= times.min(initial=FOREVER) - DAY) & (changes < times.max(initial=NEVER))]
-    keys = states.keys.hashes, columns["factors"], states.factors.prior_shape, columns["history"]
-    learning = marks.marker(), new_labels.tables(int(scored.labels.max(initial=-1)) + 1)
-    shard = _Shard(*keys, states.labels.codes, scored.model.basis.unknown, changes, *learning)
-    room = np.empty((count, size, 3)), np.empty((count, size, 6), np.int64)
-    found = _Found(np.zeros(count, np.int64), *room, np.zeros((2, size)))
-    marks.turns, new_labels.clock = _pass(events, shard, marks.turns, new_labels.clock, tuple(readers.values()), found)
-    return {name: _evidence(found, place) for place, name in enumerate(readers)}, (found.marks[0], found.marks[1])
+class OnePass(NamedTuple):
+    states: KeyStates
+    watch: Watch
+    marks: Marks
+    new_labels: NewLabels
+
+    def over(self, scored: ScoredBatch, learnable: Flags, limits: Ints | None) -> tuple[dict[str, Evidence], Floats]:
+        """What each detector's reader found in keys' own events; and [2, events], their surprise and haste.
+
+        `limits` are until when the wait before each was usual.
+        """
+        _, watch, marks, new_labels = self
+        readers = {name: each.reader() for name, each in watch.detectors.items() if isinstance(each, EachEvent)}
+        what = scored.rows, scored.labels, scored.batch.labels, scored.times, scored.previous, scored.predecessors
+        limits, count, size = _NO_LIMITS if limits is None else limits, len(readers), len(scored.rows)
+        events, shard = _Events(*what, limits, learnable, *map(plain, scored.scores[:3])), self._shard(scored)
+        room = np.empty((count, size, 3)), np.empty((count, size, 6), np.int64)
+        found = _Found(np.zeros(count, np.int64), *room, np.zeros((2, size)))
+        marks.turns, new_labels.clock = _pass(events, shard, marks.turns, new_labels.clock, (*readers.values(),), found)
+        return {name: _evidence(found, place) for place, name in enumerate(readers)}, found.marks
+
+    def _shard(self, scored: ScoredBatch) -> _Shard:
+        assert self.watch.baseline
+        states, changes, times = self.states, self.watch.baseline.zone.changes, scored.times
+        return _Shard(
+            hashes=states.keys.hashes,
+            factors=states.columns["factors"],
+            prior_shape=states.factors.prior_shape,
+            history=states.columns["history"],
+            codes=states.labels.codes,
+            unknown=scored.model.basis.unknown,
+            clock_changes=changes[(changes >= times.min(initial=FOREVER) - DAY) & (changes < times.max(initial=NEVER))],
+            marker=self.marks.marker(),
+            new_labels=self.new_labels.tables(int(scored.labels.max(initial=-1)) + 1),
+        )
 
 
 def _evidence(found: _Found, place: int) -> Evidence:

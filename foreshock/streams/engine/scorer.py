@@ -26,7 +26,7 @@ from foreshock.streams.engine.forecasts import Forecaster, Learning, Occasion
 from foreshock.streams.engine.in_service import InService
 from foreshock.streams.engine.network_states import advance_network, serve_network
 from foreshock.streams.engine.new_labels import NewLabels
-from foreshock.streams.engine.one_pass import read_events
+from foreshock.streams.engine.one_pass import OnePass
 from foreshock.streams.engine.online_learning import OnlineLearner
 from foreshock.streams.engine.risk_rounds import RiskRounds
 from foreshock.streams.engine.swapping import take_over
@@ -189,7 +189,7 @@ class Scorer(Part):
         recent = np.flatnonzero(scored.times > now - cast(Fitted, self.fitted).volumes.width)
         counted = Batch(scored.rows, labels, arrived.times).take(recent)
         within = self._shifts.alerting(counted.rows, now)
-        self.volumes.count(counted, states.labels.names, marks[0][recent], marks[1][recent], within)
+        self.volumes.count(counted, states.labels.names, marks.take(recent, axis=1), within)
         self._watch.incidents.present = now
         self._watch.look(arrived, sight)
         self._watch.incidents.present = NEVER
@@ -219,18 +219,18 @@ class Scorer(Part):
         now = int(arrived.events.times[-1] if len(scored.rows) else everything.times[-1])
         within = self._shifts.within_incidents(scored, self.look(now, arrived, sight))
         counted = Batch(scored.rows, scored.labels, arrived.events.times)
-        self.volumes.count(counted, self._states.labels.names, *marks, within)
+        self.volumes.count(counted, self._states.labels.names, marks, within)
         return within
 
     def _observe(
         self, whole: ScoredBatch, scored: ScoredBatch, learnable: Flags, late_at: int = NEVER
-    ) -> tuple[Scored, tuple[Floats, Floats]]:
+    ) -> tuple[Scored, Floats]:
         """What the detectors see, and the marks of the keys' own events."""
         watch = self._watch
         assert watch.baseline
         usual_until = self._usual_waits.follow(whole, learnable & self.marks.learning, watch.baseline, late_at)
         theirs = usual_until if usual_until is None or scored is whole else usual_until[~whole.linked]
-        read, marks = read_events(scored, learnable, theirs, self._states, watch, self.marks, self._new_labels)
+        read, marks = OnePass(self._states, watch, self.marks, self._new_labels).over(scored, learnable, theirs)
         watch.calibration.count(len(scored.rows))
         return Scored(read, scored, whole, usual_until, late_at != NEVER), marks
 

@@ -49,7 +49,7 @@ class VolumeCounter:
             for place in np.flatnonzero(np.isin(keys, self._busy)):
                 subjects[rows[place], 0] = 1 + np.argmax(self._busy == keys[place])
 
-    def count(self, batch: Batch, names: list[str], surprises: Floats, haste: Floats, troubled: Flags) -> None:
+    def count(self, batch: Batch, names: list[str], marks: Floats, troubled: Flags) -> None:
         """Events in time order, whose labels index `names`, with their marks and whether they are in an incident."""
         if (profile := self._profile) is None:
             return
@@ -58,7 +58,7 @@ class VolumeCounter:
             self._label_columns = np.r_[self._label_columns, [known.get(name, profile.columns - 1) for name in added]]
         tables = self._columns["volume"], self._columns["subjects"], self._label_columns, self._sums
         layout = profile.width, profile.cap, profile.columns
-        self._counts.append(_count(*tables, *batch.plain(), surprises, haste, troubled, *layout))
+        self._counts.append(_count(*tables, *batch.plain(), marks, troubled, *layout))
 
     def drain(self) -> Ints:
         counts, self._counts = np.concatenate(self._counts), [NO_COUNTS]
@@ -83,15 +83,14 @@ def _count(
     rows: Ints,
     labels: Ints,
     times: Ints,
-    surprises: Floats,
-    haste: Floats,
+    marks: Floats,
     troubled: Flags,
     width: int,
     cap: int,
     columns: int,
 ) -> Ints:
     counts, size, closed = np.empty((len(rows) * (3 * subjects.shape[1] + 5), 3), np.int64), 0, 0
-    bucket, end = 0, NEVER
+    bucket, end, (surprises, haste) = 0, NEVER, marks
     for event in range(len(rows) + 1):
         if event == len(rows) or times[event] >= end:
             for place in range(closed, size):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.basics.compiled import Flags, Floats, Ints, step
+from foreshock.basics.compiled import Flags, Floats, Ints, at, step
 
 COUNTS, EXPOSURES = range(2)
 _PARTS = 10**9
@@ -39,5 +39,5 @@ def as_tallies(sums: Ints) -> Floats:
 def add(sums: Ints, kind: int, parameter: int, amount: float, sign: int) -> None:
     """`amount` is not negative."""
     whole = math.trunc(amount)
-    sums[kind, parameter, 0] += sign * whole
-    sums[kind, parameter, 1] += sign * math.trunc((amount - whole) * _PARTS + 0.5)
+    sums[kind, at(parameter), 0] += sign * whole
+    sums[kind, at(parameter), 1] += sign * math.trunc((amount - whole) * _PARTS + 0.5)

@@ -8,6 +8,7 @@ from foreshock.basics.compiled import Flags, Floats, Ints, at, kernel, step
 from foreshock.basics.durations import HOUR, SECOND
 from foreshock.models.clocks.calendar import WEEK, Zone, time_of_week
 from foreshock.models.clocks.weekly import HOURS
+from foreshock.models.tallying import EXPOSURES, add
 
 
 class BaselineRates(NamedTuple):
@@ -77,3 +78,16 @@ def add_cycles(baselines: BaselineRates, rows: Ints, start: int, end: int, weigh
         for row in rows:
             sums[row] += weight * max(_within_week(baselines, row, opening, min(change, end) - start), 0.0)
         start = change
+
+
+@step
+def tally_exposures(baselines: BaselineRates, labels: int, start: int, end: int, sums: Ints) -> None:
+    """The seconds of a wait, weighted by each label's cycle."""
+    while start < end:
+        opening, change = time_of_week(baselines.changes, baselines.offsets, start)
+        length, start = min(change, end) - start, change
+        for label in range(labels):
+            seconds = length / SECOND
+            if baselines.cyclic[label]:
+                seconds = max(_within_week(baselines, label, opening, length), 0.0) / baselines.rates[label]
+            add(sums, EXPOSURES, label, seconds, 1)

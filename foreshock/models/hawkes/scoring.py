@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.basics.compiled import Flags, Floats, Ints, kernel, step
+from foreshock.basics.compiled import Flags, Floats, Ints, at, kernel, step
 from foreshock.basics.durations import NEVER, SECOND
-from foreshock.models.hawkes.baselines import BaselineRates, baseline_at, baseline_over
+from foreshock.models.hawkes.baselines import BaselineRates, baseline_at, baseline_over, tally_exposures
 from foreshock.models.hawkes.design import NEGLIGIBLE, StageShares, set_wait
 from foreshock.models.log import Batch, instant_end
 from foreshock.models.tallying import COUNTS, EXPOSURES, Tallying, add
@@ -80,8 +80,8 @@ def lay_out(terms: Ints, weights: Floats, scales: Floats, labels: int) -> tuple[
 @step
 def moved(traces: Traces, mass: Floats, row: int, trace: int, shares: Floats) -> float:
     """With drift as `shares`, the mass that will be in a trace; with passed, the mass that will have left it."""
-    scale = traces.scale[trace]
-    total: float = mass[row, 1 + trace] * shares[scale, 0]
+    scale = at(traces.scale[at(trace)])
+    total: float = mass[at(row), at(1 + trace)] * shares[scale, 0]
     if shares.shape[1] > 1:
         for d in range(1, traces.stage[trace] + 1):
             total += mass[row, 1 + trace - d] * shares[scale, d]
@@ -111,10 +111,10 @@ def advance(
         set_wait(shares, (time - latest) / SECOND)
         total, integral = baseline_at(baselines, everything, time), baseline_over(baselines, everything, latest, time)
         for trace in range(len(traces.scale) - 1, -1, -1):
-            integral += traces.outgoing[trace] * moved(traces, mass, row, trace, shares.passed)
+            integral += traces.outgoing[at(trace)] * moved(traces, mass, row, trace, shares.passed)
             left = moved(traces, mass, row, trace, shares.drift)
-            mass[row, 1 + trace] = left if left > NEGLIGIBLE else 0.0
-            total += traces.outgoing[trace] * left * traces.speed[trace]
+            mass[at(row), at(1 + trace)] = left if left > NEGLIGIBLE else 0.0
+            total += traces.outgoing[at(trace)] * left * traces.speed[at(trace)]
         scores[2, first] = integral
         for event in range(first, end):
             label = labels[event]
@@ -141,8 +141,8 @@ def advance(
 
 @step
 def _added(traces: Traces, terms: Terms, mass: Floats, row: int, term: int) -> float:
-    trace = terms.trace[term]
-    rate: float = terms.weight[term] * mass[row, 1 + trace] * traces.speed[trace]
+    trace = terms.trace[at(term)]
+    rate: float = terms.weight[at(term)] * mass[at(row), at(1 + trace)] * traces.speed[at(trace)]
     return rate
 
 
@@ -150,8 +150,7 @@ def _added(traces: Traces, terms: Terms, mass: Floats, row: int, term: int) -> f
 def _tally_wait(process: Process, mass: Floats, row: int, latest: int, start: int, end: int, sums: Ints) -> None:
     traces, terms, baselines, shares = process
     labels = len(baselines.rates) - 2
-    for label in range(labels):
-        add(sums, EXPOSURES, label, baseline_over(baselines, label, start, end) / baselines.rates[label], 1)
+    tally_exposures(baselines, labels, start, end, sums)
     for side in range(1 + (start > latest)):
         set_wait(shares, ((start if side else end) - latest) / SECOND)
         for term in range(len(terms.trace)):
@@ -167,7 +166,7 @@ def look_ahead(process: Process, mass: Floats, latest: Ints, times: Ints, found:
         set_wait(shares, (times[row] - latest[row]) / SECOND)
         integral = baseline_over(baselines, len(baselines.rates) - 1, latest[row], times[row])
         for trace in range(len(traces.scale) - 1, -1, -1):
-            integral += traces.outgoing[trace] * moved(traces, mass, row, trace, shares.passed)
+            integral += traces.outgoing[at(trace)] * moved(traces, mass, row, trace, shares.passed)
         integrals[row] = integral
         if rates.shape[1]:
             for trace in range(len(traces.scale)):

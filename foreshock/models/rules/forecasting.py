@@ -82,15 +82,12 @@ class ChanceSums(NamedTuple):
     """The trees that may have an extra."""
     ranked_for: Ints
     """For each tree, the last row in which it was ranked."""
-    cycles: Floats
-    """Scratch space, for each cyclic label."""
 
 
 def new_chance_sums(rates: Rates) -> ChanceSums:
     phases, trees = rates.resting.shape
     listed, activated = np.zeros(phases, np.int64), np.zeros(trees, np.int64)
-    cycles = np.zeros(len(rates.cyclic))
-    return ChanceSums(np.zeros(phases), np.zeros(trees), listed, activated, np.full(trees, -1), cycles)
+    return ChanceSums(np.zeros(phases), np.zeros(trees), listed, activated, ranked_for=np.full(trees, -1))
 
 
 @step
@@ -140,55 +137,60 @@ def _sum_chances(walk: Walk, sums: ChanceSums, factor: float, levels: Floats, se
 
 
 @step
-def _add_cycles(rates: Rates, sums: ChanceSums, phases: int) -> float:
-    """Make the weights a part of the cyclic labels' extras, and give their total."""
-    total, cycles = 0.0, sums.cycles
-    for i in range(phases):
-        weight, resting = sums.weights[sums.phases[i]], rates.cycles[sums.phases[i]]
-        for place in range(len(cycles)):
-            cycles[place] += weight * resting[place]
-        total, sums.weights[sums.phases[i]] = total + weight, 0.0
-    for place in range(len(cycles)):
-        sums.extras[rates.cyclic[place]] += cycles[place]
-        cycles[place] = 0.0
-    return total
-
-
-@step
-def _rank(rates: Rates, sums: ChanceSums, weight: float, label: int, row: int, found: Forecast) -> None:
-    """Put a label in its place among a row's likeliest, if it has one and has not been ranked yet."""
-    chance, (labels, chances, _) = max(sums.extras[label] + weight * rates.steady[label], 0.0), found
-    place = labels.shape[1] - 1
-    if sums.ranked_for[label] != row and chance > chances[row, place]:
+def _rank(rates: Rates, sums: ChanceSums, met: tuple[int, float], label: int, row: int, found: Forecast) -> None:
+    """Put a label in its place among a row's likeliest, if it has one. `met` are how many phases, and their weight."""
+    (labels, chances, _), (phases, weight), chance = found, met, sums.extras[label]
+    sums.extras[label], sums.ranked_for[label], place = 0.0, row, labels.shape[1] - 1
+    if rates.follows_clock[label]:
+        for i in range(phases):
+            chance += sums.weights[at(sums.phases[i])] * rates.resting[at(sums.phases[i]), at(label)]
+    else:
+        chance += weight * rates.resting[0, label]
+    chance = max(chance, 0.0)
+    if chance > chances[row, place]:
         while place > 0 and chance > chances[row, place - 1]:
             labels[row, place], chances[row, place] = labels[row, place - 1], chances[row, place - 1]
             place -= 1
         labels[row, place], chances[row, place] = label, chance
-    sums.extras[label], sums.ranked_for[label] = 0.0, row
 
 
 @kernel
 def forecast(walk: Walk, sums: ChanceSums, state: Ints, factors: Floats, levels: Floats, found: Forecast) -> None:
     """Fill in the labels, the chances (which start below zero) and those waits that the walk reaches.
 
-    Steady labels at rest are read from the top of their ranking, so most of a large vocabulary is never looked at.
+    Labels at rest are read from the top of their rankings, until none further down could be among
+    the likeliest (Fagin's threshold algorithm). So most of a large vocabulary is never looked at.
     """
     (forest, rates, history, active), (_, chances, seconds) = walk, found
     for row in range(len(state)):
         load(history, state, row)
         activate(forest, history, active, history.head[INSTANT])
-        activated = active.size[0]
+        activated, weight = active.size[0], 0.0
         for place in range(activated):
             sums.activated[place] = active.trees[place, TREE]
-        weight = _add_cycles(rates, sums, _sum_chances(walk, sums, factors[row], levels, seconds[row]))
+        phases = _sum_chances(walk, sums, factors[row], levels, seconds[row])
+        for i in range(phases):
+            weight += sums.weights[at(sums.phases[i])]
         for place in range(activated):
-            _rank(rates, sums, weight, sums.activated[place], row, found)
-        for place in range(len(rates.cyclic)):
-            _rank(rates, sums, weight, rates.cyclic[place], row, found)
-        for place in range(len(rates.ranked)):
-            if weight * rates.steady[rates.ranked[place]] <= chances[row, -1]:
+            _rank(rates, sums, (phases, weight), sums.activated[place], row, found)
+        for place in range(len(rates.steady)):
+            label = rates.steady[place]
+            if weight * rates.resting[0, label] <= chances[row, -1]:
                 break
-            _rank(rates, sums, weight, rates.ranked[place], row, found)
+            if sums.ranked_for[label] != row:
+                _rank(rates, sums, (phases, weight), label, row, found)
+        for depth in range(rates.cyclic.shape[1]):
+            ceiling = 0.0
+            for i in range(phases):
+                phase = at(sums.phases[i])
+                label = rates.cyclic[phase, depth]
+                ceiling += sums.weights[phase] * rates.resting[phase, at(label)]
+                if sums.ranked_for[at(label)] != row:
+                    _rank(rates, sums, (phases, weight), label, row, found)
+            if ceiling <= chances[row, -1]:
+                break
+        for i in range(phases):
+            sums.weights[at(sums.phases[i])] = 0.0
 
 
 @kernel

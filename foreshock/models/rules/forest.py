@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from foreshock.basics.compiled import Floats, Ints
+from foreshock.basics.compiled import Flags, Floats, Ints, plain
 from foreshock.models.clocks.calendar import Zone
 from foreshock.models.search.phases import cells_by_phase, cut_week, running_sums
 from foreshock.models.search.trees import CLOCK, HIGH, KIND, LABEL, LEAF, NO, RECENT, YES, memory_needs
@@ -57,12 +57,11 @@ class Rates(NamedTuple):
     """Of `resting`, over the trees."""
     running: Floats
     """The running sums of the total in each slot."""
+    follows_clock: Flags
+    """For each tree at rest."""
+    steady: Ints
     cyclic: Ints
-    cycles: Floats
-    """The known labels whose resting rate follows the clock, and their columns of `resting`."""
-    ranked: Ints
-    steady: Floats
-    """The other known labels, by falling resting rate; and that rate for each tree, or 0 if it is cyclic."""
+    """The known labels by falling resting rate: those that do not follow it; and for each phase, those that do."""
 
 
 def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Forest:
@@ -108,7 +107,8 @@ def rates_of(forest: Forest, cells: Floats) -> Rates:
     means[clocked] = np.add.reduceat(parts, forest.visits[clocked])
     cells = np.concatenate([cells, means])
     resting = cells.take(forest.cells[forest.rest].T)
-    totals, is_cyclic = resting.sum(axis=1), np.diff(forest.visits)[forest.rest] > 0
-    cyclic, others, steady = np.flatnonzero(is_cyclic), np.flatnonzero(~is_cyclic[:-1]), resting[0] * ~is_cyclic
-    ranked, running = others[np.argsort(-steady[others], kind="stable")], running_sums(totals[forest.slots[:, 0]])
-    return Rates(cells, resting, totals, running, cyclic, resting.take(cyclic, axis=1), ranked, steady)
+    totals, follows_clock = resting.sum(axis=1), np.diff(forest.visits)[forest.rest] > 0
+    steady, cyclic = np.flatnonzero(~follows_clock[:-1]), np.flatnonzero(follows_clock)
+    steady = steady[np.argsort(-resting[0, steady], kind="stable")]
+    cyclic = plain(cyclic[np.argsort(-resting[:, cyclic], kind="stable")])
+    return Rates(cells, resting, totals, running_sums(totals[forest.slots[:, 0]]), follows_clock, steady, cyclic)

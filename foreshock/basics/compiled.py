@@ -13,6 +13,7 @@ from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
 
 from foreshock.basics import numba_shortcuts as shortcuts
+from foreshock.basics.kernel_cache import KernelCache
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -88,9 +89,8 @@ def for_each(method: str, then: Callable[[Any, int, Any], None]) -> Callable[[tu
 
 
 def _cached(function: _Function, **options: Any) -> _Function:
-    dispatcher = numba.njit(cache=not shortcuts.ARE_SAFE, nogil=True, **options)(function)
-    if shortcuts.ARE_SAFE:
-        dispatcher._cache = shortcuts.QuickCache(function)
+    dispatcher = numba.njit(nogil=True, **options)(function)
+    dispatcher._cache = (shortcuts.QuickCache if shortcuts.ARE_SAFE else KernelCache)(function)
     return cast(_Function, dispatcher)
 
 

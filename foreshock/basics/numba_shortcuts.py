@@ -1,19 +1,18 @@
 """Spares numba work that no kernel needs. This reaches into its internals, so other releases go the ordinary way."""
 
 import hashlib
-from collections.abc import Iterator
 from functools import cache
-from types import CodeType
 from typing import Any
 
 import llvmlite.binding as llvm
 import numba
-from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile
+from numba.core.caching import CompileResultCacheImpl, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from numba.core.dispatcher import Dispatcher
 from numba.core.environment import Environment
 from numba.core.runtime import rtsys
+
+from foreshock.basics.kernel_cache import KernelCache
 
 ARE_SAFE = numba.version_info.short == (0, 68)
 
@@ -42,7 +41,7 @@ class _FilesByTypes(IndexDataCacheFile):  # type: ignore[misc]
         self._save_index({old: its for old, its in self._load_index().items() if its != name} | {key: name})
 
 
-class QuickCache(FunctionCache):  # type: ignore[misc]
+class QuickCache(KernelCache):
     """Loads a kernel without first importing all that numba could compile, and SciPy's linear algebra with it."""
 
     _impl_class = _MachineCode
@@ -50,11 +49,6 @@ class QuickCache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Any) -> None:
         super().__init__(function)
         self._cache_file.__class__ = _FilesByTypes
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        """Numba follows only the defining file, so after an upgrade a kernel would keep the steps of former ones."""
-        ingredients = " ".join(_ingredients(_parts(self._py_func), signature))
-        return *super()._index_key(signature, codegen), hashlib.sha256(ingredients.encode()).hexdigest()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
@@ -84,29 +78,6 @@ class StepCompiler(Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
         self.state.library = _Unoptimised(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         return super().define_pipelines()
-
-
-def _ingredients(*roots: Any) -> Iterator[str]:
-    """Of functions and types: the code, constants and fields that they name, however indirectly."""
-    waiting, seen = list(roots), set[Any]()
-    for value in waiting:
-        if isinstance(value, int | float | str):
-            yield repr(value)
-        elif isinstance(value, tuple):
-            waiting += value
-        elif isinstance(value, CodeType):
-            waiting += value.co_code.hex(), value.co_names, value.co_consts
-        elif isinstance(value, numba.types.BaseTuple):
-            waiting += getattr(value, "instance_class", None), value.types
-        elif isinstance(value, type) and issubclass(value, tuple):
-            waiting += (each for name, each in vars(value).items() if name == "_fields" or isinstance(each, Dispatcher))
-        elif isinstance(value, Dispatcher) and value not in seen:
-            seen.add(value)
-            waiting += _parts(value.py_func)
-
-
-def _parts(function: Any) -> tuple[Any, ...]:
-    return function.__code__, *(function.__globals__.get(name) for name in function.__code__.co_names)
 
 
 def _without_module(environment: Any) -> Any:

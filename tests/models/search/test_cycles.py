@@ -149,3 +149,18 @@ def test_the_likeliest_few_labels_head_the_full_ranking():
     assert len(set(few.labels[:, 0])) == 13
     np.testing.assert_array_equal(few.chances, every.chances[:, :3])
     np.testing.assert_allclose(every.chances.sum(axis=1), 1, atol=1e-3)
+
+
+def test_steady_labels_take_their_places_among_those_that_follow_the_clock():
+    def draw(key):
+        for place in range(4):
+            key.draw(f"steady{place}", 1 / 2000 / (1 + place))
+            key.draw(f"shift{place}", 1 / 1500, lambda t, hour=6 * place: np.where((t / HOUR - hour) % 24 < 3, 1, 0.05))
+
+    log = world(draw, seconds=20 * DAY, dated=True)
+    model = fit("pgem", log)
+    state = model.advance(model.new_state(log.sequences), log.batch, log.batch.instant_ends()).kept[:300]
+    few, every = (model.forecast(state, np.ones(len(state)), top) for top in (3, 8))
+    assert {log.names[label] for label in few.labels[:, 0]} == {"steady0", *(f"shift{place}" for place in range(4))}
+    np.testing.assert_array_equal(few.chances, every.chances[:, :3])
+    np.testing.assert_allclose(every.chances.sum(axis=1), 1, atol=1e-3)

@@ -174,7 +174,8 @@ class RuleModel(AdaptiveModel):
         rest, cells = self._forest.cells[self._forest.rest, :-1].T, len(self._cell_rates)
         seconds = tallies[1, :cells] + np.bincount(rest.ravel(), np.repeat(tallies[1, cells:], rest.shape[1]), cells)
         changed = copy.copy(self)
-        settled = np.array([tallies[0, :cells], np.maximum(seconds, 0)])
+        # Events may be counted whose wait ended before the tallying began. With no time they would give no finite rate.
+        settled = np.array([tallies[0, :cells] * (seconds * SECOND > 0.5), np.maximum(seconds, 0)])
         changed._parts = Parts(self._parts.fields, self._parts.arrays | {"tallies": settled})
         changed._set_rates()
         return changed

@@ -53,3 +53,14 @@ def test_a_long_wait_lowers_the_rates_and_leaves_the_state_alone(model):
     learner.turn(half_lives=0, since=10 * DAY)
     np.testing.assert_array_equal(state, before)
     assert (learner.model.intensities(state, later).sum(axis=1) < model.intensities(state, later).sum(axis=1) / 5).all()
+
+
+@pytest.mark.parametrize("name", ["pgem", "pcim", "poisson-net"])
+@pytest.mark.parametrize("seconds", [0, 1e-40])
+def test_events_whose_wait_nobody_timed_leave_the_rates_as_if_nothing_were_known(name, seconds):
+    """Those of the very instant at which a model begins to serve. Earlier time in their cell may have faded."""
+    model = model_class(name).fit(LOG, FitOptions())
+    model.advance(state := model.new_state(LOG.sequences), LOG.batch)
+    untimed, unknown = (model.with_tallies(np.ones_like(model.tallies) * [[count], [seconds]]) for count in (150, 0))
+    rates = untimed.intensities(state, LOG.ends + SECOND)
+    assert np.isfinite(rates).all() and rates == pytest.approx(unknown.intensities(state, LOG.ends + SECOND))

@@ -32,7 +32,7 @@ class Situation:
     linger: int
     """How long it stays open after its incidents, in case the trouble returns."""
     lead: str = ""
-    """The sentence of the incident that paged."""
+    """The sentence of the incident that paged. After a group's comes that of its first key."""
     opened: int | None = None
     """When it paged."""
     members: dict[str, Member] = field(default_factory=dict)
@@ -85,6 +85,10 @@ class Situation:
         if change.group:
             self.groups.setdefault(change.group, change.message)
         elif change.key:
+            if self.groups and not self.members:
+                # A group's sentence says nothing of its first key, whose trouble may be another, and worse.
+                options = f"{self.lead} {change.message}", change.message if change.score > self.peak else self.lead
+                self.lead = options[len(options[0]) > LONGEST_MESSAGE]
             self.members.setdefault(change.key, Member(change.key_hash, change.onset))
         self.incidents += [change.incident] * (len(self.incidents) < MOST_LISTED)
         self.kinds[change.kind] += 1

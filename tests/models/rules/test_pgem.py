@@ -73,6 +73,7 @@ def test_no_window_is_narrower_than_the_clock():
 
 
 def test_the_number_of_threads_changes_nothing(model, monkeypatch):
+    monkeypatch.setattr(search, "_WORTH_A_THREAD", 0)
     for threads in (1, 4):
         monkeypatch.setattr(search, "usable_cores", lambda threads=threads: threads)
         assert fit("pgem", BOTH).edges() == model.edges()

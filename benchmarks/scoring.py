@@ -80,7 +80,7 @@ def speed(folder):
 
 
 def limits(folder, events=1_000_000):
-    """Parts that any design has to pay for, each alone. No whole run can be faster than they are together."""
+    """Parts that no run can do without, each alone and as it is written today."""
     (log, saved), sample = workload(folder), table(draw(true_model(50)[0], events, 10_000))
     fitted, settings = load_model(saved), make_settings(forecast_every="event")
     model, coded = fitted.model, CodedEvents.of(sample)

@@ -17,7 +17,7 @@ _NEWTON_STEPS = 8
 _SURVIVORS = 1e-4
 """A forecast stops where the chance that nothing has come yet falls below this."""
 _LEAST_STEP = 0.01
-"""Events expected. Steps of the grid are joined until they hold so many, which errs by under its square."""
+"""Events expected. Steps of the grid are joined until they hold so many."""
 
 
 class Grid(NamedTuple):

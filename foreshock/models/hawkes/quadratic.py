@@ -1,6 +1,6 @@
 """The least of a small quadratic over points with no negative part, by Lawson and Hanson's active sets.
 
-SciPy's `nnls` cannot start from a point, and takes longer to import than most logs take to fit.
+SciPy's `nnls` cannot start from a point, and importing it takes about as long as a whole fit.
 """
 
 import math

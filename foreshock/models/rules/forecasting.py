@@ -137,11 +137,11 @@ def _sum_chances(walk: Walk, sums: ChanceSums, factor: float, levels: Floats, se
 
 
 @step
-def _rank(rates: Rates, sums: ChanceSums, met: tuple[int, float], label: int, row: int, found: Forecast) -> None:
+def _rank(walk: Walk, sums: ChanceSums, met: tuple[int, float], label: int, row: int, found: Forecast) -> None:
     """Put a label in its place among a row's likeliest, if it has one. `met` are how many phases, and their weight."""
-    (labels, chances, _), (phases, weight), chance = found, met, sums.extras[label]
+    (labels, chances, _), (phases, weight), chance, rates = found, met, sums.extras[label], walk.rates
     sums.extras[label], sums.ranked_for[label], place = 0.0, row, labels.shape[1] - 1
-    if rates.follows_clock[label]:
+    if walk.forest.follows_clock[label]:
         for i in range(phases):
             chance += sums.weights[at(sums.phases[i])] * rates.resting[at(sums.phases[i]), at(label)]
     else:
@@ -172,13 +172,13 @@ def forecast(walk: Walk, sums: ChanceSums, state: Ints, factors: Floats, levels:
         for i in range(phases):
             weight += sums.weights[at(sums.phases[i])]
         for place in range(activated):
-            _rank(rates, sums, (phases, weight), sums.activated[place], row, found)
+            _rank(walk, sums, (phases, weight), sums.activated[place], row, found)
         for place in range(len(rates.steady)):
             label = rates.steady[place]
             if weight * rates.resting[0, label] <= chances[row, -1]:
                 break
             if sums.ranked_for[label] != row:
-                _rank(rates, sums, (phases, weight), label, row, found)
+                _rank(walk, sums, (phases, weight), label, row, found)
         for depth in range(rates.cyclic.shape[1]):
             ceiling = 0.0
             for i in range(phases):
@@ -186,7 +186,7 @@ def forecast(walk: Walk, sums: ChanceSums, state: Ints, factors: Floats, levels:
                 label = rates.cyclic[phase, depth]
                 ceiling += sums.weights[phase] * rates.resting[phase, at(label)]
                 if sums.ranked_for[at(label)] != row:
-                    _rank(rates, sums, (phases, weight), label, row, found)
+                    _rank(walk, sums, (phases, weight), label, row, found)
             if ceiling <= chances[row, -1]:
                 break
         for i in range(phases):

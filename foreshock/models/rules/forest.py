@@ -32,6 +32,8 @@ class Forest(NamedTuple):
     """For each node: the situation that it is, if it is the first leaf or clock test on its path."""
     rest: Ints
     """Each tree's situation at rest."""
+    follows_clock: Flags
+    """Whether the clock matters in that situation."""
     cells: Ints
     """[situations, phases + 1]. In the extra phase, which is the mean over a week, they count from the end."""
     visits: Ints
@@ -57,11 +59,9 @@ class Rates(NamedTuple):
     """Of `resting`, over the trees."""
     running: Floats
     """The running sums of the total in each slot."""
-    follows_clock: Flags
-    """For each tree at rest."""
     steady: Ints
     cyclic: Ints
-    """The known labels by falling resting rate: those that do not follow it; and for each phase, those that do."""
+    """The known labels by falling resting rate: those that ignore the clock; and for each phase, the others."""
 
 
 def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Forest:
@@ -90,7 +90,8 @@ def lay_out(nodes: Ints, roots: Ints, zone: Zone) -> Forest:
         watchers=watchers[:, 1:].copy(),
         situations=situations,
         rest=situations[resting],
-        cells=np.column_stack([cells.T, np.arange(-len(tops), 0)]).copy(),
+        follows_clock=np.isin(situations[resting], clocked),
+        cells=plain(np.column_stack([cells.T, np.arange(-len(tops), 0)])),
         visits=np.searchsorted(owners, np.arange(len(tops) + 1)),
         visited=visited,
         stays=running_sums((cells[:, owners] == visited)[slots[:, 0]].T),
@@ -107,8 +108,8 @@ def rates_of(forest: Forest, cells: Floats) -> Rates:
     means[clocked] = np.add.reduceat(parts, forest.visits[clocked])
     cells = np.concatenate([cells, means])
     resting = cells.take(forest.cells[forest.rest].T)
-    totals, follows_clock = resting.sum(axis=1), np.diff(forest.visits)[forest.rest] > 0
-    steady, cyclic = np.flatnonzero(~follows_clock[:-1]), np.flatnonzero(follows_clock)
+    totals = resting.sum(axis=1)
+    steady, cyclic = np.flatnonzero(~forest.follows_clock[:-1]), np.flatnonzero(forest.follows_clock)
     steady = steady[np.argsort(-resting[0, steady], kind="stable")]
     cyclic = plain(cyclic[np.argsort(-resting[:, cyclic], kind="stable")])
-    return Rates(cells, resting, totals, running_sums(totals[forest.slots[:, 0]]), follows_clock, steady, cyclic)
+    return Rates(cells, resting, totals, running_sums(totals[forest.slots[:, 0]]), steady, cyclic)

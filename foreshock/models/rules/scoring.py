@@ -162,7 +162,7 @@ def _mean_rate(walk: Walk, situation: int, clock: int, span: int) -> float:
     """Over a span from a time of the week."""
     forest, cells = walk.forest, walk.rates.cells
     first, end = forest.visits[at(situation)], forest.visits[at(situation + 1)]
-    rate: float = cells[forest.cells[at(situation), at(0)]] if first == end else 0.0
+    rate: float = cells[forest.cells[at(situation), 0]] if first == end else 0.0
     for visit in range(first, end):
         rate += mean_over(forest.stays[visit], clock, span) * cells[forest.visited[visit]]
     return rate
@@ -172,7 +172,7 @@ def _mean_rate(walk: Walk, situation: int, clock: int, span: int) -> float:
 def _tally_stay(forest: Forest, situation: int, clock: int, span: int, sign: int, sums: Ints) -> None:
     first, end = forest.visits[at(situation)], forest.visits[at(situation + 1)]
     if first == end:
-        add(sums, EXPOSURES, forest.cells[at(situation), at(0)], span * SECONDS, sign)
+        add(sums, EXPOSURES, forest.cells[at(situation), 0], span * SECONDS, sign)
     for visit in range(first, end):
         add(sums, EXPOSURES, forest.visited[visit], mean_over(forest.stays[visit], clock, span) * span * SECONDS, sign)
 

@@ -87,8 +87,9 @@ class Situation:
         elif change.key:
             if self.groups and not self.members:
                 # A group's sentence says nothing of its first key, whose trouble may be another, and worse.
-                options = f"{self.lead} {change.message}", change.message if change.score > self.peak else self.lead
-                self.lead = options[len(options[0]) > LONGEST_MESSAGE]
+                both = f"{self.lead} {change.message}"
+                stronger = change.message if change.score > self.peak else self.lead
+                self.lead = both if len(both) <= LONGEST_MESSAGE else stronger
             self.members.setdefault(change.key, Member(change.key_hash, change.onset))
         self.incidents += [change.incident] * (len(self.incidents) < MOST_LISTED)
         self.kinds[change.kind] += 1
